@@ -1,0 +1,24 @@
+"""The error for a user's mistake, and the wording that such errors share."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """A mistake in a user's file, flag or directory. The launcher prints it and exits with 2."""
+
+
+def listing(values: Iterable[object], limit: int = 10) -> str:
+    """Quotes the first `limit` values and counts the rest."""
+    quoted = [repr(value) for value in values]
+    shown = ", ".join(quoted[:limit])
+    return shown if len(quoted) <= limit else f"{shown} and {len(quoted) - limit} more"
+
+
+def suggestion(name: object, valid: Iterable[str]) -> str:
+    """A sentence with the valid names nearest to `name`, or with all of them if none is near."""
+    names = sorted(valid)
+    near = difflib.get_close_matches(str(name), names)
+    return f"Did you mean {listing(near)}?" if near else f"Choose from {listing(names, 30)}."
