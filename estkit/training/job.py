@@ -1,0 +1,160 @@
+"""How a cluster's tasks start and end together, through files in the shared model directory.
+
+The chief rewrites `cluster/job.json` twice a second. Another task believes that file only once
+it has seen it change, so nothing from an earlier run can mislead it, and no clocks are compared.
+A task that leaves says so with an empty file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import logging
+import math
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, final
+
+from estkit import files
+from estkit.errors import UsageError, listing
+from estkit.training.roles import Role
+from estkit.training.signals import StopRequest
+
+CLUSTER_DIR = "cluster"
+_JOB_FILE = "job.json"
+_FORMAT_VERSION = 1
+_BEAT_SECONDS = 0.5
+_POLL_SECONDS = 0.1
+# A worker that has lost a parameter server looks again only after 30 seconds.
+_FAREWELL_SECONDS = 60.0
+SIGNAL_GRACE_SECONDS = 10.0
+
+_log = logging.getLogger("estkit")
+
+
+class Phase(enum.IntEnum):
+    STARTING = 0
+    TRAINING = 1  # workers may join
+    SCORING = 2  # workers leave; `step` is the last one
+    STOPPING = 3  # the evaluator leaves
+    ENDED = 4  # parameter servers leave
+
+
+def wait_until(condition: Callable[[], object], timeout: float = math.inf) -> bool:
+    """Polls `condition`, and returns whether it came true in time."""
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
+
+
+def wait_for(path: files.PathLike, timeout: float = 7200.0) -> None:
+    """Waits until the chief has written `path`, for at most `timeout` seconds."""
+    if not wait_until(Path(path).exists, timeout):
+        raise UsageError(
+            f"{path} did not appear within {timeout:g} seconds. "
+            "Check that the chief is running, and that all tasks share one model directory."
+        )
+
+
+@final
+class Leader:
+    """The chief's side. Leaving the block sends the other tasks home; alone, it does nothing."""
+
+    def __init__(self, model_dir: Path, role: Role, stop: StopRequest) -> None:
+        self.phase = Phase.STARTING
+        self.step = 0
+        self._directory = model_dir / CLUSTER_DIR
+        self._stop = stop
+        self._error: str | None = None
+        self._clients = [name for name in role.tasks("worker", "evaluator") if name != role.name]
+        self._servers = role.tasks("ps")
+        self._finished = threading.Event()
+        self._heart = threading.Thread(target=self._beat, name="estkit-job", daemon=True)
+
+    def has_left(self, task: str) -> bool:
+        return (self._directory / f"{task}.left").exists()
+
+    def __enter__(self) -> Leader:
+        if self._clients or self._servers:
+            self._directory.mkdir(exist_ok=True)
+            for farewell in self._directory.glob("*.left"):
+                farewell.unlink(missing_ok=True)
+            self._heart.start()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not self._heart.is_alive():
+            return
+        if error is not None:
+            self._error = str(error).strip().partition("\n")[0] or type(error).__name__
+        try:
+            self._dismiss(Phase.STOPPING, self._clients)
+            self._dismiss(Phase.ENDED, self._servers)
+        finally:
+            self._finished.set()
+            self._heart.join()
+
+    def _dismiss(self, phase: Phase, tasks: list[str]) -> None:
+        self.phase = phase
+        timeout = SIGNAL_GRACE_SECONDS if self._stop else _FAREWELL_SECONDS
+        if not wait_until(lambda: all(map(self.has_left, tasks)), timeout):
+            silent = [task for task in tasks if not self.has_left(task)]
+            _log.warning("The job is over, and %s did not answer.", listing(silent))
+
+    def _beat(self) -> None:
+        while True:
+            news = {"phase": self.phase.name, "step": self.step, "error": self._error}
+            # The run loop reports a full disk; a beat that is missed only delays the others.
+            with contextlib.suppress(OSError):
+                content = {**news, "beat": uuid.uuid4().hex}
+                files.write_json(self._directory / _JOB_FILE, content, _FORMAT_VERSION)
+            if self._finished.wait(_BEAT_SECONDS):
+                return
+
+
+@final
+class Follower:
+    """Any other task's side. Leaving the block tells the chief, and raises if the chief failed."""
+
+    def __init__(self, model_dir: Path, role: Role) -> None:
+        self.phase = Phase.STARTING
+        self.step = 0
+        self._path = model_dir / CLUSTER_DIR / _JOB_FILE
+        self._farewell = self._path.with_name(f"{role.name}.left")
+        self._error: str | None = None
+        self._stale = self._read()
+
+    def poll(self) -> Phase:
+        news = self._read()
+        if news and news != self._stale:
+            self.phase, self.step, self._error = Phase[news["phase"]], news["step"], news["error"]
+        return self.phase
+
+    def await_start(self, stop: StopRequest, timeout: float) -> None:
+        if not wait_until(lambda: self.poll() > Phase.STARTING or stop, timeout):
+            raise UsageError(
+                f"The chief did not start training within {timeout:g} seconds. Check that it is "
+                f"running, and that all tasks share the directory {self._path.parent.parent}."
+            )
+
+    def __enter__(self) -> Follower:
+        self._farewell.unlink(missing_ok=True)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with contextlib.suppress(OSError):  # The chief stops waiting by itself.
+            self._farewell.touch()
+        if error is None and self._error is not None:
+            raise UsageError(f"The chief failed: {self._error}")
+
+    def _read(self) -> dict[str, Any] | None:
+        try:
+            return files.read_json(self._path, _FORMAT_VERSION)
+        except UsageError:
+            return None  # not there yet, or replaced under a network file system's feet

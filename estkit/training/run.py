@@ -1,0 +1,147 @@
+"""`fit`: a whole training run, for whichever role this process has."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import numbers
+from typing import Any, Literal, final
+
+import tensorflow as tf
+
+from estkit.errors import UsageError
+from estkit.training import cluster, tasks
+from estkit.training.checkpoints import Checkpoint
+from estkit.training.job import Follower, Leader
+from estkit.training.judge import EvalInputs, Judge
+from estkit.training.locking import lock, model_directory
+from estkit.training.roles import role
+from estkit.training.scoreboard import Evaluation, Goal
+from estkit.training.signals import stop_signals
+from estkit.training.steps import checkpoint_interval
+from estkit.training.trainer import TrainInput
+
+StopReason = Literal["max_steps", "patience", "signal", "ended"]
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class FitResult:
+    """How a run stands.
+
+    Attributes:
+        global_step: The step of the last checkpoint.
+        best_step: The step of the best checkpoint, or of the last if none has been scored.
+        best_checkpoint: Its path. None only if a signal came before the very first step.
+        metrics: Its scores, by evaluation set.
+        stop: Why training stopped. "ended" means that the input ran out, or that one of the
+            model's hooks asked to stop.
+        history: `{"step": ..., "metrics": ...}` for every evaluation, without array metrics.
+    """
+
+    global_step: int
+    best_step: int
+    best_checkpoint: str | None
+    metrics: dict[str, dict[str, Any]]
+    stop: StopReason
+    history: list[Evaluation]
+
+
+def fit(
+    estimator: tf.estimator.Estimator,
+    train_input: TrainInput,
+    eval_inputs: EvalInputs,
+    *,
+    max_steps: int,
+    metric: str = "average_loss",
+    higher_is_better: bool = False,
+    patience: int | None = None,
+    min_steps: int = 0,
+    progress: bool = True,
+) -> FitResult | None:
+    """Trains in one session, scores each checkpoint and keeps the best. Calling it again resumes.
+
+    Args:
+        estimator: Any Estimator. Its RunConfig says how often to save and to write summaries.
+        train_input: Returns the training batches from a `Position` on.
+        eval_inputs: Named evaluation sets, each scored in full. The first picks the best
+            checkpoint. With none, the last checkpoint is the best.
+        max_steps: The global step at which to stop.
+        metric: The metric that picks the best checkpoint.
+        higher_is_better: Its direction.
+        patience: Stop after this many evaluations in a row without a new best.
+        min_steps: Patience stops nothing before this step.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The result on the chief, and None on a cluster's other tasks.
+    """
+    _check_arguments(eval_inputs, max_steps, patience, min_steps)
+    task, config, model_dir = role(), estimator.config, model_directory(estimator.model_dir)
+    cluster.check_layout(task, config)
+    if task.type == "ps":
+        cluster.serve_parameters(model_dir)
+        return None
+
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_signals())
+        run = tasks.Run(estimator, train_input, max_steps, task, stop)
+
+        def open_judge() -> Judge:
+            judge = Judge(
+                estimator,
+                eval_inputs,
+                Goal(next(iter(eval_inputs), ""), metric, higher_is_better),
+                patience=patience,
+                min_steps=min_steps,
+                every_steps=checkpoint_interval(config, task.trainers),
+            )
+            return stack.enter_context(contextlib.closing(judge))
+
+        if task.is_chief:
+            stack.enter_context(lock(model_dir))
+            leader = stack.enter_context(Leader(model_dir, task, stop))
+            judge = open_judge()
+            return _result(run, judge, tasks.Chief(run, judge, leader, progress).lead())
+        follower = stack.enter_context(Follower(model_dir, task))
+        if task.type == "evaluator":
+            tasks.evaluate_until_dismissed(run, open_judge(), follower)
+        else:
+            tasks.Worker(run, follower).work()
+    return None
+
+
+def _check_arguments(
+    eval_inputs: EvalInputs, max_steps: int, patience: int | None, min_steps: int
+) -> None:
+    counts = [("max_steps", max_steps, 1), ("min_steps", min_steps, 0)]
+    if patience is not None:
+        counts.append(("patience", patience, 1))
+    for name, value, least in counts:
+        if not isinstance(value, numbers.Integral) or int(value) < least:
+            raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    if patience is not None and not eval_inputs:
+        raise UsageError("patience counts evaluations, so it needs a set in eval_inputs.")
+    for name in eval_inputs:
+        if not isinstance(name, str) or not name or set(name) & set("/\\"):
+            raise UsageError(f"{name!r} cannot name an evaluation set: use text without slashes.")
+
+
+def _result(run: tasks.Run, judge: Judge, step: int) -> FitResult:
+    stop: StopReason
+    if judge.out_of_patience:
+        stop = "patience"
+    elif step >= run.max_steps and judge.next_due(step) is None:
+        stop = "max_steps"
+    elif run.stop:
+        stop = "signal"
+    elif step:
+        stop = "ended"
+    else:
+        raise UsageError("Training took no step: the training input has no examples.")
+    board = judge.board
+    if board.best is None:
+        last = Checkpoint(run.model_dir, step).path if step else None
+        return FitResult(step, step, last, {}, stop, [])
+    best = Checkpoint(board.directory, board.best["step"])
+    return FitResult(step, best.step, best.path, board.best["metrics"], stop, board.history)

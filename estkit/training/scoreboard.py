@@ -1,0 +1,128 @@
+"""The evaluations so far, the best checkpoint and the patience count, kept across restarts."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import math
+from pathlib import Path
+from typing import Any, TypedDict, final
+
+from estkit import files
+from estkit.errors import UsageError
+from estkit.training import checkpoints
+from estkit.training.checkpoints import BEST_DIR, Checkpoint
+
+SCORES_FILE = "scores.json"
+_FORMAT_VERSION = 1
+# A hard link shares any damage to its original, so the best but one stays as a fallback.
+_KEPT = 2
+
+_log = logging.getLogger("estkit")
+
+
+class Evaluation(TypedDict):
+    step: int
+    metrics: dict[str, dict[str, Any]]  # by the evaluation set's name
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Goal:
+    """What makes a checkpoint the best."""
+
+    eval_set: str
+    metric: str
+    higher_is_better: bool
+
+    def __str__(self) -> str:
+        extreme = "highest" if self.higher_is_better else "lowest"
+        return f"the {extreme} {self.metric} on {self.eval_set!r}"
+
+    def value(self, evaluation: Evaluation) -> float:
+        return evaluation["metrics"][self.eval_set][self.metric]
+
+    def cost(self, evaluation: Evaluation) -> float:
+        value = self.value(evaluation)
+        if math.isnan(value):
+            return math.inf
+        return -value if self.higher_is_better else value
+
+
+@final
+class Scoreboard:
+    """The contents of `best/`. Checkpoints go in before the file names them, and out after."""
+
+    def __init__(self, model_dir: Path, goal: Goal) -> None:
+        self.directory = model_dir / BEST_DIR
+        self.goal = goal
+        self.history: list[Evaluation] = []
+        self._kept: list[Evaluation] = []
+        self.reload()
+
+    @property
+    def best(self) -> Evaluation | None:
+        return self._kept[-1] if self._kept else None
+
+    @property
+    def last_step(self) -> int:
+        return self.history[-1]["step"] if self.history else 0
+
+    @property
+    def evaluations_since_best(self) -> int:
+        best_step = self.best["step"] if self.best else 0
+        return sum(evaluation["step"] > best_step for evaluation in self.history)
+
+    def reload(self) -> None:
+        path = self.directory / SCORES_FILE
+        if not path.exists():
+            return
+        content = files.read_json(path, _FORMAT_VERSION)
+        goal = Goal(**content["goal"])
+        if goal != self.goal:
+            raise UsageError(
+                f"The run in {self.directory.parent} keeps the checkpoint with {goal}, not "
+                f"{self.goal}. Ask for the same, or choose another model directory."
+            )
+        self.history, self._kept = content["history"], content["kept"]
+
+    def record(self, evaluation: Evaluation) -> None:
+        """Notes the scores of a checkpoint that is already linked into `directory`."""
+        if self.best is None or self.goal.cost(evaluation) < self.goal.cost(self.best):
+            self._kept = [*self._kept, evaluation][-_KEPT:]
+        scalars = {
+            name: {key: value for key, value in metrics.items() if not isinstance(value, list)}
+            for name, metrics in evaluation["metrics"].items()
+        }
+        self.history.append({"step": evaluation["step"], "metrics": scalars})
+        self._save()
+
+    def rewind(self, step: int) -> None:
+        """Forgets what came after `step`, where training resumes, and any damaged best."""
+        before = len(self.history)
+        self._kept = [kept for kept in self._kept if kept["step"] <= step]
+        while self.best and not Checkpoint(self.directory, self.best["step"]).is_intact():
+            lost = Checkpoint(self.directory, self._kept.pop()["step"])
+            _log.warning("The best checkpoint, %s, is damaged. Choosing another.", lost.path)
+            step = self._kept[-1]["step"] if self._kept else 0
+        if self.best is None:
+            step = 0
+        self.history = [evaluation for evaluation in self.history if evaluation["step"] <= step]
+        if len(self.history) != before:
+            self._save()
+        self._prune()
+
+    def _save(self) -> None:
+        content = {
+            "goal": dataclasses.asdict(self.goal),
+            "kept": self._kept,
+            "history": self.history,
+        }
+        files.write_json(self.directory / SCORES_FILE, content, _FORMAT_VERSION)
+        self._prune()
+
+    def _prune(self) -> None:
+        wanted = {kept["step"] for kept in self._kept}
+        for checkpoint in checkpoints.on_disk(self.directory):
+            if checkpoint.step not in wanted:
+                checkpoint.delete()

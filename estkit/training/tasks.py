@@ -1,0 +1,188 @@
+"""What the chief, a worker and the evaluator each do during a run."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import time
+from pathlib import Path
+from typing import final
+
+import tensorflow as tf
+
+from estkit.training import checkpoints, trainer
+from estkit.training.curves import Curves
+from estkit.training.job import Follower, Leader, Phase, wait_until
+from estkit.training.judge import Judge
+from estkit.training.progress import Progress
+from estkit.training.recovery import recover
+from estkit.training.roles import Role
+from estkit.training.signals import StopRequest
+from estkit.training.steps import Observer
+
+_QUIET_WAIT_SECONDS = 60.0
+
+_log = logging.getLogger("estkit")
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What every task knows."""
+
+    estimator: tf.estimator.Estimator
+    train_input: trainer.TrainInput
+    max_steps: int
+    task: Role
+    stop: StopRequest
+
+    @property
+    def model_dir(self) -> Path:
+        return Path(self.estimator.model_dir)
+
+    @property
+    def timeout(self) -> float:
+        return self.estimator.config.session_creation_timeout_secs
+
+    def train(self, observer: Observer, step: int) -> None:
+        trainer.train(
+            self.estimator,
+            self.train_input,
+            observer,
+            self.task,
+            step=step,
+            max_steps=self.max_steps,
+        )
+
+
+@final
+class Chief(Observer):
+    """Trains, saves and reports, and scores too unless the cluster has an evaluator."""
+
+    def __init__(self, run: Run, judge: Judge, job: Leader, show_progress: bool) -> None:
+        self._run = run
+        self._judge = judge
+        self._job = job
+        self._show_progress = show_progress
+        self._scores = not run.task.tasks("evaluator")
+        self._out_of_patience = False
+        self._progress: Progress | None = None
+        self._resources = contextlib.ExitStack()
+        self._last_summary: tuple[int, float] | None = None
+
+    def lead(self) -> int:
+        """Brings the run as far as it goes, and returns the step of its last checkpoint."""
+        run = self._run
+        recover(run.model_dir)
+        step = self._job.step = checkpoints.current_step(run.model_dir)
+        with checkpoints.writing_to(run.model_dir):
+            self._judge.board.rewind(step)
+        self.on_checkpoint(step)  # The last run may have died before it scored this one.
+        if step < run.max_steps and not self.wants_stop():
+            self._train(step)
+            step = checkpoints.current_step(run.model_dir)
+        self._job.step = step
+        if not run.stop:
+            self._job.phase = Phase.SCORING
+            self._await_verdict(step)
+        return step
+
+    def on_session(self) -> None:
+        self._job.phase = Phase.TRAINING
+        if self._show_progress and self._progress is None:
+            self._progress = Progress(self._job.step, self._run.max_steps)
+            self._resources.callback(self._progress.close)
+
+    def on_summary(self, step: int, summary: bytes) -> None:
+        now, speed = time.perf_counter(), {}
+        if self._last_summary is not None:
+            last_step, then = self._last_summary
+            speed["global_step/sec"] = (step - last_step) / (now - then)
+        self._last_summary = step, now
+        self._curves.add(step, speed, summary)
+
+    def on_checkpoint(self, step: int) -> None:
+        if self._scores:
+            self._judge.catch_up(self._run.max_steps)
+        else:
+            self._judge.board.reload()
+        self._out_of_patience = self._judge.out_of_patience
+
+    def on_progress(self, step: int, loss: float) -> None:
+        self._job.step = step
+        if self._progress is not None:
+            board, notes = self._judge.board, {"loss": loss}
+            if board.history:
+                goal = board.goal
+                notes[f"{goal.eval_set} {goal.metric}"] = goal.value(board.history[-1])
+            self._progress.show(step, notes)
+
+    def wants_stop(self) -> bool:
+        return self._out_of_patience or bool(self._run.stop)
+
+    def _train(self, step: int) -> None:
+        if self._scores:
+            self._judge.prepare()
+        if not self._run.task.tasks("ps"):
+            self._job.phase = Phase.TRAINING  # In lockstep, the session needs every worker.
+        with self._resources:
+            self._curves = Curves(self._run.model_dir, step)
+            self._resources.callback(self._curves.close)
+            self._run.train(self, step)
+
+    def _await_verdict(self, step: int) -> None:
+        def settled() -> bool:
+            gone = self._job.has_left("evaluator-0")
+            self._judge.board.reload()
+            return gone or bool(self._run.stop) or self._judge.next_due(step) is None
+
+        if not self._scores and not wait_until(settled, _QUIET_WAIT_SECONDS):
+            _log.warning("Waiting for the evaluator to score step %d.", step)
+            wait_until(settled, self._run.timeout)
+        if not self._run.stop:
+            self._job.phase = Phase.STOPPING
+            self._judge.catch_up(step)
+
+
+@final
+class Worker(Observer):
+    """Only trains."""
+
+    def __init__(self, run: Run, job: Follower) -> None:
+        self._run = run
+        self._job = job
+
+    def work(self) -> None:
+        run, job = self._run, self._job
+        job.await_start(run.stop, run.timeout)
+        if job.phase is Phase.TRAINING and job.step < run.max_steps:
+            run.train(self, job.step)
+
+    def on_session(self) -> None:
+        self._job.poll()
+
+    def on_summary(self, step: int, summary: bytes) -> None:
+        pass
+
+    def on_checkpoint(self, step: int) -> None:
+        pass
+
+    def on_progress(self, step: int, loss: float) -> None:
+        self._job.poll()
+
+    def wants_stop(self) -> bool:
+        return self._job.phase > Phase.TRAINING or bool(self._run.stop)
+
+
+def evaluate_until_dismissed(run: Run, judge: Judge, job: Follower) -> None:
+    def dismissed() -> bool:
+        phase = job.poll()
+        if phase in (Phase.TRAINING, Phase.SCORING):
+            judge.board.reload()  # A restarted chief may have rewound it.
+            judge.score_next(job.step if phase is Phase.SCORING else run.max_steps)
+        return phase >= Phase.STOPPING or bool(run.stop)
+
+    judge.prepare()
+    job.await_start(run.stop, run.timeout)
+    wait_until(dismissed)

@@ -1,0 +1,99 @@
+"""Calls `Estimator.train` for one task, with `StepHook` in place of the stock hooks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, final
+
+import tensorflow as tf
+
+from estkit.bridge import estimator_parts
+from estkit.training import cluster
+from estkit.training.roles import Role
+from estkit.training.steps import Observer, StepHook
+
+_STOCK_HOOK_SETTINGS = (
+    "log_step_count_steps",
+    "save_checkpoints_secs",
+    "save_checkpoints_steps",
+    "save_summary_steps",
+)
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Position:
+    """Where an input pipeline starts.
+
+    Attributes:
+        step: The global step that training resumes from.
+        shard: Which share of the data is this pipeline's, from 0.
+        shards: How many pipelines share the data.
+        batches_per_step: What this pipeline supplies for each global step: one batch for each
+            replica that it feeds, or on average `1 / shards` with parameter servers.
+    """
+
+    step: int = 0
+    shard: int = 0
+    shards: int = 1
+    batches_per_step: float = 1
+
+    @property
+    def batches(self) -> int:
+        """How many of this pipeline's batches training has already used."""
+        return round(self.step * self.batches_per_step)
+
+
+TrainInput = Callable[[Position], tf.data.Dataset]
+
+
+def train(
+    estimator: tf.estimator.Estimator,
+    train_input: TrainInput,
+    observer: Observer,
+    task: Role,
+    *,
+    step: int,
+    max_steps: int,
+) -> None:
+    config = estimator.config
+    hook = StepHook(
+        config,
+        observer,
+        step=step,
+        max_steps=max_steps,
+        is_chief=task.is_chief,
+        trainers=task.trainers,
+    )
+    settings = {name: getattr(config, name) for name in _STOCK_HOOK_SETTINGS}
+
+    def model_fn(features: Any, labels: Any, mode: str, config: Any) -> tf.estimator.EstimatorSpec:
+        spec = estimator.model_fn(features, labels, mode, config.replace(**settings))
+        hook.specs.append(spec)
+        return spec
+
+    def input_fn(input_context: tf.distribute.InputContext | None = None) -> tf.data.Dataset:
+        if input_context is None:
+            return train_input(Position(step, task.shard, task.trainers, 1 / task.trainers))
+        shard, shards = input_context.input_pipeline_id, input_context.num_input_pipelines
+        replicas = input_context.num_replicas_in_sync // shards
+        return train_input(Position(step, shard, shards, replicas))
+
+    bare_config = config.replace(**dict.fromkeys(settings))
+    if config.train_distribute is None and config.master and task.cluster:
+        cluster.start_server(task, config.protocol)
+        # A session that could see the other trainers would wait for them, and fail with them.
+        filters = bare_config.session_config.device_filters
+        if not filters:
+            filters.extend(["/job:ps", f"/job:{task.type}/task:{task.index}"])
+    bare = tf.estimator.Estimator(
+        model_fn, config=bare_config, warm_start_from=estimator_parts.warm_start_settings(estimator)
+    )
+    if config.train_distribute is None or not task.cluster:
+        bare.train(input_fn, hooks=[hook])
+        return
+    # The only public way to a strategy's coordinator. A trainer never uses the EvalSpec.
+    with tf.Graph().as_default():
+        train_spec = tf.estimator.TrainSpec(input_fn, hooks=[hook])
+        tf.estimator.train_and_evaluate(bare, train_spec, tf.estimator.EvalSpec(input_fn))
