@@ -1,27 +1,46 @@
 """Makes `tf.estimator` work on every supported TensorFlow.
 
-This package is the only place for private TensorFlow imports and version checks.
+This package is the only place for private TensorFlow imports and version checks. The bridge works
+in memory, on the installed `tensorflow-estimator` package, and changes no file.
 """
 
 from __future__ import annotations
 
 import functools
+import importlib
+import warnings
 from types import ModuleType
 
 import wrapt
 
 __all__ = ["install"]
 
+LAST_WITH_ESTIMATOR = (2, 15)
+NEWEST_TESTED = (2, 22)
+
 
 @functools.cache
 def install() -> None:
     """Arranges for `tf.estimator` to exist once TensorFlow is imported, or now if it has been."""
-    wrapt.register_post_import_hook(_on_tensorflow_import, "tensorflow")
+    wrapt.register_post_import_hook(_bridge, "tensorflow")
+    # This empty package is the first thing that `import tensorflow_estimator` loads. Starting
+    # TensorFlow there puts the bridge in place before any of Estimator's own code is found.
+    wrapt.register_post_import_hook(
+        lambda _: importlib.import_module("tensorflow"), "tensorflow_estimator._api"
+    )
 
 
-def _on_tensorflow_import(tensorflow: ModuleType) -> None:
-    if tensorflow.__version__.startswith("2.15."):
+def _bridge(tensorflow: ModuleType) -> None:
+    release = tuple(int(part) for part in tensorflow.__version__.split(".")[:2])
+    if release <= LAST_WITH_ESTIMATOR:
         return
+    if release > NEWEST_TESTED:
+        tested = ".".join(map(str, NEWEST_TESTED))
+        warnings.warn(
+            f"estkit is tested up to TensorFlow {tested}, and this is {tensorflow.__version__}. If "
+            f"tf.estimator misbehaves, upgrade estkit or install 'tensorflow=={tested}.*'.",
+            stacklevel=1,
+        )
     from estkit.bridge import namespaces
 
     namespaces.restore()

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import final
 
 
 class _Unsupported:
     """Can be imported, subclassed and passed to `isinstance`, but never made."""
 
-    def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError(
-            f"tf.estimator.tpu ({cls.__name__}) needs TensorFlow 2.15: later releases dropped the "
+            f"tf.estimator.tpu ({type(self).__name__}) needs TensorFlow 2.15: later releases dropped the "
             "code behind it. On CPUs and GPUs use tf.estimator.Estimator, RunConfig and "
             "EstimatorSpec."
         )
@@ -31,6 +31,7 @@ class TPUEstimator(_Unsupported): ...
 class TPUEstimatorSpec(_Unsupported): ...
 
 
+@final
 class InputPipelineConfig:
     """Plain constants, which scripts read even when they run with no TPU."""
 

@@ -1,0 +1,98 @@
+"""`estkit run`: runs a script or module as `python` would, with the bridge in place."""
+
+from __future__ import annotations
+
+import builtins
+import importlib.util
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from estkit.errors import UsageError
+
+_USAGE = "Usage: estkit run SCRIPT [ARGS], or estkit run -m MODULE [ARGS]"
+
+
+def run(argv: list[str]) -> int:
+    """Hands this process to the program that `argv` names, and returns its exit code."""
+    if argv[:1] in (["-h"], ["--help"]):
+        print(f"Runs existing Estimator code, unchanged, on this TensorFlow.\n{_USAGE}")
+        return 0
+    if argv in ([], ["-m"]):
+        raise UsageError(f"Name the script or module to run.\n{_USAGE}")
+    # TensorFlow reads this when it is imported, which finding a module may already do.
+    if importlib.util.find_spec("tf_keras"):
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+    main = _from_module(argv[1], argv[2:]) if argv[0] == "-m" else _from_script(argv[0], argv[1:])
+    return _execute(main)
+
+
+def _from_script(script: str, arguments: list[str]) -> ModuleType:
+    path = Path(script, "__main__.py") if os.path.isdir(script) else Path(script)
+    if not path.is_file():
+        raise UsageError(f"There is no script at {str(path)!r}.\n{_USAGE}")
+    sys.argv = [script, *arguments]
+    _search_first(path.resolve().parent)
+    return _main_module(__file__=str(path.absolute()))
+
+
+def _from_module(name: str, arguments: list[str]) -> ModuleType:
+    sys.argv = ["-m", *arguments]  # What Python shows to the packages that it imports on the way.
+    _search_first(Path.cwd())
+    spec = _find(name)
+    if spec.submodule_search_locations is not None:
+        spec = _find(f"{name}.__main__")
+    sys.argv[0] = spec.origin or name
+    return _main_module(
+        __file__=spec.origin, __loader__=spec.loader, __package__=spec.parent, __spec__=spec
+    )
+
+
+def _find(name: str) -> ModuleSpec:
+    try:
+        spec = None if name.startswith(".") else importlib.util.find_spec(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # The package exists, and one of its own imports failed.
+        spec = None
+    if spec is None:
+        raise UsageError(f"There is no module named {name!r} in this directory or installed.")
+    return spec
+
+
+def _search_first(directory: Path) -> None:
+    """Replaces the entry that Python put first for the launcher, unless `-P` left it out."""
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = str(directory)
+
+
+def _main_module(**attributes: object) -> ModuleType:
+    main = ModuleType("__main__")
+    vars(main).update(attributes, __builtins__=builtins)
+    return main
+
+
+def _execute(main: Any) -> int:
+    # Unlike runpy, leave it there: threads, exit handlers and pickle look for `__main__` later.
+    sys.modules["__main__"] = main
+    try:
+        if main.__spec__:
+            code = main.__loader__.get_code(main.__spec__.name)
+        else:
+            source = Path(main.__file__).read_bytes()
+            code = compile(source, main.__file__, "exec", dont_inherit=True)
+        exec(code, vars(main))
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return request.code or 0
+        print(request.code, file=sys.stderr)
+        return 1
+    except Exception as error:
+        assert error.__traceback__ is not None
+        own_frames = error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(own_frames), own_frames)
+        return 1
+    return 0
