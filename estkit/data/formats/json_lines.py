@@ -1,0 +1,105 @@
+"""JSON Lines. Arrow parses each block; Python's parser takes over a block that Arrow declines."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from estkit.data.formats import streams
+from estkit.data.formats.chunk import Chunk, Source, check_names
+from estkit.data.values import cells, lists
+from estkit.errors import UsageError
+
+# Arrow can crash on a line that is not an object and on very deep nesting, misplaces the values of
+# a list that starts with null, and rounds integers beyond 64 bits.
+_NOT_FOR_ARROW = (
+    r'(^|\n)[ \t]*[^{\s]|([\[{]\s*("[^"]*"\s*:\s*)?){20}|\[\s*null|:\s*-?\d{19,}\s*[,}]'
+)
+
+
+def read(source: Source) -> Iterator[Chunk]:
+    options = source.options
+    for line, text in streams.line_blocks(source.path, options.encoding, options.skip_rows or 0):
+        if text.strip():
+            table = _parse_with_arrow(text.encode(errors="replace"))
+            if table is None:
+                table = _parse_with_python(source.path, line, text)
+            yield Chunk(source, table, functools.partial(_place, line, text), sparse=True)
+
+
+def _lines(first: int, text: str) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(text.split("\n"), first) if line.strip()]
+
+
+def _place(first: int, text: str, row: int) -> str:
+    lines = _lines(first, text)
+    return f"line {lines[min(row, len(lines) - 1)][0]}"
+
+
+def _parse_with_arrow(data: bytes) -> pa.Table | None:
+    if cells.matches(pa.array([data]), _NOT_FOR_ARROW)[0]:
+        return None
+
+    def parse(schema: pa.Schema | None) -> pa.Table:
+        return pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema),
+        )
+
+    try:
+        table = parse(None)
+        as_written = pa.schema(list(_without_timestamps(pa.struct(list(table.schema)))))
+        table = table if as_written == table.schema else parse(as_written)
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    return table if table.num_columns else None
+
+
+def _without_timestamps(type_: pa.DataType) -> pa.DataType:
+    """Arrow turns strings that look like dates into UTC times, which loses their spelling."""
+    if pa.types.is_list(type_):
+        return pa.list_(_without_timestamps(type_.value_type))
+    if pa.types.is_struct(type_):
+        return pa.struct([(field.name, _without_timestamps(field.type)) for field in type_])
+    return pa.string() if pa.types.is_timestamp(type_) else type_
+
+
+def _parse_with_python(path: str, first: int, text: str) -> pa.Table:
+    rows = []
+    for number, line in _lines(first, text):
+        try:
+            row = json.loads(line)
+            if not isinstance(row, dict):
+                raise ValueError("not an object")
+            rows.append(dict(_flattened(row)))
+        except (ValueError, RecursionError) as error:
+            raise UsageError(
+                f"{path}, line {number} is not a JSON object "
+                f"({getattr(error, 'msg', error)}): {cells.show(line)}\n"
+                'JSON Lines has one whole object, such as {"a": 1}, on each line, and nothing else.'
+            ) from None
+    names = list({name: None for row in rows for name in row})
+    check_names(names, path)
+    try:
+        columns = [lists.from_python([row.get(name) for row in rows]) for name in names]
+        readable = [name.encode(errors="replace").decode() for name in names]
+    except RecursionError:
+        raise UsageError(f"{path} has lists nested too deeply to read.") from None
+    if not columns:  # Objects with no keys are still rows.
+        return pa.table({"": pa.nulls(len(rows))}).select([])
+    return pa.table(columns, readable)
+
+
+def _flattened(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

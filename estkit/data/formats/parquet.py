@@ -1,0 +1,43 @@
+"""Parquet, a few pages at a time however large its row groups are."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from estkit.data.formats import streams
+from estkit.data.formats.chunk import Chunk, Source, counted_place
+from estkit.errors import UsageError
+
+_MOST_ROWS = 2**14
+_BATCH_BYTES = 2**24
+
+
+def read(source: Source) -> Iterator[Chunk]:
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(streams.open_bytes(source.path))
+        if streams.is_gzipped(source.path):  # Parquet is read from its end, and gzip cannot seek.
+            packed, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(packed, file)
+        try:
+            parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+            done = 0
+            for index in range(parquet.num_row_groups):
+                group = parquet.metadata.row_group(index)
+                fitting = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
+                rows = min(max(fitting, 1), _MOST_ROWS)
+                for batch in parquet.iter_batches(rows, [index], use_threads=False):
+                    place = functools.partial(counted_place, "row", done)
+                    yield Chunk(source, pa.Table.from_batches([batch]), place)
+                    done += batch.num_rows
+        except (pa.ArrowException, OSError) as error:
+            raise UsageError(
+                f"{source.path} is a damaged or unfinished Parquet file. Write or copy it again.\n"
+                f"{str(error).partition(chr(10))[0]}"
+            ) from None

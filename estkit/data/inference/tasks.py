@@ -1,0 +1,152 @@
+"""Chooses the task from the values of the label column."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from estkit.data import names
+from estkit.data.formats.chunk import Chunk
+from estkit.data.inference import integers
+from estkit.data.inference.kinds import few_strays
+from estkit.data.schema import Task
+from estkit.data.values import cells, labels, lists, numbers, strings
+from estkit.errors import UsageError
+
+_MOST_VALUES = 50_000
+
+
+class Plan(NamedTuple):
+    """How to read the label. MULTICLASS stands for BINARY too, until the classes are counted."""
+
+    task: Task
+    note: str = ""
+    separator: str | None = None
+    aligned_with: str | None = None
+
+
+def plan(chunks: Iterator[Chunk], name: str, given: Task | None, inputs: Sequence[str]) -> Plan:
+    """Reads as far as it needs. `inputs` are the first chunk's columns that tags may follow."""
+    first = next(chunks)
+    options = first.source.options
+    if given in (Task.BINARY, Task.MULTICLASS, Task.REGRESSION):
+        return Plan(given)
+    if given is not Task.MULTILABEL:
+        with first.blaming(name):
+            sequence = _aligned(first, name, inputs, certain=given is Task.TAGGING)
+        if sequence:
+            return Plan(Task.TAGGING, "", options.label_separator or " ", sequence)
+        if given:
+            raise UsageError(
+                f"{first.source.path}: for tagging, {name!r} must hold one tag for each step of "
+                "another column. Give both as lists, or as words separated by spaces."
+            )
+    if options.label_separator:
+        return Plan(Task.MULTILABEL, separator=options.label_separator)
+
+    counts: collections.Counter[str] = collections.Counter()
+    for chunk in itertools.chain([first], chunks):
+        with chunk.blaming(name):
+            values = chunk.values(chunk.find(name, "label"))
+            if pa.types.is_list(values.type) or lists.are_written(text := strings.spell(values)):
+                return Plan(Task.MULTILABEL)
+        text = strings.without(strings.replace(text, dict(options.label_map)), ("",))
+        tally = pc.value_counts(pc.utf8_slice_codeunits(text.drop_null(), 0, 500))
+        counts.update(dict(zip(*(part.to_pylist() for part in tally.flatten()), strict=True)))
+        if len(counts) > _MOST_VALUES:
+            break
+    decimal_comma = first.source.decimal.shown_by(first.neighbours(first.find(name))) == ","
+    if given:
+        used = (mark for mark in labels.SEPARATORS + " " if any(mark in value for value in counts))
+        return Plan(given, separator=next(used, None))
+    for separator in labels.SEPARATORS:
+        if _are_lists(counts, separator, decimal_comma):
+            note = f"split at {separator!r} (else pass --task)"
+            return Plan(Task.MULTILABEL, note, separator)
+    return _single(name, counts, options.decimal or ("," if decimal_comma else None))
+
+
+def _aligned(chunk: Chunk, name: str, inputs: Sequence[str], certain: bool) -> str | None:
+    """The column whose sequences are as long as the label's, if there is one."""
+    values = chunk.values(chunk.find(name, "label"))[:1000]
+    separator = labels.separator_pattern(chunk.source.options.label_separator, " ")
+    listed = pa.types.is_list(values.type) or lists.are_written(strings.spell(values))
+    tags = lists.lengths(lists.as_lists(values, separator))
+    if not certain and (tags.max() < 2 or (not listed and (tags.mean() < 2 or np.ptp(tags) < 2))):
+        return None
+    scores = {}
+    for candidate in inputs:
+        column = chunk.raw(candidate)[:1000]
+        if cells.is_readable(column.type):
+            with chunk.blaming(candidate):
+                steps = lists.lengths(lists.as_lists(column))
+            # Rows of one step say little: every number and category is as long.
+            telling = (tags > 1) | (steps > 1) if tags.max() > 1 else tags > 0
+            is_list = pa.types.is_list(column.type)
+            scores[candidate] = ((steps == tags)[telling].sum() / max(telling.sum(), 1), is_list)
+    best = max(sorted(scores, key=names.fold), key=scores.__getitem__, default=None)
+    needed = 0.3 if certain else 0.6 if listed else 0.9
+    return best if best is not None and scores[best][0] >= needed else None
+
+
+def _are_lists(counts: collections.Counter[str], separator: str, decimal_comma: bool) -> bool:
+    """Whether values with the separator are combinations of labels that also occur elsewhere."""
+    split = [[part.strip() for part in value.split(separator)] for value in counts]
+    joined = [parts for parts in split if len(parts) > 1]
+    if not joined or len({len(parts) for parts in split}) == 1:
+        return False
+    if separator == "," and all(re.fullmatch(r"-?\d+(,\d+)*(\.\d+)?", value) for value in counts):
+        padded = any(re.match(r"0\d|.*\.", part) for parts in joined for part in parts)
+        if padded or any(len(set(parts)) < len(parts) == 2 for parts in joined):
+            return False  # 3,05 and 1,000 and 3,3 are numbers.
+        ends = {parts[-1] for parts in joined}
+        starts = {parts[0] for parts in split}
+        alone = sum(count for value, count in counts.items() if "," not in value)
+        could_be_decimals = all(len(parts) == 2 for parts in joined)
+        if could_be_decimals and (
+            decimal_comma
+            or ends == {"5"}
+            or alone < counts.total() / 4
+            or len(ends - starts) > len(ends) / 2
+        ):
+            return False
+    occurrences = collections.Counter(part for parts in split for part in set(parts))
+    recurring = [occurrences[part] > 1 for parts in joined for part in parts]
+    alone_too = any(parts[0] in counts or parts[-1] in counts for parts in joined)
+    return sum(recurring) >= 0.6 * len(recurring) and (alone_too or len(joined) > len(occurrences))
+
+
+def _single(name: str, counts: collections.Counter[str], decimal: str | None) -> Plan:
+    if len({labels.identity(value) for value in counts}) <= 2:
+        return Plan(Task.MULTICLASS)
+    spelled, times = pa.array(list(counts)), np.array(list(counts.values()))
+    try:
+        parsed, words = numbers.parse(spelled, numbers.DecimalMark(decimal))
+    except cells.BadCell:  # Numbers either way. Reading them will ask about the decimal mark.
+        return Plan(Task.REGRESSION)
+    present = cells.mask(parsed.is_valid())
+    found = parsed.drop_null().to_numpy()
+    strays, fitting = times[words].sum(), times[present].sum()
+    placeholders = len(found) > 20 and words.sum() <= 3 and fitting > strays
+    if not (few_strays(fitting, strays) or placeholders):
+        return Plan(Task.MULTICLASS)
+    if not (np.isfinite(found).all() and (found == np.floor(found)).all()):
+        return Plan(Task.REGRESSION)
+    if any(re.fullmatch(r"0\d+", value) for value in counts):
+        return Plan(Task.MULTICLASS, "codes with leading zeros (else pass --task regression)")
+    histogram: collections.Counter[int] = collections.Counter()
+    for value, count in zip(found, times[present], strict=True):
+        histogram[int(value)] += int(count)
+    classes, reason = (
+        (True, "numbers") if len(histogram) <= 2 else integers.are_classes(name, histogram)
+    )
+    if classes:
+        return Plan(Task.MULTICLASS, f"{reason} (else pass --task regression)")
+    return Plan(Task.REGRESSION, f"{reason} (else pass --task multiclass)")

@@ -1,0 +1,1 @@
+"""Conversions of one Arrow column, as any format delivers it, to the type that a model needs."""
