@@ -29,11 +29,15 @@ def strategy(name: str | None = None) -> tf.distribute.Strategy | None:
         name = "multi_worker"
     if name not in _STRATEGIES:
         raise UsageError(f"There is no strategy {name!r}. {suggestion(name, _STRATEGIES)}")
-    # Made eagerly, a multi-worker strategy would start a server and wait for its peers.
-    with tf.Graph().as_default():
-        if name == "mirrored":
-            return tf.distribute.MirroredStrategy()
-        return tf.distribute.MultiWorkerMirroredStrategy()
+    if name == "mirrored":
+        return tf.distribute.MirroredStrategy()
+    # Shown the cluster now, it would start an eager server, which must precede every other use of
+    # TensorFlow. Estimator's coordinator tells it about the cluster when training starts.
+    alone = tf.distribute.cluster_resolver.SimpleClusterResolver(
+        tf.train.ClusterSpec({}),
+        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+    )
+    return tf.distribute.MultiWorkerMirroredStrategy(alone)
 
 
 def serve_parameters(model_dir: PathLike) -> None:
@@ -56,6 +60,8 @@ def check_layout(task: Role, config: tf.estimator.RunConfig) -> None:
     chosen = config.train_distribute
     if chosen is not None and task.tasks("ps"):
         raise UsageError("TF_CONFIG has parameter servers, which train without a strategy.")
+    if chosen is not None and task.tasks("master"):
+        raise UsageError('With a strategy, TF_CONFIG must say "chief" in place of "master".')
     synchronous = chosen is not None and chosen.extended.experimental_between_graph
     if task.trainers > 1 and not task.tasks("ps") and not synchronous:
         raise UsageError(

@@ -54,7 +54,7 @@ def stop_signals() -> Iterator[StopRequest]:
 
 @contextlib.contextmanager
 def _exit_when_stuck() -> Iterator[None]:
-    """Python runs no handler while TensorFlow waits, say for a dead peer, so a thread counts too."""
+    """Python runs no handler while TensorFlow waits for a dead peer, so a thread counts too."""
     receiver, sender = socket.socketpair()
     sender.setblocking(False)
     unwound = threading.Event()

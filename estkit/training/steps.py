@@ -44,6 +44,10 @@ class Observer(abc.ABC):
         """Called ten times a second, and at the end, with the mean loss since the last call."""
 
     @abc.abstractmethod
+    def on_peer_stop(self) -> None:
+        """Another trainer in lockstep has stopped them all."""
+
+    @abc.abstractmethod
     def wants_stop(self) -> bool:
         """Asked after every step, so it must be quick."""
 
@@ -180,9 +184,13 @@ class StepHook(v1.train.SessionRunHook):
         if not self._lockstep:
             return self._observer.wants_stop()
         # A trainer that stopped alone would leave the others waiting for its gradients.
-        if saving or step % _STEPS_PER_VOTE == 0:
-            return session.run(self._votes, {self._my_vote: self._observer.wants_stop()}) > 0
-        return False
+        if not saving and step % _STEPS_PER_VOTE:
+            return False
+        wants_stop = self._observer.wants_stop()
+        agreed = session.run(self._votes, {self._my_vote: wants_stop}) > 0
+        if agreed and not wants_stop:
+            self._observer.on_peer_stop()
+        return agreed
 
     def _save(self, session: v1.Session) -> None:
         if self._is_chief:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import signal
 import time
 from pathlib import Path
 from typing import final
@@ -118,6 +119,9 @@ class Chief(Observer):
                 notes[f"{goal.eval_set} {goal.metric}"] = goal.value(board.history[-1])
             self._progress.show(step, notes)
 
+    def on_peer_stop(self) -> None:
+        self._run.stop.signal = signal.SIGTERM  # A worker has no other reason.
+
     def wants_stop(self) -> bool:
         return self._out_of_patience or bool(self._run.stop)
 
@@ -170,6 +174,9 @@ class Worker(Observer):
 
     def on_progress(self, step: int, loss: float) -> None:
         self._job.poll()
+
+    def on_peer_stop(self) -> None:
+        pass
 
     def wants_stop(self) -> bool:
         return self._job.phase > Phase.TRAINING or bool(self._run.stop)

@@ -1,9 +1,11 @@
+import contextlib
 import dataclasses
 import shutil
 
 import pytest
 
 from tests.training import toy
+from tests.training.processes import Processes
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +27,9 @@ def assert_as_unbroken(unbroken):
         assert toy.weight(result.best_checkpoint) == toy.total(20)
 
     return check
+
+
+@pytest.fixture
+def processes():
+    with contextlib.closing(Processes()) as started:
+        yield started
