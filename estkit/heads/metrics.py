@@ -1,0 +1,135 @@
+"""Streaming metrics: float64 totals in local variables, and scalars computed from the totals.
+
+Related metrics share one variable and one update op, which keeps the graph small. Weights are
+float64 matrices that broadcast against the values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+MetricOps = dict[str, tuple[tf.Tensor, tf.Operation]]
+Scalars = Mapping[str, tf.Tensor]
+
+_ratio = tf.math.divide_no_nan
+
+
+def totals_variable(shape: Sequence[int]) -> tf.Variable:
+    keys = tf.compat.v1.GraphKeys
+    return tf.compat.v1.Variable(
+        lambda: tf.zeros(shape, tf.float64),
+        name="totals",
+        trainable=False,
+        collections=[keys.LOCAL_VARIABLES, keys.METRIC_VARIABLES],
+        use_resource=True,
+        synchronization=tf.VariableSynchronization.ON_READ,
+        aggregation=tf.VariableAggregation.SUM,
+    )
+
+
+def reported(totals: Any, update: tf.Operation, summarise: Callable[[Any], Scalars]) -> MetricOps:
+    """Metric ops for `summarise(totals)`, computed once from the totals of all replicas."""
+
+    def across_replicas(_: tf.distribute.Strategy, merged: Any) -> Scalars:
+        scalars = summarise(tf.convert_to_tensor(merged))
+        return {key: tf.cast(value, tf.float32) for key, value in scalars.items()}
+
+    values = tf.distribute.get_replica_context().merge_call(across_replicas, args=(totals,))
+    return {key: (value, update) for key, value in values.items()}
+
+
+def accumulated(batch_totals: Any, summarise: Callable[[tf.Tensor], Scalars]) -> MetricOps:
+    increment = tf.convert_to_tensor(batch_totals)
+    totals = totals_variable(increment.shape)
+    update = tf.raw_ops.AssignAddVariableOp(resource=totals.handle, value=increment)
+    return reported(totals, update, summarise)
+
+
+def means(
+    values: Mapping[str, tf.Tensor],
+    weights: tf.Tensor | None = None,
+    finish: Callable[[Scalars], Scalars] = dict,
+) -> MetricOps:
+    """Weighted means of tensors that have one shape, optionally passed through `finish`."""
+    weighted = [tf.cast(value, tf.float64) for value in values.values()]
+    weighted.append(tf.ones_like(weighted[0]))
+    if weights is not None:
+        weighted = [value * weights for value in weighted]
+
+    def summarise(totals: tf.Tensor) -> Scalars:
+        return finish(dict(zip(values, tf.unstack(_ratio(totals, totals[-1])), strict=False)))
+
+    return accumulated([tf.reduce_sum(value) for value in weighted], summarise)
+
+
+def counts_from_ids(
+    labels: tf.Tensor, predicted: tf.Tensor, weights: tf.Tensor, n_classes: int
+) -> list[tf.Tensor]:
+    """For each class, the weight that is rightly predicted, that is predicted, and that is true."""
+    right = weights * tf.cast(tf.equal(labels, predicted), tf.float64)
+    pairs = (right, labels), (weights, predicted), (weights, labels)
+    return [tf.math.unsorted_segment_sum(amounts, ids, n_classes) for amounts, ids in pairs]
+
+
+def counts_from_flags(
+    labels: tf.Tensor, predicted: tf.Tensor, weights: tf.Tensor
+) -> list[tf.Tensor]:
+    """As `counts_from_ids`, for boolean matrices with a column for each class."""
+    flags = labels & predicted, predicted, labels
+    return [tf.reduce_sum(tf.cast(each, tf.float64) * weights, 0) for each in flags]
+
+
+def class_scores(
+    counts: Sequence[tf.Tensor], keys: Mapping[str, int], *, skip_absent_classes: bool
+) -> MetricOps:
+    """Macro and micro precision, recall and F1, and those of the classes in `keys`.
+
+    Args:
+        counts: From `counts_from_ids` or `counts_from_flags`.
+        keys: Class ids, by what follows the metric's name in its key.
+        skip_absent_classes: Leaves classes that are never true or predicted out of macro means.
+    """
+
+    def summarise(totals: tf.Tensor) -> Scalars:
+        n_classes = totals.shape[1]
+        if skip_absent_classes:
+            n_classes = tf.math.count_nonzero(tf.reduce_sum(totals, 0), dtype=tf.float64)
+        scalars = {f"micro_{name}": v for name, v in _scores(tf.reduce_sum(totals, 1)).items()}
+        for name, by_class in _scores(totals).items():
+            scalars[f"macro_{name}"] = _ratio(tf.reduce_sum(by_class), n_classes)
+            if keys:
+                chosen = tf.unstack(tf.gather(by_class, list(keys.values())))
+                scalars |= {name + key: value for key, value in zip(keys, chosen, strict=True)}
+        return scalars
+
+    return accumulated(counts, summarise)
+
+
+def checked_thresholds(thresholds: Iterable[float] | None) -> tuple[float, ...]:
+    values = () if thresholds is None else tuple(thresholds)
+    if not all(0 < value < 1 for value in values):
+        raise ValueError(f"thresholds must be between 0 and 1, exclusive. Given: {values}.")
+    return values
+
+
+def at_threshold(
+    threshold: float, labels: tf.Tensor, probabilities: tf.Tensor, weights: tf.Tensor
+) -> MetricOps:
+    """Accuracy, precision and recall when probabilities above `threshold` count as positive."""
+    predicted = probabilities > threshold
+    ops = means({"accuracy": tf.equal(labels, tf.cast(predicted, labels.dtype))}, weights)
+    counts = counts_from_flags(labels > 0, predicted, weights)
+    ops |= accumulated([tf.reduce_sum(count) for count in counts], _scores)
+    return {f"{key}/positive_threshold_{threshold:g}": pair for key, pair in ops.items()}
+
+
+def _scores(counts: tf.Tensor) -> Scalars:
+    right, predicted, true = tf.unstack(counts)
+    return {
+        "precision": _ratio(right, predicted),
+        "recall": _ratio(right, true),
+        "f1": _ratio(2 * right, predicted + true),
+    }

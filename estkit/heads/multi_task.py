@@ -1,0 +1,128 @@
+"""The head that trains several heads at once."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, final
+
+import tensorflow as tf
+
+from estkit.errors import listing
+from estkit.heads import losses, metrics, signatures, tensors
+from estkit.heads.base import Features, Head, Predictions, Score
+
+
+@final
+class MultiHead(Head):
+    """Adds up the losses of named heads, each times its entry in `head_weights`.
+
+    Labels are a dict by head name. Logits are such a dict too, or one tensor that is split
+    along its last axis in the order of `heads`. Prediction keys are (head name, key) pairs.
+    """
+
+    def __init__(self, heads: Sequence[Head], head_weights: Sequence[float] | None = None) -> None:
+        if not heads or not all(isinstance(head, Head) for head in heads):
+            raise ValueError(f"heads must be a list of heads from estkit.heads. Given: {heads!r}.")
+        self._heads = {head.name: head for head in heads if head.name}
+        if len(self._heads) != len(heads):
+            raise ValueError(
+                "Each head needs a name of its own: pass name=... to it. "
+                f"The names given are {listing(head.name for head in heads)}."
+            )
+        self._head_weights = tuple(map(float, head_weights or [1] * len(heads)))
+        if len(self._head_weights) != len(heads):
+            raise ValueError(
+                f"head_weights must have one entry for each of the {len(heads)} heads. "
+                f"Given: {head_weights!r}."
+            )
+
+    @property
+    def name(self) -> str:
+        return "_".join(self._heads)
+
+    @property
+    def logits_dimension(self) -> int:
+        return sum(head.logits_dimension for head in self._heads.values())
+
+    @property
+    def loss_reduction(self) -> str:
+        reductions = [head.loss_reduction for head in self._heads.values()]
+        if len(set(map(losses.canonical_reduction, reductions))) > 1:
+            raise ValueError(f"The heads have no loss_reduction in common: {listing(reductions)}.")
+        return reductions[0]
+
+    @property
+    def feature_keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(key for head in self.heads for key in head.feature_keys))
+
+    @property
+    def heads(self) -> tuple[Head, ...]:
+        return tuple(self._heads.values())
+
+    def _summary_key(self, key: str) -> str:
+        return key
+
+    def _by_name(self, given: Any, what: str) -> Mapping[str, Any]:
+        if not isinstance(given, Mapping) or not all(name in given for name in self._heads):
+            found = f"keys {listing(given)}" if isinstance(given, Mapping) else type(given).__name__
+            raise ValueError(
+                f"{what} must be a dict with the keys {listing(self._heads)}. Given: {found}."
+            )
+        return given
+
+    def _split(self, logits: Any) -> Mapping[str, Any]:
+        if isinstance(logits, Mapping):
+            return self._by_name(logits, "logits")
+        sizes = [head.logits_dimension for head in self._heads.values()]
+        parts = tf.split(tensors.checked_logits(logits, sum(sizes)), sizes, -1)
+        return dict(zip(self._heads, parts, strict=True))
+
+    def _predictions(self, logits: Any) -> Predictions:
+        logits = self._split(logits)
+        return {
+            (name, key): value
+            for name, head in self._heads.items()
+            for key, value in head.predictions(logits[name]).items()
+        }
+
+    def _serve(self, logits: Any, features: Features) -> tuple[Predictions, dict[str, Any]]:
+        logits = self._split(logits)
+        predictions, outputs, served = {}, {}, {}
+        for name, head in self._heads.items():
+            own_predictions, own_outputs = head._serve(logits[name], features)
+            predictions |= {(name, key): value for key, value in own_predictions.items()}
+            for key, output in own_outputs.items():
+                outputs[name if key == signatures.DEFAULT else f"{name}/{key}"] = output
+            for key, value in own_outputs[signatures.PREDICT].outputs.items():
+                served[f"{name}/{key}"] = value
+        default = copy.copy(outputs[next(iter(self._heads))])
+        default.fallback = outputs[signatures.PREDICT] = tf.estimator.export.PredictOutput(served)
+        return predictions, {**outputs, signatures.DEFAULT: default}
+
+    def _score(self, labels: Any, logits: Any, features: Features) -> Score:
+        labels, logits = self._by_name(labels, "labels"), self._split(logits)
+        scores = {
+            name: head._score(labels[name], logits[name], features)
+            for name, head in self._heads.items()
+        }
+        task_losses = {f"loss/{name}": score.loss for name, score in scores.items()}
+
+        def metric_ops() -> metrics.MetricOps:
+            ops, averages = metrics.means(task_losses), []
+            for name, score in scores.items():
+                ops |= score.metrics()
+                averages.append(ops[self._heads[name]._summary_key("average_loss")])
+            values, updates = zip(*averages, strict=True)
+            return ops | metrics.reported(
+                values,
+                tf.group(*updates),
+                lambda merged: {"average_loss": self._weighted_sum(tf.unstack(merged))},
+            )
+
+        loss = self._weighted_sum(list(task_losses.values()))
+        return Score(loss, metric_ops, lambda: self._predictions(logits), task_losses)
+
+    def _weighted_sum(self, values: Sequence[tf.Tensor]) -> tf.Tensor:
+        pairs = zip(values, self._head_weights, strict=True)
+        return tf.add_n([value if weight == 1 else value * weight for value, weight in pairs])

@@ -1,0 +1,60 @@
+"""Export outputs that suit the receiver they are exported with.
+
+TensorFlow Serving's Classify and Regress calls take serialised Examples and nothing else. For
+any other receiver, `serving_default` becomes the Predict signature.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Mapping
+from typing import Any, final
+
+import tensorflow as tf
+
+DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+PREDICT = "predict"
+
+
+class _ForExamples(tf.estimator.export.ExportOutput):
+    fallback: Any = None
+
+    def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> Any:
+        if _takes_examples(receiver_tensors):
+            return super().as_signature_def(receiver_tensors)
+        if self.fallback is None:
+            # Estimator logs this and leaves the signature out.
+            raise ValueError("Classify and Regress signatures need a receiver of tf.Examples.")
+        return self.fallback.as_signature_def(receiver_tensors)
+
+
+@final
+class Classification(_ForExamples, tf.estimator.export.ClassificationOutput):
+    pass
+
+
+@final
+class Regression(_ForExamples, tf.estimator.export.RegressionOutput):
+    pass
+
+
+def export_outputs(
+    for_examples: Mapping[str, _ForExamples], predictions: Mapping[str, tf.Tensor]
+) -> dict[str, Any]:
+    """`for_examples`, `predict`, and a default that is the first of them to fit the receiver."""
+    predict = tf.estimator.export.PredictOutput(dict(predictions))
+    default = copy.copy(next(iter(for_examples.values())))
+    default.fallback = predict
+    return {**for_examples, DEFAULT: default, PREDICT: predict}
+
+
+def _takes_examples(receiver_tensors: Mapping[str, tf.Tensor]) -> bool:
+    """Whether the only input is a string, and not one that the model reads as plain text."""
+    inputs = list(receiver_tensors.values())
+    if len(inputs) != 1 or not isinstance(inputs[0], tf.Tensor) or inputs[0].dtype != tf.string:
+        return False
+    graph = inputs[0].graph.as_graph_def()
+    nodes = itertools.chain(graph.node, *(each.node_def for each in graph.library.function))
+    parses = any(node.op.startswith("Parse") and "Example" in node.op for node in nodes)
+    return parses or not inputs[0].consumers()
