@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from estkit.training.recovery import recover
     from estkit.training.roles import Role, role
     from estkit.training.run import FitResult, fit
+    from estkit.training.scoreboard import best_checkpoint
     from estkit.training.signals import stop_signals
     from estkit.training.trainer import Position
 
@@ -24,6 +25,7 @@ __all__ = [
     "FitResult",
     "Position",
     "Role",
+    "best_checkpoint",
     "fit",
     "lock",
     "recover",
@@ -38,6 +40,7 @@ _HOMES = {
     "FitResult": "run",
     "Position": "trainer",
     "Role": "roles",
+    "best_checkpoint": "scoreboard",
     "fit": "run",
     "lock": "locking",
     "recover": "recovery",

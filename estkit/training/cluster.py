@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estkit.errors import UsageError, suggestion
 from estkit.files import PathLike
-from estkit.training.job import SIGNAL_GRACE_SECONDS, Follower, Phase, wait_until
+from estkit.training.job import SIGNAL_GRACE_SECONDS, START_SECONDS, Follower, Phase, wait_until
 from estkit.training.locking import model_directory
 from estkit.training.roles import Role, role
 from estkit.training.signals import stop_signals
@@ -21,6 +21,7 @@ def strategy(name: str | None = None) -> tf.distribute.Strategy | None:
     """The strategy for `RunConfig(train_distribute=...)`.
 
     With no name: "multi_worker" for several trainers without parameter servers, otherwise none.
+    Until training starts, a "multi_worker" strategy counts only this task's replicas.
     """
     task = role()
     if name is None:
@@ -49,6 +50,7 @@ def serve_parameters(model_dir: PathLike) -> None:
         )
     with stop_signals() as stop, Follower(model_directory(model_dir), task) as job:
         start_server(task)
+        job.await_start(stop, START_SECONDS)
         wait_until(lambda: job.poll() is Phase.ENDED or stop)
         if job.phase is not Phase.STARTING:
             # If the whole job was signalled, the chief's last checkpoint needs this server.

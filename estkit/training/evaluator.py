@@ -9,12 +9,11 @@ from typing import Any, final
 
 import numpy as np
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estkit.bridge import estimator_parts
 from estkit.errors import UsageError
 from estkit.files import PathLike
-
-v1 = tf.compat.v1
 
 Metrics = dict[str, Any]
 

@@ -31,6 +31,7 @@ _POLL_SECONDS = 0.1
 # A worker that has lost a parameter server looks again only after 30 seconds.
 _FAREWELL_SECONDS = 60.0
 SIGNAL_GRACE_SECONDS = 10.0
+START_SECONDS = 7200.0  # as RunConfig.session_creation_timeout_secs
 
 _log = logging.getLogger("estkit")
 
@@ -53,7 +54,7 @@ def wait_until(condition: Callable[[], object], timeout: float = math.inf) -> bo
     return True
 
 
-def wait_for(path: files.PathLike, timeout: float = 7200.0) -> None:
+def wait_for(path: files.PathLike, timeout: float = START_SECONDS) -> None:
     """Waits until the chief has written `path`, for at most `timeout` seconds."""
     if not wait_until(Path(path).exists, timeout):
         raise UsageError(

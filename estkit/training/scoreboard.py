@@ -49,6 +49,20 @@ class Goal:
         return -value if self.higher_is_better else value
 
 
+def best_checkpoint(model_dir: files.PathLike) -> str | None:
+    """The best checkpoint if any was scored, else the newest intact one. Changes no file."""
+    directory = Path(model_dir)
+    scores = directory / BEST_DIR / SCORES_FILE
+    kept = files.read_json(scores, _FORMAT_VERSION)["kept"] if scores.exists() else []
+    candidates = checkpoints.committed(directory) or checkpoints.on_disk(directory)
+    candidates += [Checkpoint(scores.parent, evaluation["step"]) for evaluation in kept]
+    for candidate in reversed(candidates):
+        if candidate.is_intact():
+            return candidate.path
+        _log.warning("Checkpoint %s is damaged, and is passed over.", candidate.path)
+    return None
+
+
 @final
 class Scoreboard:
     """The contents of `best/`. Checkpoints go in before the file names them, and out after."""

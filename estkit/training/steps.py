@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any, final
 
 import tensorflow as tf
+import tensorflow.compat.v1 as v1
 
 from estkit.errors import UsageError
 from estkit.training import checkpoints
-
-v1 = tf.compat.v1
 
 _REPORT_SECONDS = 0.1
 _STEPS_PER_VOTE = 10
@@ -130,7 +129,7 @@ class StepHook(v1.train.SessionRunHook):
     ) -> None:
         session = run_context.session
         loss, step, summaries = run_values.results
-        if summaries:
+        if summaries and step != self._step:
             self._summary_step = int(step)
             self._observer.on_summary(int(step), b"".join(summaries))
         # MonitoredSession's bookkeeping can cost as much as a small model's step. Unless the model
@@ -168,11 +167,13 @@ class StepHook(v1.train.SessionRunHook):
                 f"The loss became NaN at step {step}. "
                 "Lower the learning rate, or look for infinite values in the data."
             )
+        self._losses.append(loss)
         self._stalled_runs = self._stalled_runs + 1 if step == self._step else 0
+        if 0 < self._stalled_runs < _STALLED_RUNS:
+            return False  # Gradients are being accumulated, and a resumed run starts on an update.
         if self._stalled_runs == _STALLED_RUNS:
             _log.warning("The global step stays at %d: the train_op must advance it.", step)
         self._step = step
-        self._losses.append(loss)
         now = time.monotonic()
         saving = self._saves and self._save_is_due(now)
         if saving:

@@ -90,6 +90,9 @@ class Chief(Observer):
         return step
 
     def on_session(self) -> None:
+        if self._job.phase is Phase.TRAINING and self._run.task.tasks("ps"):
+            step = checkpoints.current_step(self._run.model_dir)
+            _log.warning("Lost a parameter server. Training goes on from step %d.", step)
         self._job.phase = Phase.TRAINING
         if self._show_progress and self._progress is None:
             self._progress = Progress(self._job.step, self._run.max_steps)
@@ -165,6 +168,7 @@ class Worker(Observer):
 
     def on_session(self) -> None:
         self._job.poll()
+        _log.info("%s joins training at step %d.", self._run.task.name, self._job.step)
 
     def on_summary(self, step: int, summary: bytes) -> None:
         pass

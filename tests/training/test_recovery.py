@@ -117,6 +117,13 @@ def test_a_lost_best_gives_way_to_the_best_that_remains(trained, caplog):
     assert "best checkpoint" in caplog.text
 
 
+def test_best_checkpoint_is_the_first_choice_that_is_intact(trained):
+    for name in ("best/model.ckpt-20", "best/model.ckpt-10", "model.ckpt-50", "model.ckpt-40"):
+        assert training.best_checkpoint(trained) == str(trained / name)
+        truncate(trained / f"{name}.{DATA}")
+    assert training.best_checkpoint(trained) is None
+
+
 def test_best_is_copied_where_links_fail(tmp_path, assert_as_unbroken, monkeypatch):
     def refuse(*paths):
         raise OSError(errno.EPERM, "no hard links here")

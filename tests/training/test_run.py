@@ -115,6 +115,21 @@ def test_a_signal_saves_and_changes_nothing_later(tmp_path, assert_as_unbroken, 
     assert_as_unbroken(toy.fit(toy.estimator(tmp_path)))
 
 
+def test_a_signal_waits_for_the_end_of_an_accumulated_update(tmp_path):
+    def model_fn(features, mode):
+        batch, step = tf.reduce_sum(features["x"]), tf.compat.v1.train.get_global_step()
+        train_op = step.assign_add(tf.cast(tf.equal(batch % 3, 0), tf.int64))
+        hooks = toy.at_step(4, lambda _: signal.raise_signal(signal.SIGTERM))()
+        return tf.estimator.EstimatorSpec(mode, loss=batch, train_op=train_op, training_hooks=hooks)
+
+    def unlabelled(position):
+        return toy.counting(position).map(lambda features, _: features)
+
+    result = training.fit(tf.estimator.Estimator(model_fn, tmp_path), unlabelled, {}, max_steps=9)
+    assert (result.global_step, result.stop) == (2, "signal")
+    assert curve(tmp_path, "loss") == [(1, 3)]
+
+
 def test_death_between_a_save_and_its_score_changes_nothing(
     tmp_path, assert_as_unbroken, monkeypatch
 ):
