@@ -1,0 +1,117 @@
+"""Estimators that add metrics or outputs to another, and share its model directory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estkit.bridge.variables import warm_start_settings
+from estkit.errors import suggestion
+
+
+def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> Any:
+    """Returns an estimator whose `evaluate` also reports the metrics that `metric_fn` returns.
+
+    `metric_fn` takes any of `features`, `labels`, `predictions` and `config`, by name. Its metrics
+    replace those of the same name.
+    """
+    return tf.estimator.add_metrics(estimator, metric_fn)
+
+
+def forward_features(
+    estimator: Any,
+    keys: str | Iterable[str] | None = None,
+    sparse_default_values: Mapping[str, Any] | None = None,
+) -> Any:
+    """Returns an estimator whose predictions and exported outputs also hold some input features.
+
+    Args:
+      estimator: An estimator whose features and predictions are dicts.
+      keys: The features to forward, such as a row's id. By default, all.
+      sparse_default_values: The padding for each sparse or ragged feature to forward.
+    """
+    names = _names(keys)
+
+    def model_fn(features: Any, labels: Any, mode: str, config: Any) -> Any:
+        if mode != tf.estimator.ModeKeys.PREDICT:
+            return estimator.model_fn(features, labels, mode, config)
+        # Before the model_fn, which may take entries out of the dict or add its own.
+        forwarded = _select(features, names, sparse_default_values or {})
+        spec = estimator.model_fn(features, labels, mode, config)
+        outputs = {
+            signature: _extend_output(signature, output, forwarded)
+            for signature, output in spec.export_outputs.items()
+        }
+        return spec._replace(predictions=_join(spec.predictions, forwarded), export_outputs=outputs)
+
+    return tf.estimator.Estimator(
+        model_fn,
+        model_dir=estimator.model_dir,
+        config=estimator.config,
+        warm_start_from=warm_start_settings(estimator),
+    )
+
+
+def _names(keys: Any) -> list[str] | None:
+    if keys is None:
+        return None
+    names = list(keys) if isinstance(keys, list | tuple) else [keys]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"keys should be either a string or a list of strings, not {keys!r}.")
+    return names
+
+
+def _select(
+    features: Any, names: list[str] | None, paddings: Mapping[str, Any]
+) -> dict[str, tf.Tensor]:
+    if not isinstance(features, Mapping):
+        raise ValueError(f"Features should be a dict to be forwarded, not {type(features)}.")
+    selected = {}
+    for name in features if names is None else names:
+        if name not in features:
+            raise ValueError(
+                f"keys should exist in features, and {name!r} does not. {suggestion(name, features)}"
+            )
+        value = features[name]
+        if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+            if name not in paddings:
+                raise ValueError(
+                    f"Feature {name!r} is a {type(value).__name__}, and a prediction must be a "
+                    "Tensor. Give its padding in sparse_default_values, or leave it out of keys."
+                )
+            is_sparse = isinstance(value, tf.SparseTensor)
+            pad = tf.sparse.to_dense if is_sparse else tf.RaggedTensor.to_tensor
+            value = pad(value, default_value=paddings[name])
+        selected[name] = tf.identity(value)
+    return selected
+
+
+def _join(predictions: Any, forwarded: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    if not isinstance(predictions, Mapping):
+        raise ValueError(
+            f"Predictions should be a dict to be able to forward features, not {type(predictions)}."
+        )
+    for name in forwarded:
+        if name in predictions:
+            raise ValueError(
+                f"Cannot forward feature key {name!r}: a prediction has that name. Rename the "
+                "feature, or leave it out of keys."
+            )
+    return {**predictions, **forwarded}
+
+
+def _extend_output(signature: str, output: Any, forwarded: Mapping[str, tf.Tensor]) -> Any:
+    """The classify and regress APIs have no room for more, so only the default one is replaced."""
+    export = tf.estimator.export
+    if isinstance(output, export.PredictOutput):
+        tensors = output.outputs
+    elif signature != tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY:
+        return output
+    elif isinstance(output, export.ClassificationOutput):
+        both = {"classes": output.classes, "scores": output.scores}
+        tensors = {name: tensor for name, tensor in both.items() if tensor is not None}
+    else:
+        tensors = {"outputs": output.value}
+    return export.PredictOutput(_join(tensors, forwarded))

@@ -1,0 +1,185 @@
+"""Gradient transforms: (gradient, variable) pairs in, pairs out.
+
+Every transform lets `None` through, and keeps `IndexedSlices` sparse while giving the result that
+the equal dense gradient would.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, final
+
+import tensorflow as tf
+
+from estkit.bridge.variables import checkpoint_name, primary
+from estkit.errors import suggestion
+
+__all__ = [
+    "Pairs",
+    "Transform",
+    "clip_by_global_norm",
+    "clip_by_value",
+    "clip_each_by_norm",
+    "global_norm",
+    "multiply",
+]
+
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
+Pair: TypeAlias = tuple[Gradient | None, tf.Variable]
+Pairs: TypeAlias = Sequence[Pair]
+Transform: TypeAlias = Callable[[Pairs], Pairs]
+
+
+@final
+class Measured(tuple[Pair, ...]):
+    """Pairs without repeated sparse indices, whose norms are built once for all who need them."""
+
+    @functools.cached_property
+    def half_squares(self) -> tf.Tensor:
+        """Half the squared norm of each gradient that is not None."""
+        values = [_values(gradient) for gradient, _ in present(self)]
+        # Squares overflow float16 from 256 up.
+        dtype = tf.float64 if any(value.dtype == tf.float64 for value in values) else tf.float32
+        return tf.stack([tf.nn.l2_loss(tf.cast(value, dtype)) for value in values])
+
+    @functools.cached_property
+    def norm(self) -> tf.Tensor:
+        return tf.sqrt(2.0 * tf.reduce_sum(self.half_squares))
+
+
+def measure(pairs: Iterable[Pair]) -> Measured:
+    if isinstance(pairs, Measured):
+        return pairs
+    return Measured(_map(merge_rows, pairs))
+
+
+def present(pairs: Iterable[Pair]) -> list[tuple[Gradient, tf.Variable]]:
+    return [(gradient, variable) for gradient, variable in pairs if gradient is not None]
+
+
+def merge_rows(gradient: Gradient) -> Gradient:
+    """Sums the slices that share an index. Anything not linear in the gradient needs this first."""
+    if not isinstance(gradient, tf.IndexedSlices) or _known_unique(gradient.indices):
+        return gradient
+    rows, positions = tf.unique(gradient.indices)
+    values = tf.math.unsorted_segment_sum(gradient.values, positions, tf.size(rows))
+    return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def scale(gradient: Gradient, factor: Any) -> Gradient:
+    values = _values(gradient)
+    factor = tf.cast(tf.convert_to_tensor(factor, dtype_hint=values.dtype), values.dtype)
+    return _with_values(gradient, values * factor)
+
+
+def global_norm(pairs: Pairs) -> tf.Tensor:
+    """The norm of all the gradients taken as one vector."""
+    return measure(pairs).norm
+
+
+def clip_by_global_norm(pairs: Pairs, clip_norm: Any) -> list[Pair]:
+    """Scales all gradients by one factor, so that their joint norm is at most `clip_norm`."""
+    require_positive("clip_norm", clip_norm)
+    measured = measure(pairs)
+    if not present(measured):
+        return list(measured)
+    dtype = measured.norm.dtype
+    limit = tf.cast(tf.convert_to_tensor(clip_norm, dtype_hint=dtype), dtype)
+    factor = limit / tf.maximum(measured.norm, limit)
+    return _map(lambda gradient: scale(gradient, factor), measured)
+
+
+def clip_each_by_norm(pairs: Pairs, clip_norm: Any) -> list[Pair]:
+    """Scales each gradient on its own, so that its norm is at most `clip_norm`."""
+    return [clipped for pair in pairs for clipped in clip_by_global_norm([pair], clip_norm)]
+
+
+def clip_by_value(pairs: Pairs, low: Any, high: Any) -> list[Pair]:
+    """Limits every element to the range from `low` to `high`."""
+    require_range(low, high)
+    excludes_zero = (_is_number(low) and low > 0) or (_is_number(high) and high < 0)
+
+    def clip(gradient: Gradient) -> Gradient:
+        if excludes_zero and isinstance(gradient, tf.IndexedSlices):
+            raise ValueError(
+                f"The range {low} to {high} would change the zeros that a sparse gradient leaves "
+                "out. Use a range that includes 0."
+            )
+        return _with_values(gradient, tf.clip_by_value(_values(gradient), low, high))
+
+    return _map(clip, measure(pairs))
+
+
+def multiply(pairs: Pairs, multipliers: Mapping[Any, Any]) -> list[Pair]:
+    """Scales gradients by factors, numbers or tensors, keyed by variable or by name.
+
+    A partitioned variable, or its name, stands for all its parts; a part's own entry wins.
+    """
+    if not isinstance(multipliers, Mapping):
+        raise ValueError(
+            f"gradient_multipliers must be a dict from variable name to factor, not {multipliers!r}."
+        )
+    pairs = list(pairs)
+    factors = {_key_name(key): factor for key, factor in multipliers.items()}
+    known = {name for _, variable in pairs for name in _names(variable)}
+    for name in factors:
+        if name not in known:
+            raise ValueError(
+                f"gradient_multipliers has {name!r}, which matches no variable being trained. "
+                + suggestion(name, {checkpoint_name(variable) for _, variable in pairs})
+            )
+
+    def multiplied(gradient: Gradient | None, variable: tf.Variable) -> Gradient | None:
+        name = next((name for name in _names(variable) if name in factors), None)
+        return gradient if gradient is None or name is None else scale(gradient, factors[name])
+
+    return [(multiplied(gradient, variable), variable) for gradient, variable in pairs]
+
+
+def require_positive(name: str, value: Any) -> None:
+    if not tf.is_tensor(value) and not (_is_number(value) and 0 < value < math.inf):
+        raise ValueError(f"{name} must be a finite number above 0, not {value!r}.")
+
+
+def require_range(low: Any, high: Any) -> None:
+    if _is_number(low) and _is_number(high) and not low <= high:
+        raise ValueError(f"Cannot clip to the range {low} to {high}: the low end must come first.")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def _known_unique(indices: tf.Tensor) -> bool:
+    return (
+        tf.is_symbolic_tensor(indices) and indices.op.type == "Unique" and not indices.value_index
+    )
+
+
+def _names(variable: tf.Variable) -> tuple[str, str]:
+    return _key_name(variable), checkpoint_name(variable)
+
+
+def _key_name(key: Any) -> str:
+    key = key.deref() if hasattr(key, "deref") else key
+    return getattr(primary(key), "name", str(key)).removesuffix(":0")
+
+
+def _values(gradient: Gradient) -> tf.Tensor:
+    is_sparse = isinstance(gradient, tf.IndexedSlices)
+    return gradient.values if is_sparse else tf.convert_to_tensor(gradient)
+
+
+def _with_values(gradient: Gradient, values: tf.Tensor) -> Gradient:
+    if isinstance(gradient, tf.IndexedSlices):
+        return tf.IndexedSlices(values, gradient.indices, gradient.dense_shape)
+    return values
+
+
+def _map(function: Callable[[Gradient], Gradient], pairs: Iterable[Pair]) -> list[Pair]:
+    return [
+        (None if gradient is None else function(gradient), variable) for gradient, variable in pairs
+    ]

@@ -1,0 +1,135 @@
+"""A train op from a loss and an optimizer, and the gradient transforms by their TF-Slim names."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estkit import extenders, gradients, optimizers
+from estkit.bridge.variables import primary
+from estkit.gradients import Pair, Pairs
+
+v1 = tf.compat.v1
+
+
+class Default(enum.Enum):
+    """Stands for an argument that was left out, where None means "none"."""
+
+    VALUE = enum.auto()
+
+
+def clip_gradient_norms(gradients_to_variables: Pairs, max_norm: Any) -> list[Pair]:
+    """Clips each gradient by its own norm."""
+    return gradients.clip_each_by_norm(gradients_to_variables, max_norm)
+
+
+def clip_gradient_values(pairs: Pairs, low: Any, high: Any) -> list[Pair]:
+    """Limits every element of every gradient to the range from `low` to `high`."""
+    return gradients.clip_by_value(pairs, low, high)
+
+
+def multiply_gradients(
+    grads_and_vars: Pairs, gradient_multipliers: Mapping[Any, Any]
+) -> list[Pair]:
+    """Scales gradients by factors, numbers or tensors, keyed by variable or by name."""
+    if not isinstance(grads_and_vars, list | tuple):
+        raise ValueError(f"grads_and_vars must be a list of pairs, not {grads_and_vars!r}.")
+    if not gradient_multipliers:
+        raise ValueError("gradient_multipliers is empty. Give a dict from variable name to factor.")
+    return gradients.multiply(grads_and_vars, gradient_multipliers)
+
+
+def add_gradients_summaries(grads_and_vars: Pairs) -> list[tf.Tensor]:
+    """Adds, and returns, a histogram and a norm summary of each gradient."""
+    summaries = []
+    for gradient, variable in gradients.present(gradients.measure(grads_and_vars)):
+        name = primary(variable).op.name
+        values = gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient
+        norm = gradients.global_norm([(gradient, variable)])
+        summaries.append(v1.summary.histogram(f"{name}/gradient", values))
+        summaries.append(v1.summary.scalar(f"{name}/gradient_norm", norm))
+    return summaries
+
+
+def create_train_op(
+    total_loss: tf.Tensor,
+    optimizer: Any,
+    global_step: Any = Default.VALUE,
+    update_ops: Iterable[Any] | None = None,
+    variables_to_train: Sequence[tf.Variable] | None = None,
+    clip_gradient_norm: Any = 0,
+    summarize_gradients: bool = False,
+    gate_gradients: int = v1.train.Optimizer.GATE_OP,
+    aggregation_method: Any = None,
+    colocate_gradients_with_ops: bool = False,
+    gradient_multipliers: Mapping[Any, Any] | None = None,
+    check_numerics: bool = True,
+    clip_gradient_value: Any = 0,
+) -> tf.Tensor:
+    """A tensor that runs the update ops, multiplies, clips and applies, and gives the loss.
+
+    Args:
+      total_loss: The scalar to minimise.
+      optimizer: Anything that `optimizers.get_optimizer_instance` accepts.
+      global_step: The variable to increment, or None for none. By default, the graph's.
+      update_ops: What to run in each step. By default, the `UPDATE_OPS` collection.
+      variables_to_train: By default, all trainable variables.
+      clip_gradient_norm: The limit on each gradient's own norm, or 0 for none.
+      summarize_gradients: Whether to add summaries of the multiplied and clipped gradients.
+      gate_gradients: As for `compute_gradients`.
+      aggregation_method: As for `compute_gradients`.
+      colocate_gradients_with_ops: As for `compute_gradients`.
+      gradient_multipliers: Factors keyed by variable or by name.
+      check_numerics: Whether an infinite or NaN loss raises an error before any weight changes.
+      clip_gradient_value: The limit on each element's magnitude, or 0 for none.
+    """
+    transforms = _transforms(gradient_multipliers, clip_gradient_norm, clip_gradient_value)
+    transform = functools.partial(functools.reduce, lambda pairs, step: step(pairs), transforms)
+    optimizer = optimizers.get_optimizer_instance(optimizer)
+    if transforms:
+        optimizer = extenders.transform_gradients(optimizer, transform)
+    if global_step is Default.VALUE:
+        global_step = v1.train.get_or_create_global_step()
+    if update_ops is None:
+        update_ops = v1.get_collection(v1.GraphKeys.UPDATE_OPS)
+
+    with tf.control_dependencies(list(update_ops)):
+        loss = tf.identity(total_loss)
+    pairs = optimizer.compute_gradients(
+        loss,
+        variables_to_train,
+        gate_gradients=gate_gradients,
+        aggregation_method=aggregation_method,
+        colocate_gradients_with_ops=colocate_gradients_with_ops,
+    )
+    if summarize_gradients:
+        with v1.name_scope("summarize_grads"):
+            add_gradients_summaries(transform(pairs))
+    if check_numerics:
+        loss = tf.debugging.check_numerics(loss, "LossTensor is inf or nan")
+    with tf.control_dependencies([loss]):
+        applied = optimizer.apply_gradients(pairs, global_step=global_step)
+    with tf.control_dependencies([applied]):
+        train_op = tf.identity(loss, name="train_op")
+    v1.add_to_collection(v1.GraphKeys.TRAIN_OP, train_op)
+    return train_op
+
+
+def _transforms(multipliers: Any, norm: Any, value: Any) -> list[gradients.Transform]:
+    by_norm, by_value = (tf.is_tensor(limit) or bool(limit) for limit in (norm, value))
+    if by_norm and by_value:
+        raise ValueError("Set clip_gradient_norm or clip_gradient_value, not both.")
+    transforms: list[gradients.Transform] = []
+    if multipliers:
+        transforms.append(lambda pairs: gradients.multiply(pairs, multipliers))
+    if by_norm:
+        gradients.require_positive("clip_gradient_norm", norm)
+        transforms.append(lambda pairs: gradients.clip_each_by_norm(pairs, norm))
+    if by_value:
+        gradients.require_positive("clip_gradient_value", value)
+        transforms.append(lambda pairs: gradients.clip_by_value(pairs, -value, value))
+    return transforms

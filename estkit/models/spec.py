@@ -1,0 +1,186 @@
+"""From logits to an `EstimatorSpec`: the one place where the train op is put together."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estkit import extenders, gradients, optimizers
+from estkit.moving_average import MovingAverageOptimizer
+from estkit.moving_average.saver import SwappingSaver
+from estkit.moving_average.warm_start import statistics_hooks
+from estkit.optimizers import replicas
+from estkit.optimizers.nonfinite import SKIPPED_STEPS, NonFinitePolicy, SkipNonFinite, skipped_steps
+from estkit.optimizers.routing import RoutingOptimizer
+from estkit.optimizers.wrapper import Optimizer, find, unwrap
+from estkit.schedules import Schedule
+
+__all__ = ["TRAINING_KEYS", "estimator_spec"]
+
+v1 = tf.compat.v1
+
+TRAINING_KEYS = (
+    "accumulate_steps",
+    "average_decay",
+    "clip_each_norm",
+    "clip_norm",
+    "clip_value",
+    "gradient_multipliers",
+    "learning_rate",
+    "linear_learning_rate",
+    "linear_optimizer",
+    "nonfinite",
+    "optimizer",
+    "weight_decay",
+)
+
+
+def estimator_spec(
+    head: Any,
+    *,
+    features: Any,
+    labels: Any,
+    mode: str,
+    logits: Any,
+    params: Mapping[str, Any] | None,
+    config: Any,
+    linear_variables: Iterable[Any] = (),
+) -> Any:
+    """Returns the head's `EstimatorSpec`, trained as the `TRAINING_KEYS` of `params` say.
+
+    Each update accumulates, multiplies, clips, applies and averages, in that order. Checkpoints
+    hold the averages under the variables' own names, so the other modes need nothing special.
+    `linear_variables` are trained by `params["linear_optimizer"]`. Other keys are ignored.
+    """
+    inputs = {"features": features, "labels": labels, "mode": mode, "logits": logits}
+    if penalties := v1.losses.get_regularization_losses():
+        inputs["regularization_losses"] = penalties
+    hooks = statistics_hooks()
+    if mode != tf.estimator.ModeKeys.TRAIN:
+        spec = head.create_estimator_spec(**inputs)
+        return spec._replace(
+            evaluation_hooks=(*spec.evaluation_hooks, *hooks),
+            prediction_hooks=(*spec.prediction_hooks, *hooks),
+        )
+
+    global_step = v1.train.get_or_create_global_step()
+    optimizer = _optimizer(params or {}, _parts(linear_variables), global_step)
+    scaffolds = []  # Under a strategy, only the first replica builds the update and the scaffold.
+
+    def update(pairs: gradients.Pairs) -> tf.Operation:
+        measured = gradients.measure(pairs)
+        with tf.control_dependencies(_summarize_rate(optimizer, global_step)):
+            train_op = optimizer.apply_gradients(measured, global_step)
+        v1.summary.scalar("gradient_norm", measured.norm)
+        if find(optimizer, SkipNonFinite):
+            v1.summary.scalar(SKIPPED_STEPS, skipped_steps())
+        scaffolds.append(_scaffold(optimizer, config or tf.estimator.RunConfig()))
+        return train_op
+
+    def train_op_fn(loss: tf.Tensor) -> tf.Operation:
+        pairs = optimizer.compute_gradients(loss)
+        with _root_scope():
+            return replicas.on_summed_gradients(update, pairs)
+
+    spec = head.create_estimator_spec(**inputs, train_op_fn=train_op_fn)
+    if find(optimizer, SkipNonFinite):
+        # Estimator stops at a NaN loss, even though its step was skipped.
+        infinity = tf.constant(math.inf, spec.loss.dtype)
+        spec = spec._replace(loss=tf.where(tf.math.is_nan(spec.loss), infinity, spec.loss))
+    return spec._replace(
+        scaffold=scaffolds[0] if scaffolds else spec.scaffold,
+        training_hooks=(*spec.training_hooks, *hooks),
+    )
+
+
+def _optimizer(
+    params: Mapping[str, Any], linear_variables: Sequence[tf.Variable], global_step: tf.Variable
+) -> Optimizer:
+    """Wraps the optimizer from the inside out, so the last step of an update comes first here."""
+    given = params.get("optimizer") or "Adagrad"
+    optimizer = _instance(given, params, "learning_rate", "weight_decay")
+    linear = params.get("linear_optimizer", "Ftrl")
+    if linear_variables and linear is not None:
+        other = _instance(linear, params, "linear_learning_rate")
+        optimizer = RoutingOptimizer(optimizer, other, linear_variables)
+
+    decay = params.get("average_decay", 0.999)
+    if decay is not None and not find(optimizer, MovingAverageOptimizer):
+        optimizer = MovingAverageOptimizer(optimizer, decay, num_updates=global_step, lazy=True)
+    clip_norm = params.get("clip_norm", 5.0 if isinstance(given, str) or callable(given) else None)
+    if clip_norm is not None:
+        optimizer = extenders.clip_gradients_by_norm(optimizer, clip_norm)
+    if (limit := params.get("clip_each_norm")) is not None:
+        optimizer = extenders.clip_each_gradient_by_norm(optimizer, limit)
+    if (limit := params.get("clip_value")) is not None:
+        gradients.require_positive("clip_value", limit)
+        optimizer = extenders.clip_gradients_by_value(optimizer, -limit, limit)
+    if multipliers := params.get("gradient_multipliers"):
+        optimizer = extenders.multiply_gradients(optimizer, multipliers)
+    if (steps := params.get("accumulate_steps")) not in (None, 1):
+        optimizer = extenders.accumulate_gradients(optimizer, steps)
+    if not find(optimizer, NonFinitePolicy):
+        optimizer = extenders.check_gradients(optimizer, params.get("nonfinite") or "stop")
+    return optimizer
+
+
+def _instance(given: Any, params: Mapping[str, Any], *keys: str) -> Optimizer:
+    settings = {key: params[key] for key in keys if params.get(key) is not None}
+    if settings and not isinstance(given, str):
+        logging.getLogger("estkit").warning(
+            "%s is ignored: it applies only to an optimizer given by name.", " and ".join(settings)
+        )
+    arguments = {key.removeprefix("linear_"): value for key, value in settings.items()}
+    return optimizers.get_optimizer_instance(given, **arguments)
+
+
+def _parts(variables: Iterable[Any]) -> list[tf.Variable]:
+    """The variables, with each partitioned one replaced by its parts."""
+    return [part for v in variables for part in ([v] if isinstance(v, tf.Variable) else v)]
+
+
+def _summarize_rate(optimizer: Optimizer, global_step: tf.Variable) -> list[tf.Tensor]:
+    """Adds the `learning_rate` summary, and returns what must be read before the step advances."""
+    _, core = unwrap(optimizer)
+    rate = getattr(core, "_learning_rate", getattr(core, "_lr", None))
+    reads = []
+    if isinstance(rate, Schedule):
+        reads.append(tf.cast(global_step, tf.float32))
+        rate = rate(*reads)
+    if rate is not None:
+        v1.summary.scalar("learning_rate", rate() if callable(rate) else rate)
+    return reads
+
+
+def _scaffold(optimizer: Optimizer, config: Any) -> v1.train.Scaffold:
+    options = {
+        "sharded": True,
+        "max_to_keep": config.keep_checkpoint_max,
+        "keep_checkpoint_every_n_hours": config.keep_checkpoint_every_n_hours,
+        "save_relative_paths": True,
+    }
+    if averaging := find(optimizer, MovingAverageOptimizer):
+        scaffold = averaging.scaffold(**options)
+    else:
+        # With nothing to swap, it still finds the raw weights in an averaged checkpoint.
+        scaffold = v1.train.Scaffold(saver=SwappingSaver([], defer_build=True, **options))
+    if not v1.get_collection(v1.GraphKeys.SAVERS):
+        # Where a CheckpointSaverHook that was given no saver looks for one.
+        v1.add_to_collection(v1.GraphKeys.SAVERS, scaffold.saver)
+    return scaffold
+
+
+@contextlib.contextmanager
+def _root_scope() -> Iterator[None]:
+    """Keeps checkpoint keys and summary tags free of the scopes of the model and the head."""
+    root = v1.VariableScope(reuse=False, name="")
+    with (
+        v1.variable_scope(root, auxiliary_name_scope=False),
+        v1.get_default_graph().name_scope(None),
+    ):
+        yield

@@ -1,0 +1,112 @@
+"""The optimizer wrapper that keeps a moving average of the weights."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, final
+
+import tensorflow as tf
+
+from estkit import gradients
+from estkit.bridge.variables import primary, whole_shape
+from estkit.gradients import Gradient, Pairs
+from estkit.moving_average.saver import SwappingSaver
+from estkit.moving_average.shadows import Decay, DenseShadow, LazyShadow, Shadow
+from estkit.optimizers.names import get_optimizer_instance
+from estkit.optimizers.sparsity import leaves_other_rows_alone
+from estkit.optimizers.wrapper import DelegatingOptimizer, Remainder, Stage
+
+v1 = tf.compat.v1
+
+# Below about this many elements, a pass over the whole table is quicker than the bookkeeping.
+LAZY_FROM_ELEMENTS = 2**17
+
+
+@final
+class MovingAverageOptimizer(DelegatingOptimizer):
+    """Averages every variable that receives a gradient, once per update.
+
+    Args:
+      opt: Anything that `get_optimizer_instance` accepts.
+      average_decay: How much of the old average is kept at each update.
+      num_updates: Usually the global step. With it, the decay is at most
+        `(1 + num_updates) / (10 + num_updates)`, so that early averages follow the weights.
+      sequential_update: Whether the average waits for the new weights. If not, it takes the old
+        or the new, whichever it finds.
+      lazy: Whether large tables with sparse gradients are averaged row by row. The result is the
+        same, but only `swapping_saver` may then save and restore the training run.
+    """
+
+    stage = Stage.AVERAGE
+
+    def __init__(
+        self,
+        opt: Any,
+        average_decay: Any = 0.9999,
+        num_updates: Any = None,
+        sequential_update: bool = True,
+        lazy: bool = False,
+    ) -> None:
+        is_fraction = isinstance(average_decay, numbers.Real) and 0 <= float(average_decay) <= 1
+        if not (is_fraction or tf.is_tensor(average_decay)):
+            raise ValueError(f"average_decay must be from 0 to 1, not {average_decay!r}.")
+        super().__init__(get_optimizer_instance(opt), "MovingAverage")
+        self._average_decay = average_decay
+        self._num_updates = num_updates
+        self._sequential_update = sequential_update
+        self._lazy = lazy
+        self._shadows: dict[tf.Operation, Shadow] = {}
+
+    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+        shadows, caught_up = [], []
+        for gradient, variable in gradients.present(pairs):
+            shadows.append(self._shadow(gradient, primary(variable), remainder))
+            caught_up += shadows[-1].catch_up(gradient)
+        with tf.control_dependencies(caught_up):
+            applied = remainder.apply(pairs)
+        with tf.control_dependencies([applied] if self._sequential_update else caught_up):
+            decay = Decay(self._average_decay, self._num_updates)
+            return tf.group(applied, [shadow.advance(decay) for shadow in shadows])
+
+    def variables(self) -> list[tf.Variable]:
+        return [*super().variables(), *(shadow.average for shadow in self._current_shadows())]
+
+    def swapping_saver(
+        self, var_list: Any = None, name: str = "swapping_saver", **saver_kwargs: Any
+    ) -> v1.train.Saver:
+        """A saver for training that stores each average under its variable's name, and vice versa.
+
+        Args:
+          var_list: As for `Saver`. It must hold a variable and its shadow together or neither.
+          name: The name scope of the saver's ops.
+          **saver_kwargs: The other arguments of `Saver`.
+        """
+        shadows = self._current_shadows()
+        if not shadows:
+            raise RuntimeError(
+                "There are no averages to save yet. Call apply_gradients or minimize before "
+                "swapping_saver."
+            )
+        return SwappingSaver(shadows, var_list, name=name, **saver_kwargs)
+
+    def scaffold(self, **saver_kwargs: Any) -> v1.train.Scaffold:
+        """A scaffold for training with the swapping saver, whose averages follow a warm start."""
+        saver = self.swapping_saver(defer_build=True, **saver_kwargs)
+        # A warm start replaces the variables' initializers after the shadows' were built on them.
+        restart = tf.group([shadow.restart() for shadow in self._current_shadows()])
+        return v1.train.Scaffold(saver=saver, init_fn=lambda _, session: session.run(restart))
+
+    def _shadow(self, gradient: Gradient, variable: tf.Variable, remainder: Remainder) -> Shadow:
+        if variable.op not in self._shadows:
+            is_lazy = (
+                self._lazy
+                and isinstance(gradient, tf.IndexedSlices)
+                and whole_shape(variable).num_elements() >= LAZY_FROM_ELEMENTS
+                and leaves_other_rows_alone(remainder, variable)
+            )
+            self._shadows[variable.op] = (LazyShadow if is_lazy else DenseShadow)(variable)
+        return self._shadows[variable.op]
+
+    def _current_shadows(self) -> list[Shadow]:
+        graph = v1.get_default_graph()
+        return [shadow for op, shadow in self._shadows.items() if op.graph is graph]

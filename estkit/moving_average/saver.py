@@ -1,0 +1,129 @@
+"""The training saver: averages go under the variables' names, raw weights under the shadows'."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, final
+
+import tensorflow as tf
+
+from estkit.bridge.variables import checkpoint_name, saveables
+from estkit.moving_average.shadows import SUFFIX, Shadow
+from estkit.optimizers.nonfinite import SKIPPED_STEPS
+
+v1 = tf.compat.v1
+
+
+@final
+class SwappingSaver(v1.train.Saver):
+    """Resumes on the raw weights whether or not the checkpoint, or this graph, has averages."""
+
+    def __init__(
+        self,
+        shadows: Sequence[Shadow],
+        var_list: Any = None,
+        defer_build: bool = False,
+        **saver_kwargs: Any,
+    ) -> None:
+        self._shadows = shadows
+        self._requested = var_list
+        self._entries: dict[str, list[Any]] = {}  # Filled in by build().
+        super().__init__(self._entries, defer_build=True, **saver_kwargs)
+        if not defer_build:
+            self.build()
+
+    def build(self) -> None:
+        if self._entries:
+            return
+        self._entries.update(_swapped_entries(self._requested, self._shadows))
+        self._catch_up = [op for shadow in self._shadows for op in shadow.catch_up()]
+        super().build()
+        graph = v1.get_default_graph()
+        self._key_lists = _key_lists(graph.get_operation_by_name(self.saver_def.restore_op_name))
+
+    def save(self, sess: v1.Session, *args: Any, **kwargs: Any) -> str:
+        if self._catch_up:
+            sess.run(self._catch_up)
+        return super().save(sess, *args, **kwargs)
+
+    def restore(self, sess: v1.Session, save_path: str) -> None:
+        # First, because workers start as soon as the saved variables have values.
+        if bookkeeping := [kept for shadow in self._shadows for kept in shadow.bookkeeping]:
+            sess.run([kept.initializer for kept in bookkeeping])
+        substitutes = _substitutes(self._entries, save_path)
+        if not substitutes:
+            super().restore(sess, save_path)
+            return
+        # The graph may be final by now, so the other keys are fed to the ops that it has.
+        feeds: dict[Any, Any] = {
+            tensor: [substitutes.get(key, key) for key in keys]
+            for tensor, keys in self._key_lists.items()
+        }
+        sess.run(
+            self.saver_def.restore_op_name,
+            {self.saver_def.filename_tensor_name: save_path, **feeds},
+        )
+        if SKIPPED_STEPS in substitutes:
+            sess.run(
+                sess.graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES, f"{SKIPPED_STEPS}:")[
+                    0
+                ].initializer
+            )
+
+
+def _swapped_entries(var_list: Any, shadows: Sequence[Shadow]) -> dict[str, list[Any]]:
+    keys = {}
+    if var_list is None:
+        var_list = v1.global_variables() + v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)
+    elif isinstance(var_list, Mapping):
+        keys = {saveables([value])[0].name: key for key, value in var_list.items()}
+        var_list = var_list.values()
+    partners = {}
+    for shadow in shadows:
+        name = checkpoint_name(shadow.variable)
+        partners.update({name: name + SUFFIX, name + SUFFIX: name})
+
+    found = saveables(var_list)
+    slices = {(spec.name, spec.slice_spec) for saveable in found for spec in saveable.specs}
+    entries: dict[str, list[Any]] = {}
+    for saveable in found:
+        for spec in saveable.specs:
+            name = partners.get(spec.name, spec.name)
+            if (name, spec.slice_spec) not in slices:
+                raise ValueError(
+                    f"Variable to swap {name} is not in var_list, though {spec.name} is. "
+                    "List both or neither."
+                )
+            spec.name = keys.get(name, name)
+        entries.setdefault(saveable.specs[0].name, []).append(saveable)
+    return entries
+
+
+def _substitutes(wanted: Collection[str], checkpoint: str | None) -> dict[str, str]:
+    """The stored key to read in place of each wanted key that is absent or has another role."""
+    if checkpoint is None or not tf.io.gfile.exists(f"{checkpoint}.index"):
+        return {}  # Saver.restore has the errors for these.
+    stored = v1.train.NewCheckpointReader(str(checkpoint)).get_variable_to_dtype_map()
+    substitutes = {}
+    for key in wanted:
+        if key not in stored and key.removesuffix(SUFFIX) in stored:
+            substitutes[key] = key.removesuffix(SUFFIX)  # Averaging has been turned on.
+        elif key + SUFFIX in stored and key + SUFFIX not in wanted:
+            substitutes[key] = key + SUFFIX  # It has been turned off.
+    if SKIPPED_STEPS in wanted and SKIPPED_STEPS not in stored:
+        substitutes[SKIPPED_STEPS] = v1.GraphKeys.GLOBAL_STEP  # Any int64 will do: it is reset.
+    return substitutes
+
+
+def _key_lists(restore: tf.Operation) -> dict[tf.Tensor, list[str]]:
+    """The constants that tell the ops behind `restore` which keys to read, and their values."""
+    lists, seen, pending = {}, {restore}, [restore]
+    while pending:
+        op = pending.pop()
+        if op.type == "RestoreV2":
+            keys = tf.make_ndarray(op.inputs[1].op.get_attr("value"))
+            lists[op.inputs[1]] = [key.decode() for key in keys]
+        earlier = {*op.control_inputs, *(tensor.op for tensor in op.inputs)} - seen
+        seen |= earlier
+        pending += earlier
+    return lists

@@ -1,0 +1,125 @@
+"""The average of one variable: moved at every update, or lazily, row by row."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from typing import Any, final
+
+import tensorflow as tf
+
+from estkit.bridge.variables import checkpoint_name, save_as_part, single_variable
+from estkit.gradients import Gradient
+from estkit.optimizers.kernels import descend, scatter
+
+v1 = tf.compat.v1
+
+SUFFIX = "/ExponentialMovingAverage"
+
+
+@final
+class Decay:
+    """One update's decay, in the forms that the shadows need, each built once."""
+
+    def __init__(self, limit: Any, num_updates: Any) -> None:
+        weight = 1 - tf.cast(tf.convert_to_tensor(limit, dtype_hint=tf.float64), tf.float64)
+        if num_updates is not None:
+            weight = tf.maximum(weight, 9 / (10 + tf.cast(num_updates, tf.float64)))
+        self._weight = weight
+        self.weight = functools.cache(lambda dtype: tf.cast(weight, dtype))
+
+    @functools.cached_property
+    def logarithm(self) -> tf.Tensor:
+        # Float32 values add up without rounding in float64, so a clock's readings differ by the
+        # same amounts whether or not the run was resumed. The floor stands in for log(0).
+        logarithm = tf.maximum(tf.math.log1p(-self._weight), -100)
+        return tf.cast(tf.cast(logarithm, tf.float32), tf.float64)
+
+
+class Shadow(abc.ABC):
+    """Holds `average`, which starts at the value of `variable` and lives on the same device."""
+
+    def __init__(self, variable: tf.Variable, bookkeeping: list[tf.Variable]) -> None:
+        def initial_value() -> tf.Tensor:
+            with tf.control_dependencies([kept.initializer for kept in bookkeeping]):
+                is_ready = v1.is_variable_initialized(variable)
+            return tf.cond(is_ready, variable.read_value, lambda: variable.initial_value)
+
+        self.variable = variable
+        self.bookkeeping = bookkeeping
+        self.average = _beside(variable, SUFFIX, initial_value, [v1.GraphKeys.GLOBAL_VARIABLES])
+        save_as_part(self.average, variable, checkpoint_name(variable) + SUFFIX)
+
+    def restart(self) -> tf.Operation:
+        """Sets the average to the variable's present value."""
+        copy = self.average.assign(self.variable, read_value=False)
+        return tf.group(copy, [kept.initializer for kept in self.bookkeeping])
+
+    @abc.abstractmethod
+    def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
+        """Makes `average` current wherever `gradient` is about to change the variable, or all over."""
+
+    @abc.abstractmethod
+    def advance(self, decay: Decay) -> tf.Operation:
+        """Takes the variable's new value into the average."""
+
+
+@final
+class DenseShadow(Shadow):
+    def __init__(self, variable: tf.Variable) -> None:
+        super().__init__(variable, bookkeeping=[])
+
+    def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
+        return []
+
+    def advance(self, decay: Decay) -> tf.Operation:
+        weight = decay.weight(self.average.dtype)
+        with v1.colocate_with(self.variable):
+            return descend(self.average, weight, self.average - self.variable.read_value())
+
+
+@final
+class LazyShadow(Shadow):
+    """Exact averaging at the cost of the rows touched.
+
+    While a row's weights stand still, the gap to its average only shrinks, by the product of the
+    decays since. `clock` sums their logarithms, which unlike the product cannot underflow, and
+    `stamps` holds the clock's reading when each row's average was last current.
+
+    Both live with the table and belong to no collection: a checkpoint needs neither, and a worker
+    that joins a cluster must not reset them.
+    """
+
+    def __init__(self, variable: tf.Variable) -> None:
+        # One stamp per row, shaped to broadcast over it.
+        shape = [variable.shape[0]] + [1] * (variable.shape.rank - 1)
+        self._clock = _beside(variable, "/average_clock", lambda: tf.zeros([], tf.float64), [])
+        self._stamps = _beside(variable, "/average_stamps", lambda: tf.zeros(shape, tf.float64), [])
+        super().__init__(variable, bookkeeping=[self._clock, self._stamps])
+
+    def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
+        with v1.colocate_with(self.variable):
+            now = self._clock.read_value()
+            if isinstance(gradient, tf.IndexedSlices):
+                rows = gradient.indices
+            else:
+                rows = tf.where(tf.reshape(self._stamps, [-1]) > now)[:, 0]
+            # Asynchronous workers may race for a row. The minimum, and overwriting instead of
+            # adding, keep the result between the old average and the weights whoever wins.
+            missed = tf.minimum(now - tf.gather(self._stamps, rows), 0)
+            closed = tf.cast(tf.math.expm1(missed), self.average.dtype)
+            average = tf.gather(self.average, rows)
+            current = average + closed * (average - tf.gather(self.variable, rows))
+            with tf.control_dependencies([missed]):
+                stamped = scatter("Update", self._stamps, rows, now)
+            return [scatter("Update", self.average, rows, current), stamped]
+
+    def advance(self, decay: Decay) -> tf.Operation:
+        return self._clock.assign_add(decay.logarithm, read_value=False)
+
+
+def _beside(
+    variable: tf.Variable, suffix: str, initial_value: Any, collections: list[str]
+) -> tf.Variable:
+    with tf.init_scope(), v1.colocate_with(variable):
+        return single_variable(variable.op.name + suffix, initial_value, collections)

@@ -1,0 +1,48 @@
+"""Batch norm's moving statistics, which Estimator's default warm start leaves behind."""
+
+from __future__ import annotations
+
+import posixpath
+from typing import final
+
+import tensorflow as tf
+
+from estkit.bridge.variables import checkpoint_name
+
+v1 = tf.compat.v1
+
+_STATISTICS = ("moving_mean", "moving_variance")
+
+
+def statistics_hooks() -> list[v1.train.SessionRunHook]:
+    """The hook, if the default graph has any such statistics."""
+    statistics: dict[str, list[tf.Variable]] = {}
+    for variable in v1.global_variables():
+        name = checkpoint_name(variable)
+        if posixpath.basename(name) in _STATISTICS:
+            statistics.setdefault(name, []).append(variable)
+    return [_WarmStartStatistics(statistics)] if statistics else []
+
+
+@final
+class _WarmStartStatistics(v1.train.SessionRunHook):
+    """Loads a layer's statistics from the checkpoint that its scale or offset is loaded from."""
+
+    def __init__(self, statistics: dict[str, list[tf.Variable]]) -> None:
+        self._statistics = statistics
+
+    def begin(self) -> None:
+        # A model_fn is not told of a warm start, but by now its ops are in the graph.
+        sources = {
+            tf.get_static_value(op.inputs[1])[0].decode(): tf.get_static_value(op.inputs[0])
+            for op in v1.get_default_graph().get_operations()
+            if op.type == "RestoreV2" and op.inputs[0].op.type == "Const"
+        }
+        by_scope = {posixpath.dirname(name): path for name, path in sources.items()}
+        for name, parts in self._statistics.items():
+            if name in sources or posixpath.dirname(name) not in by_scope:
+                continue
+            path = tf.compat.as_str(by_scope[posixpath.dirname(name)])
+            if tf.train.load_checkpoint(path).has_tensor(name):
+                is_whole = parts[0].name == f"{name}:0"
+                v1.train.init_from_checkpoint(path, {name: parts[0] if is_whole else parts})

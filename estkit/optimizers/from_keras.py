@@ -1,0 +1,136 @@
+"""Keras optimizers as graph optimizers. Run in a model_fn themselves, most would train nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, final
+
+import tensorflow as tf
+
+from estkit import gradients, schedules
+from estkit.bridge import keras_optimizers
+from estkit.errors import listing
+from estkit.optimizers.accumulation import AccumulatingOptimizer
+from estkit.optimizers.adam import AdamWOptimizer
+from estkit.optimizers.wrapper import Optimizer, TransformingOptimizer
+
+train = tf.compat.v1.train
+
+Setting = Callable[[str], Any]
+
+_REFUSED = {
+    "amsgrad": "Turn it off.",
+    "exclude_from_weight_decay": "Decay all variables or none.",
+    "exclude_from_weight_decay_names": "Decay all variables or none.",
+    "exclude_from_weight_decay_pattern": "Decay all variables or none.",
+    "loss_scale_factor": "Remove it.",
+    "use_ema": 'Use params["average_decay"] or estkit.MovingAverageOptimizer.',
+}
+
+
+@final
+class ZeroStartRMSProp(train.RMSPropOptimizer):
+    """RMSProp whose mean square starts at 0, as in Keras, and not at 1."""
+
+    def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
+        for variable in var_list:
+            self._zeros_slot(variable, "rms", self.get_name())
+        super()._create_slots(var_list)
+
+
+def translate(source: Any) -> Optimizer:
+    kind = type(source).__name__
+    if kind not in _TRANSLATIONS or not keras_optimizers.is_keras_class(type(source)):
+        raise ValueError(
+            f"The Keras optimizer {kind} cannot run in an Estimator's graph, and has no graph "
+            f"counterpart. Use one of Keras's own {listing(_TRANSLATIONS)}, an optimizer name, or "
+            "a tf.compat.v1.train optimizer."
+        )
+    settings = keras_optimizers.settings(source)
+
+    def get(name: str) -> Any:
+        return keras_optimizers.plain_value(settings.get(name))
+
+    refused = _REFUSED if "Adam" in kind else {**_REFUSED, "weight_decay": "Use AdamW."}
+    for name, fix in refused.items():
+        if get(name):
+            raise ValueError(f"The Keras optimizer {kind} cannot use {name} in a graph. {fix}")
+    optimizer = _TRANSLATIONS[kind](_rate(get), get)
+    keras_optimizers.forget_variables(source)
+    return _with_extenders(optimizer, get)
+
+
+def _rate(get: Setting) -> Any:
+    rate, decay = schedules.as_rate(get("learning_rate")), get("initial_decay")
+    if not decay:
+        return rate
+    return schedules.as_rate(
+        lambda step: (rate(step) if callable(rate) else rate) / (1 + decay * step)
+    )
+
+
+def _with_extenders(optimizer: Optimizer, get: Setting) -> Optimizer:
+    if limit := get("global_clipnorm"):
+        clip = partial(gradients.clip_by_global_norm, clip_norm=limit)
+        optimizer = TransformingOptimizer(optimizer, clip, "ClipByNorm")
+    if limit := get("clipnorm"):
+        clip = partial(gradients.clip_each_by_norm, clip_norm=limit)
+        optimizer = TransformingOptimizer(optimizer, clip, "ClipEachByNorm")
+    if limit := get("clipvalue"):
+        clip = partial(gradients.clip_by_value, low=-limit, high=limit)
+        optimizer = TransformingOptimizer(optimizer, clip, "ClipByValue")
+    if steps := get("gradient_accumulation_steps"):
+        optimizer = AccumulatingOptimizer(optimizer, steps)
+    return optimizer
+
+
+def _adadelta(rate: Any, get: Setting) -> Optimizer:
+    return train.AdadeltaOptimizer(rate, get("rho"), get("epsilon"))
+
+
+def _adagrad(rate: Any, get: Setting) -> Optimizer:
+    # Keras adds epsilon to the accumulator under the root, which is the same as starting higher.
+    return train.AdagradOptimizer(rate, get("initial_accumulator_value") + get("epsilon"))
+
+
+def _adam(rate: Any, get: Setting) -> Optimizer:
+    moments = get("beta_1"), get("beta_2"), get("epsilon")
+    if get("weight_decay"):
+        return AdamWOptimizer(rate, get("weight_decay"), *moments)
+    return train.AdamOptimizer(rate, *moments)
+
+
+def _ftrl(rate: Any, get: Setting) -> Optimizer:
+    names = (
+        "learning_rate_power",
+        "initial_accumulator_value",
+        "l1_regularization_strength",
+        "l2_regularization_strength",
+        "l2_shrinkage_regularization_strength",
+        "beta",
+    )
+    return train.FtrlOptimizer(rate, **{name: get(name) for name in names})
+
+
+def _rmsprop(rate: Any, get: Setting) -> Optimizer:
+    return ZeroStartRMSProp(
+        rate, get("rho"), get("momentum"), get("epsilon"), centered=get("centered")
+    )
+
+
+def _sgd(rate: Any, get: Setting) -> Optimizer:
+    if get("momentum"):
+        return train.MomentumOptimizer(rate, get("momentum"), use_nesterov=get("nesterov"))
+    return train.GradientDescentOptimizer(rate)
+
+
+_TRANSLATIONS = {
+    "Adadelta": _adadelta,
+    "Adagrad": _adagrad,
+    "Adam": _adam,
+    "AdamW": _adam,
+    "Ftrl": _ftrl,
+    "RMSprop": _rmsprop,
+    "SGD": _sgd,
+}

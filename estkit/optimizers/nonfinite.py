@@ -1,0 +1,67 @@
+"""What to do about an infinite or NaN gradient: stop, or skip the update."""
+
+from __future__ import annotations
+
+import abc
+from typing import final
+
+import tensorflow as tf
+
+from estkit import gradients
+from estkit.bridge.variables import checkpoint_name, single_variable
+from estkit.gradients import Pairs
+from estkit.optimizers import replicas
+from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, either
+
+SKIPPED_STEPS = "skipped_steps"
+
+
+class NonFinitePolicy(DelegatingOptimizer, abc.ABC):
+    """Judges by the global norm, which clipping needs anyway."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        super().__init__(optimizer, type(self).__name__)
+
+
+@final
+class StopOnNonFinite(NonFinitePolicy):
+    stage = Stage.CHECK
+
+    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+        measured = gradients.measure(pairs)
+        names = [checkpoint_name(variable) for _, variable in gradients.present(measured)]
+        culprits = tf.gather_nd(names, tf.where(~tf.math.is_finite(measured.half_squares)))
+        message = (
+            "Training stopped before applying an infinite or NaN gradient. Check the input, lower "
+            'the learning rate, or set params["nonfinite"] = "skip". Variables:'
+        )
+        # tf.debugging.Assert would put a conditional into every step.
+        check = tf.raw_ops.Assert(
+            condition=tf.math.is_finite(measured.norm), data=[message, culprits], summarize=20
+        )
+        with tf.control_dependencies([check]):
+            return remainder.apply(measured)
+
+
+@final
+class SkipNonFinite(NonFinitePolicy):
+    stage = Stage.SKIP
+
+    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+        measured = gradients.measure(pairs)
+        skipped = skipped_steps()
+
+        def skip() -> tf.Operation:
+            # The step advances all the same, or a run of bad batches would never reach max_steps.
+            return tf.group(skipped.assign_add(1), replicas.increment(remainder.global_step))
+
+        return either(tf.math.is_finite(measured.norm), lambda: remainder.apply(measured), skip)
+
+
+def skipped_steps() -> tf.Variable:
+    """The default graph's count of skipped updates, which is saved in checkpoints."""
+    with tf.init_scope():
+        if existing := tf.compat.v1.global_variables(f"{SKIPPED_STEPS}:"):
+            return existing[0]
+        collections = [tf.compat.v1.GraphKeys.GLOBAL_VARIABLES]
+        return single_variable(SKIPPED_STEPS, lambda: tf.zeros([], tf.int64), collections)

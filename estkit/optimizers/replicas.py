@@ -1,0 +1,72 @@
+"""The way out of the replicas of a `tf.distribute` strategy, and back in.
+
+Between the two, code sees one sum of all replicas' gradients and is built once, exactly as it is
+without a strategy.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from estkit import gradients
+from estkit.gradients import Pairs
+
+
+def on_summed_gradients(update: Callable[[Pairs], tf.Operation], pairs: Pairs) -> tf.Operation:
+    """Calls `update` once, with the gradients summed over the replicas."""
+    if not tf.distribute.has_strategy() or tf.distribute.in_cross_replica_context():
+        return update(pairs)
+
+    def merged(strategy: tf.distribute.Strategy, pairs: Pairs) -> tf.Operation:
+        sums = strategy.extended.batch_reduce_to(
+            tf.distribute.ReduceOp.SUM, gradients.present(pairs)
+        )
+        copies = (strategy.experimental_local_results(total)[0] for total in sums)
+        return update([(None if g is None else next(copies), variable) for g, variable in pairs])
+
+    return tf.distribute.get_replica_context().merge_call(merged, args=(list(pairs),))
+
+
+def apply_summed_gradients(
+    optimizer: tf.compat.v1.train.Optimizer,
+    pairs: Pairs,
+    global_step: tf.Variable | None,
+    name: str | None,
+) -> tf.Operation:
+    """Has a plain optimizer apply gradients that are already summed over the replicas."""
+    if not tf.distribute.has_strategy():
+        return optimizer.apply_gradients(pairs, global_step=global_step, name=name)
+
+    strategy = tf.distribute.get_strategy()
+    pairs = gradients.present(pairs)
+    copies = len(strategy.experimental_local_results(pairs[0][1]))
+    options = {}
+    if (
+        copies == len(strategy.extended.worker_devices)
+        and "skip_gradients_aggregation" in inspect.signature(optimizer.apply_gradients).parameters
+    ):
+        options["skip_gradients_aggregation"] = True
+    else:
+        # This optimizer will sum over the replicas again, so each one gets a share.
+        pairs = [(gradients.scale(g, 1 / strategy.num_replicas_in_sync), v) for g, v in pairs]
+    ready = tf.no_op()  # Carries this thread's control dependencies into the replicas' threads.
+
+    def apply() -> tf.Operation:
+        with tf.control_dependencies([ready]):
+            own = [(gradients.scale(gradient, 1), variable) for gradient, variable in pairs]
+            return optimizer.apply_gradients(own, global_step=global_step, name=name, **options)
+
+    return tf.group(
+        strategy.experimental_local_results(strategy.extended.call_for_each_replica(apply))
+    )
+
+
+def increment(global_step: tf.Variable | None) -> tf.Operation:
+    """Adds 1 to every copy of the global step, if there is one."""
+    if global_step is None:
+        return tf.no_op()
+    copies = tf.distribute.get_strategy().experimental_local_results(global_step)
+    return tf.group([tf.compat.v1.assign_add(copy, 1) for copy in copies])

@@ -1,0 +1,44 @@
+"""A second optimizer for some of the variables."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import final
+
+import tensorflow as tf
+
+from estkit import gradients
+from estkit.bridge.variables import checkpoint_name
+from estkit.gradients import Pairs
+from estkit.optimizers import replicas
+from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, unwrap
+
+
+@final
+class RoutingOptimizer(DelegatingOptimizer):
+    """Hands `variables` to `other`. The wrappers around and inside this one still see them all."""
+
+    stage = Stage.ROUTE
+
+    def __init__(
+        self, optimizer: Optimizer, other: Optimizer, variables: Iterable[tf.Variable]
+    ) -> None:
+        super().__init__(optimizer, "Routed")
+        self.other = other
+        self._names = {checkpoint_name(variable) for variable in variables}
+
+    def diverts(self, variable: tf.Variable) -> bool:
+        return checkpoint_name(variable) in self._names
+
+    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+        main = dataclasses.replace(remainder, global_step=None)
+        wrappers, core = unwrap(self.other)
+        other = dataclasses.replace(main, wrappers=wrappers, core=core)
+        updates = [
+            route.apply(share)
+            for route, diverted in ((main, False), (other, True))
+            if (share := [p for p in gradients.present(pairs) if self.diverts(p[1]) == diverted])
+        ]
+        with tf.control_dependencies(updates):
+            return replicas.increment(remainder.global_step)

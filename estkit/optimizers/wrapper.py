@@ -1,0 +1,136 @@
+"""The base class of optimizer wrappers, and the order in which nested wrappers act."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import enum
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, TypeVar, final
+
+import tensorflow as tf
+
+from estkit import gradients
+from estkit.gradients import Pair, Pairs, Transform
+from estkit.optimizers import replicas
+
+Optimizer = tf.compat.v1.train.Optimizer
+Kind = TypeVar("Kind")
+
+
+class Stage(enum.IntEnum):
+    """When a wrapper acts, however it is nested. Within a stage the outermost goes first."""
+
+    CHECK = enum.auto()
+    ACCUMULATE = enum.auto()
+    SKIP = enum.auto()
+    TRANSFORM = enum.auto()
+    AVERAGE = enum.auto()
+    ROUTE = enum.auto()
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Remainder:
+    """What is still to do in an update: the later wrappers, then the optimizer inside them all."""
+
+    wrappers: tuple[DelegatingOptimizer, ...]
+    core: Optimizer
+    global_step: tf.Variable | None
+    name: str | None
+    name_scope: str
+
+    def apply(self, pairs: Pairs) -> tf.Operation:
+        if self.wrappers:
+            first, *later = self.wrappers
+            return first.update(pairs, dataclasses.replace(self, wrappers=tuple(later)))
+        # Adam names variables after the scope; wrappers must not change a checkpoint's keys.
+        with tf.compat.v1.get_default_graph().name_scope(self.name_scope):
+            return replicas.apply_summed_gradients(self.core, pairs, self.global_step, self.name)
+
+
+class DelegatingOptimizer(Optimizer, abc.ABC):
+    """An optimizer that leaves all but one part of the update to the `optimizer` it wraps."""
+
+    stage: ClassVar[Stage] = Stage.TRANSFORM
+
+    def __init__(self, optimizer: Optimizer, name_prefix: str) -> None:
+        super().__init__(use_locking=False, name=name_prefix + optimizer.get_name())
+        self.optimizer = optimizer
+
+    @abc.abstractmethod
+    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+        """Does this wrapper's part around `remainder.apply`, on gradients summed over replicas."""
+
+    def compute_gradients(self, *args: Any, **kwargs: Any) -> list[Pair]:
+        return self.optimizer.compute_gradients(*args, **kwargs)
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[Pair],
+        global_step: tf.Variable | None = None,
+        name: str | None = None,
+    ) -> tf.Operation:
+        pairs = grads_and_vars if isinstance(grads_and_vars, tuple) else list(grads_and_vars)
+        if not gradients.present(pairs):
+            names = [variable.name for _, variable in pairs]
+            raise ValueError(f"No gradients provided for any variable: {names}.")
+        wrappers, core = unwrap(self)
+        scope = tf.compat.v1.get_default_graph().get_name_scope()
+        remainder = Remainder(wrappers, core, global_step, name, scope and f"{scope}/")
+        return replicas.on_summed_gradients(remainder.apply, pairs)
+
+    def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
+        return self.optimizer.get_slot(var, name)
+
+    def get_slot_names(self) -> list[str]:
+        return self.optimizer.get_slot_names()
+
+    def variables(self) -> list[tf.Variable]:
+        return self.optimizer.variables()
+
+
+@final
+class TransformingOptimizer(DelegatingOptimizer):
+    """Passes the gradients through a transform before they are applied."""
+
+    def __init__(self, optimizer: Optimizer, transform: Transform, name_prefix: str) -> None:
+        super().__init__(optimizer, name_prefix)
+        self.transform = transform
+
+    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+        return remainder.apply(self.transform(pairs))
+
+
+def unwrap(optimizer: Optimizer) -> tuple[tuple[DelegatingOptimizer, ...], Optimizer]:
+    """The nested wrappers in the order in which they act, and the optimizer inside them."""
+    wrappers = []
+    while isinstance(optimizer, DelegatingOptimizer):
+        wrappers.append(optimizer)
+        optimizer = optimizer.optimizer
+    return tuple(sorted(wrappers, key=lambda wrapper: wrapper.stage)), optimizer
+
+
+def find(optimizer: Optimizer, kind: type[Kind]) -> Kind | None:
+    """The outermost optimizer of a kind, looking inside anyone's wrappers, not only estkit's."""
+    return next((found for found in nested(optimizer) if isinstance(found, kind)), None)
+
+
+def nested(optimizer: Optimizer, outer: tuple[Optimizer, ...] = ()) -> Iterator[Optimizer]:
+    yield optimizer
+    outer = (*outer, optimizer)
+    for value in vars(optimizer).values():
+        if isinstance(value, Optimizer) and value not in outer:
+            yield from nested(value, outer)
+
+
+def either(
+    condition: tf.Tensor, then: Callable[[], tf.Operation], otherwise: Callable[[], tf.Operation]
+) -> tf.Operation:
+    """`tf.cond` for branches that are run for their effects."""
+
+    def finished(branch: Callable[[], tf.Operation]) -> tf.Tensor:
+        with tf.control_dependencies([branch()]):
+            return tf.constant(True)
+
+    return tf.group(tf.cond(condition, lambda: finished(then), lambda: finished(otherwise)))
