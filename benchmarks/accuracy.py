@@ -1,0 +1,59 @@
+"""Test scores of `estkit train` with its default settings, as a Markdown table.
+
+python benchmarks/accuracy.py --data DATA_FOLDER [TASK ...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from tasks import TASKS, Task
+
+
+def estkit(*arguments: str) -> dict[str, Any]:
+    done = subprocess.run(
+        [sys.executable, "-m", "estkit", *arguments], capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def run(task: Task, data: Path, seed: int) -> tuple[dict[str, Any], float]:
+    """The test scores, and the seconds from the command's start to its export."""
+    with tempfile.TemporaryDirectory() as scratch:
+        train, test = task.files(data, Path(scratch))
+        model = f"--model_dir={scratch}/model"
+        started = time.perf_counter()
+        estkit("train", f"--train_data={train}", model, f"--seed={seed}", *task.train_flags)
+        seconds = time.perf_counter() - started
+        return estkit("evaluate", f"--data={test}", model, *task.test_flags), seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="see docs/accuracy.md")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
+    options = parser.parse_args()
+    print("| Data | Metric | Mean | Each seed | Longest run |\n|---|---|---|---|---|")
+    for name in options.tasks:
+        runs = [run(TASKS[name], options.data, seed) for seed in range(options.seeds)]
+        longest = max(seconds for _, seconds in runs)
+        for metric in TASKS[name].metrics:
+            values = [scores[metric] for scores, _ in runs]
+            each = ", ".join(f"{value:.4f}" for value in values)
+            mean = statistics.mean(values)
+            print(f"| {name} | {metric} | {mean:.4f} | {each} | {longest:.0f} s |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

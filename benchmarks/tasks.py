@@ -1,0 +1,95 @@
+"""The public data sets as training and test files, with the flags that describe them."""
+
+from __future__ import annotations
+
+import dataclasses
+import gzip
+from collections.abc import Callable
+from pathlib import Path
+
+ADULT_COLUMNS = (
+    "age,workclass,fnlwgt,education,education-num,marital-status,occupation,relationship,race,"
+    "sex,capital-gain,capital-loss,hours-per-week,native-country,income"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """`files` takes the data folder and a scratch folder, and returns (training, test)."""
+
+    files: Callable[[Path, Path], tuple[Path, Path]]
+    metrics: tuple[str, ...]
+    train_flags: tuple[str, ...]
+    test_flags: tuple[str, ...] = ()
+
+
+def _lines(path: Path) -> list[bytes]:
+    content = path.read_bytes()
+    return (gzip.decompress(content) if path.suffix == ".gz" else content).splitlines(True)
+
+
+def _as_published(train: str, test: str) -> Callable[[Path, Path], tuple[Path, Path]]:
+    return lambda data, scratch: (data / train, data / test)
+
+
+def _every_fifth(name: str, header_lines: int) -> Callable[[Path, Path], tuple[Path, Path]]:
+    def split(data: Path, scratch: Path) -> tuple[Path, Path]:
+        lines = _lines(data / name)
+        header, rows = lines[:header_lines], lines[header_lines:]
+        train, test = (scratch / f"{Path(name).stem}-{part}.txt" for part in ("train", "test"))
+        train.write_bytes(b"".join(header + [row for i, row in enumerate(rows) if i % 5 != 4]))
+        test.write_bytes(b"".join(header + rows[4::5]))
+        return train, test
+
+    return split
+
+
+def _trec(data: Path, scratch: Path) -> tuple[Path, Path]:
+    """Rewrites `COARSE:fine question` as TSV, without the fine label."""
+    train, test = scratch / "trec-train.tsv", scratch / "trec-test.tsv"
+    for source, target in (("train_5500.label.gz", train), ("TREC_10.label", test)):
+        rows = (line.split(b" ", 1) for line in _lines(data / "trec" / source))
+        body = b"".join(label.split(b":")[0] + b"\t" + text for label, text in rows)
+        target.write_bytes(b"label\ttext\n" + body)
+    return train, test
+
+
+TASKS = {
+    "adult": Task(
+        _as_published("adult/adult.data.gz", "adult/adult.test.gz"),
+        ("accuracy", "auc"),
+        ("--label=income", f"--column_names={ADULT_COLUMNS}"),
+        ("--label_map=<=50K.=<=50K,>50K.=>50K",),
+    ),
+    "trec": Task(_trec, ("accuracy",), ("--label=label",)),
+    "vowels": Task(
+        _as_published("japanese_vowels/train.jsonl.gz", "japanese_vowels/test.jsonl.gz"),
+        ("accuracy",),
+        ("--label=speaker",),
+    ),
+    "sms": Task(
+        _every_fifth("sms_spam/SMSSpamCollection.gz", header_lines=0),
+        ("accuracy",),
+        ("--label=label", "--column_names=label,text"),
+    ),
+    "tagging": Task(
+        _as_published("ud_ewt_pos/train.jsonl.gz", "ud_ewt_pos/test.jsonl.gz"),
+        ("accuracy",),
+        ("--label=tags",),
+    ),
+    "white_wine": Task(
+        _every_fifth("wine_quality/winequality-white.csv", header_lines=1),
+        ("rmse",),
+        ("--label=quality",),
+    ),
+    "red_wine": Task(
+        _every_fifth("wine_quality/winequality-red.csv", header_lines=1),
+        ("rmse",),
+        ("--label=quality",),
+    ),
+    "goemotions": Task(
+        _as_published("goemotions/train.tsv.gz", "goemotions/test.tsv.gz"),
+        ("micro_f1", "macro_f1"),
+        ("--label=labels", "--column_names=text,labels,id"),
+    ),
+}

@@ -1,0 +1,5 @@
+import sys
+
+from estkit.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `estkit` command. Importing it starts neither TensorFlow nor Arrow."""

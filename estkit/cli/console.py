@@ -1,0 +1,69 @@
+"""Keeps standard error for estkit's own messages."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+
+import tqdm
+
+_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
+_STDERR = 2
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.tqdm.write(prefix + record.getMessage(), file=sys.stderr)  # above the progress bar
+
+
+@contextlib.contextmanager
+def messages() -> Iterator[None]:
+    """Shows what the `estkit` logger has to say."""
+    logger, handler = logging.getLogger("estkit"), _Handler()
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
+
+
+def quieten_tensorflow(load: bool) -> None:
+    """Silences TensorFlow's logs, unless TF_CPP_MIN_LOG_LEVEL=0 asks for them."""
+    if os.environ.setdefault(_LOG_LEVEL, "3") == "0":
+        return
+    warnings.filterwarnings("ignore", module="tensorflow|keras")
+    if load:
+        # Some lines are written while its libraries load, before any log level applies.
+        with _held_back_stderr():
+            importlib.import_module("tensorflow")
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).disabled = True
+
+
+@contextlib.contextmanager
+def _held_back_stderr() -> Iterator[None]:
+    """What the block writes to standard error is shown only if the block fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, open(os.dup(_STDERR), "wb") as original:
+        os.dup2(held.fileno(), _STDERR)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            original.write(held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(original.fileno(), _STDERR)

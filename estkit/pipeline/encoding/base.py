@@ -1,0 +1,92 @@
+"""What every encoder does, and how one is fitted."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import tensorflow as tf
+
+Tensors = Mapping[str, Any]  # of tf.Tensor or tf.RaggedTensor
+
+
+@dataclasses.dataclass
+class ModelInputs:
+    """Features for a model_fn, with the feature columns that read them."""
+
+    features: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    context_columns: list[Any] = dataclasses.field(default_factory=list)
+    sequence_columns: list[Any] = dataclasses.field(default_factory=list)
+
+    def add_numbers(self, key: str, values: tf.Tensor) -> None:
+        """Adds `[batch, width]` numbers to the context, or `[batch, time, width]` to the steps."""
+        self.features[key] = values
+        shape = (values.shape[-1],)
+        if values.shape.rank == 2:
+            self.context_columns.append(tf.feature_column.numeric_column(key, shape))
+        else:
+            self.sequence_columns.append(tf.feature_column.sequence_numeric_column(key, shape))
+
+    def add_ids(
+        self, key: str, ids: tf.Tensor, *, count: int, dimension: int, per_step: bool
+    ) -> None:
+        """Adds ids below `count` to be embedded. Those of one row, or of one step, are summed."""
+        self.features[key] = ids
+        if per_step:
+            identity, columns = (
+                tf.feature_column.sequence_categorical_column_with_identity,
+                self.sequence_columns,
+            )
+        else:
+            identity, columns = (
+                tf.feature_column.categorical_column_with_identity,
+                self.context_columns,
+            )
+        columns.append(tf.feature_column.embedding_column(identity(key, count), dimension, "sqrtn"))
+
+
+class Encoder(abc.ABC):
+    """Turns raw columns into model inputs, in two stages that are both part of the export.
+
+    Encoders are frozen dataclasses of JSON values, which is how they are stored.
+    """
+
+    @abc.abstractmethod
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        """The raw columns that `encode` reads."""
+
+    @abc.abstractmethod
+    def encode(self, raw: Tensors) -> Tensors:
+        """The costly stage, whose compact result training caches between epochs."""
+
+    @abc.abstractmethod
+    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        """The cheap stage, run on every padded batch. `seed` is given in training only."""
+
+
+class Fitter(abc.ABC):
+    """Gathers an encoder's statistics from the training rows, in bounded memory."""
+
+    @abc.abstractmethod
+    def update(self, batch: pa.RecordBatch) -> None: ...
+
+    @abc.abstractmethod
+    def finish(self) -> Encoder: ...
+
+
+def lookup(vocabulary: list[str], values: tf.Tensor, default: int = -1) -> tf.Tensor:
+    """Each value's int32 position in `vocabulary`."""
+    if not vocabulary:
+        return tf.fill(tf.shape(values), default)
+    entries = tf.lookup.KeyValueTensorInitializer(vocabulary, tf.range(len(vocabulary)))
+    return tf.lookup.StaticHashTable(entries, default).lookup(values)
+
+
+def respell(values: tf.Tensor, spellings: Mapping[str, str]) -> tf.Tensor:
+    """Strips a request's strings and replaces some, as the file readers do."""
+    values = tf.strings.strip(values)
+    index = lookup(list(spellings), values)
+    return tf.where(index < 0, values, tf.gather(list(spellings.values()), tf.maximum(index, 0)))

@@ -1,0 +1,81 @@
+"""Categories: one-hot when a column has few values, embedded when it has many."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.data import CATEGORY_SPELLINGS
+from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs, Tensors, lookup, respell
+from estkit.pipeline.encoding.statistics import Tally
+
+MAX_VALUES = 500_000
+_MAX_ONE_HOT = 100
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Categories(Encoder):
+    """A missing value is the category "". One that is not in the vocabulary gives zeros."""
+
+    vocabularies: dict[str, list[str]]
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
+
+    def encode(self, raw: Tensors) -> Tensors:
+        # One lookup serves all columns: a prefix keeps their values apart.
+        prefixes = [f"{index}:" for index in range(len(self.vocabularies))]
+        entries = [
+            prefix + value
+            for prefix, values in zip(prefixes, self.vocabularies.values(), strict=True)
+            for value in values
+        ]
+        cells = tf.stack([raw[name] for name in self.vocabularies], axis=1)
+        cells = respell(cells, CATEGORY_SPELLINGS)
+        sizes = self._sizes()
+        ids = lookup(entries, tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
+        return {"categories": tf.maximum(ids, -1)}
+
+    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        ids, sizes = encoded["categories"], self._sizes()
+        widths = np.where(sizes <= _MAX_ONE_HOT, sizes, 0)
+        if widths.any():
+            owner = np.repeat(np.arange(len(widths)), widths)
+            value = np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
+            hot = tf.equal(tf.gather(ids, owner, axis=1), value)
+            inputs.add_numbers("one_hot", tf.cast(hot, tf.float32))
+        for index in np.flatnonzero(sizes > _MAX_ONE_HOT):
+            count = int(sizes[index])
+            dimension = 16 if count < 1000 else 32
+            inputs.add_ids(
+                f"category_{index}", ids[:, index], count=count, dimension=dimension, per_step=False
+            )
+
+    def _sizes(self) -> np.ndarray:
+        return np.array([len(values) for values in self.vocabularies.values()], np.int32)
+
+
+@final
+class CategoriesFitter(Fitter):
+    def __init__(self, names: list[str]) -> None:
+        self._tallies = {name: Tally() for name in names}
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        for name, tally in self._tallies.items():
+            values, counts = batch[name].fill_null("").value_counts().flatten()
+            tally.add(zip(values.to_pylist(), counts.to_pylist(), strict=True))
+
+    def finish(self) -> Categories:
+        # Among many values, one seen once teaches nothing but its own row's label.
+        return Categories(
+            {
+                name: tally.vocabulary(1 if len(tally.counts) <= _MAX_ONE_HOT else 2, MAX_VALUES)
+                or [""]
+                for name, tally in self._tallies.items()
+            }
+        )

@@ -1,0 +1,143 @@
+"""Numbers and dates: each standardised, and spread over piecewise-linear quantile bins."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.pipeline.encoding import dates
+from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs, Tensors
+from estkit.pipeline.encoding.raw import GraphFunction
+from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
+
+MAX_DEVIATIONS = 6.0
+_MAX_TOTAL_BINS = 1024
+_BINS_PER_ROOT_ROW = 0.5
+_RAMP_SCALE = 2.0
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Numbers(Encoder):
+    """All of a table's numbers at once, so that the graph does not grow with their count.
+
+    The lists of statistics have an entry for each of `names`, then for each part of each date.
+    """
+
+    names: list[str]
+    date_names: list[str]
+    means: list[float]
+    scales: list[float]
+    edges: list[list[float]]
+    median_positions: list[float]
+    sometimes_missing: list[int]
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        return _specs(self.names, self.date_names)
+
+    def encode(self, raw: Tensors) -> Tensors:
+        values = _matrix(self.names, self.date_names, raw)
+        missing = tf.math.is_nan(values)
+        deviations = (values - np.array(self.means)) / np.array(self.scales)
+        deviations = tf.clip_by_value(deviations, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+        flags = tf.gather(missing, np.array(self.sometimes_missing, np.int32), axis=1)
+        plain = [tf.where(missing, np.float64(0), deviations), tf.cast(flags, tf.float64)]
+        positions = tf.where(missing, np.array(self.median_positions), self._positions(values))
+        return {
+            "numbers": tf.cast(tf.concat(plain, axis=1), tf.float32),
+            "positions": tf.cast(positions, tf.float32),
+        }
+
+    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        inputs.add_numbers("numbers", encoded["numbers"])
+        bins = np.array([len(edges) - 1 for edges in self.edges])
+        bins[bins < 2] = 0  # a single bin would repeat the standardised value
+        if not bins.any():
+            return
+        owner = np.repeat(np.arange(len(bins)), bins)
+        start = np.concatenate([np.arange(count) for count in bins])
+        # Each bin is a ramp from 0 to 1, shifted so that the median gives zeros.
+        at_median = np.clip(np.array(self.median_positions)[owner] - start, 0, 1)
+        offsets = tf.gather(encoded["positions"], owner, axis=1) - (start + at_median)
+        ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
+        inputs.add_numbers("bins", ramps * (_RAMP_SCALE / np.sqrt(bins[owner])))
+
+    def _positions(self, values: tf.Tensor) -> tf.Tensor:
+        """Where each value lies among its edges: 2.5 is halfway from the third to the fourth."""
+        longest = max(map(len, self.edges))
+        edges = np.array([row + [np.inf] * (longest + 1 - len(row)) for row in self.edges])
+        columns = tf.maximum(tf.transpose(values), edges[:, :1])
+        index = tf.clip_by_value(tf.searchsorted(edges, columns, side="right") - 1, 0, longest - 1)
+        index = tf.minimum(index, [[len(row) - 1] for row in self.edges])
+        low = tf.gather(edges, index, batch_dims=1)
+        high = tf.gather(edges, index + 1, batch_dims=1)
+        fraction = tf.where(tf.math.is_inf(high), np.float64(0), (columns - low) / (high - low))
+        return tf.transpose(tf.cast(index, tf.float64) + fraction)
+
+
+@final
+class NumbersFitter(Fitter):
+    def __init__(self, names: list[str], date_names: list[str]) -> None:
+        self._names, self._date_names = names, date_names
+        self._matrix = GraphFunction(
+            _specs(names, date_names), functools.partial(_matrix, names, date_names)
+        )
+        width = len(names) + len(dates.PARTS) * len(date_names)
+        self._sample = Sample(width)
+        self._missing = np.zeros(width, bool)
+        self._rows = 0
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        values = self._matrix(batch)
+        self._sample.add(values)
+        self._missing |= np.isnan(values).any(axis=0)
+        self._rows += len(values)
+
+    def finish(self) -> Numbers:
+        sample = self._sample.rows().T
+        bins = int(min(self._rows**0.5 * _BINS_PER_ROOT_ROW, 128, _MAX_TOTAL_BINS / len(sample)))
+        columns = [np.zeros(1) if np.isnan(c).all() else c[~np.isnan(c)] for c in sample]
+        edges = [quantile_edges(column, max(bins, 1)) for column in columns]
+        means, scales = zip(*map(mean_and_scale, columns), strict=True)
+        return Numbers(
+            names=self._names,
+            date_names=self._date_names,
+            means=list(means),
+            scales=list(scales),
+            edges=[row.tolist() for row in edges],
+            median_positions=[
+                float(np.interp(np.median(column), row, np.arange(len(row))))
+                for column, row in zip(columns, edges, strict=True)
+            ],
+            sometimes_missing=np.flatnonzero(self._missing).tolist(),
+        )
+
+
+def quantile_edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Rising edges of at most `bins` bins."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= bins + 1:
+        return distinct
+    if bins == 1 or counts.max() < 0.2 * len(values):
+        return np.unique(np.quantile(values, np.linspace(0, 1, bins + 1), method="nearest"))
+    # A dominant value, such as zero in a column of payments, would use up the quantiles.
+    dominant = distinct[counts.argmax()]
+    others = np.quantile(values[values != dominant], np.linspace(0, 1, bins), method="nearest")
+    return np.unique(np.append(others, dominant))
+
+
+def _specs(names: list[str], date_names: list[str]) -> dict[str, tf.TypeSpec]:
+    return {
+        **dict.fromkeys(names, tf.TensorSpec([None], tf.float64)),
+        **dict.fromkeys(date_names, tf.TensorSpec([None], tf.string)),
+    }
+
+
+def _matrix(names: list[str], date_names: list[str], raw: Tensors) -> tf.Tensor:
+    blocks = [tf.stack([raw[name] for name in names], axis=1)] if names else []
+    return tf.concat(blocks + [dates.parts(name, raw[name]) for name in date_names], axis=1)

@@ -1,0 +1,101 @@
+"""Numeric sequences: standardised, then read by the RNN, laid out flat, or summarised."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.pipeline.encoding.base import ModelInputs, Tensors
+from estkit.pipeline.encoding.numbers import MAX_DEVIATIONS
+from estkit.pipeline.encoding.raw import from_arrow, sequence_spec
+from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
+from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
+
+_MAX_FLAT_VALUES = 8192
+_NOISE = 0.0
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Series(SequenceEncoder):
+    """`fixed_length` is set when all training rows are equally long and can be laid out flat."""
+
+    means: list[float]
+    scales: list[float]
+    fixed_length: int | None
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        return {self.name: _spec(len(self.means))}
+
+    def encode(self, raw: Tensors) -> Tensors:
+        rows = raw[self.name]
+        steps = tf.reshape(rows.values, [-1, len(self.means)])
+        deviations = (steps - self.means) / self.scales
+        clipped = tf.clip_by_value(deviations, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+        return {self.key: rows.with_values(tf.where(tf.math.is_nan(steps), steps, clipped))}
+
+    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        missing = tf.math.is_nan(encoded[self.key])
+        steps = tf.where(missing, 0.0, encoded[self.key])
+        if self.recurrent:
+            if seed is not None and _NOISE:
+                steps += tf.random.stateless_normal(tf.shape(steps), seed, stddev=_NOISE)
+            inputs.add_numbers(self.key, steps)
+        elif self.fixed_length:
+            inputs.add_numbers(self.key, self._flat(steps, self.fixed_length))
+        else:
+            inputs.add_numbers(self.key, _summary(steps, missing))
+
+    def _flat(self, steps: tf.Tensor, length: int) -> tf.Tensor:
+        excess = tf.shape(steps)[1] - length
+        message = f"A row of {self.name!r} has more than the {length} steps it had in training."
+        with tf.control_dependencies([tf.Assert(excess <= 0, [message])]):
+            steps = tf.pad(steps, [[0, 0], [0, -excess], [0, 0]])
+        return tf.reshape(steps, [-1, length * len(self.means)])
+
+
+@final
+class SeriesFitter(SequenceFitter):
+    def __init__(self, name: str, key: str, width: int) -> None:
+        super().__init__(name, key)
+        self._width = width
+        self._sample = Sample(width)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether each row is a plain list of the same length, such as an embedding."""
+        return self._width == 1 and self._fixed_length() is not None
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        rows = from_arrow(batch[self.name], _spec(self._width))
+        self._count(rows.row_splits)
+        self._sample.add(np.reshape(rows.values, [-1, self._width]))
+
+    def finish(self) -> Series:
+        means, scales = zip(*map(mean_and_scale, self._sample.rows().T), strict=True)
+        return Series(self.name, self.key, False, list(means), list(scales), self._fixed_length())
+
+    def _fixed_length(self) -> int | None:
+        lengths = self.distinct_lengths - {0}
+        if len(lengths) == 1 and max(lengths) * self._width <= _MAX_FLAT_VALUES:
+            return max(lengths)
+        return None
+
+
+def _spec(width: int) -> tf.TypeSpec:
+    return sequence_spec(tf.float32, (width,) if width > 1 else ())
+
+
+def _summary(steps: tf.Tensor, missing: tf.Tensor) -> tf.Tensor:
+    """Each channel's mean, spread, extremes and (log) count, over the values that are present."""
+    present = tf.cast(~missing, tf.float32)
+    count = tf.reduce_sum(present, axis=1)
+    mean = tf.math.divide_no_nan(tf.reduce_sum(steps, axis=1), count)
+    residuals = (steps - mean[:, None]) * present
+    spread = tf.sqrt(tf.math.divide_no_nan(tf.reduce_sum(residuals**2, axis=1), count))
+    lowest, highest = mean + tf.reduce_min(residuals, 1), mean + tf.reduce_max(residuals, 1)
+    return tf.concat([mean, spread, lowest, highest, tf.math.log1p(count) / 4], axis=1)

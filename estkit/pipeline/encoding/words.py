@@ -1,0 +1,147 @@
+"""Text and token lists: an id for each word, and ids for its beginning, ending and shape."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import logging
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.data import MISSING_MARKERS
+from estkit.pipeline.encoding.base import ModelInputs, Tensors, lookup, respell
+from estkit.pipeline.encoding.raw import GraphFunction, sequence_spec
+from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
+from estkit.pipeline.encoding.statistics import Tally
+
+MAX_TEXT_WORDS = 2000
+MAX_VOCABULARY = 100_000
+
+_PREFIX_LENGTHS = (2, 3, 4)
+_SUFFIX_LENGTHS = (1, 2, 3, 4)
+_WORD_DIMENSION = 64
+_PIECE_DIMENSION = 32
+_HIDDEN_WORDS = 0.15
+_MIN_COUNT = 2
+# Punctuation, symbols, and characters of scripts written without spaces are words of their own.
+_STANDS_ALONE = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])"
+_SHAPE_RULES = (
+    (r"\p{Ll}+", "a"),
+    (r"\p{Lu}\p{Lu}+", "AA"),
+    (r"\p{Lu}([^\p{Lu}]|$)", r"A\1"),
+    (r"\pN", "0"),
+    (r"\p{Lo}+", "o"),
+)
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Words(SequenceEncoder):
+    """Unknown words share the id after the last, and are told apart by their known pieces."""
+
+    is_text: bool
+    words: list[str]
+    pieces: list[str]
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        return {self.name: _spec(self.is_text)}
+
+    def encode(self, raw: Tensors) -> Tensors:
+        rows = raw[self.name]
+        if self.is_text:
+            rows = _first_words(split_text(respell(rows, dict.fromkeys(MISSING_MARKERS, ""))))
+        distinct, index = tf.unique(rows.values)
+        lower, pieces = _forms(distinct)
+        word_ids = lookup(self.words, lower, default=len(self.words))
+        ids = tf.concat([word_ids[:, None], lookup(self.pieces, pieces)], axis=1)
+        return {self.key: rows.with_values(tf.gather(ids, index))}
+
+    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        ids = encoded[self.key]
+        word_ids, piece_ids = ids[:, :, 0], ids[:, :, 1:]
+        if seed is not None:
+            # Hiding words stops the model from leaning on any one, and trains the unknown word.
+            hidden = tf.random.stateless_uniform(tf.shape(word_ids), seed) < _HIDDEN_WORDS
+            word_ids = tf.where(hidden & (word_ids >= 0), len(self.words), word_ids)
+        if not self.recurrent:
+            piece_ids = tf.reshape(piece_ids, [tf.shape(ids)[0], -1])
+        for kind, values, count, dimension in (
+            ("words", word_ids, len(self.words) + 1, _WORD_DIMENSION),
+            ("pieces", piece_ids, max(len(self.pieces), 1), _PIECE_DIMENSION),
+        ):
+            key = f"{self.key}_{kind}"
+            inputs.add_ids(key, values, count=count, dimension=dimension, per_step=self.recurrent)
+
+
+@final
+class WordsFitter(SequenceFitter):
+    def __init__(self, name: str, key: str, is_text: bool) -> None:
+        super().__init__(name, key)
+        self._is_text = is_text
+        self._split = GraphFunction(
+            {name: _spec(is_text)}, lambda raw: split_text(raw[name]) if is_text else raw[name]
+        )
+        self._tally = Tally()
+        self._long_texts = 0
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        rows = self._split(batch)
+        self._count(rows.row_splits)
+        self._long_texts += int((np.diff(rows.row_splits) > MAX_TEXT_WORDS).sum())
+        counts = collections.Counter(rows.values)
+        self._tally.add((word.decode(), count) for word, count in counts.items())
+
+    def finish(self) -> Words:
+        if self._is_text and self._long_texts:
+            logging.getLogger("estkit").warning(
+                f"{self._long_texts:,} texts in {self.name!r} are longer than {MAX_TEXT_WORDS:,} "
+                "words; the model reads only that many of each."
+            )
+        counts = self._tally.counts
+        forms = GraphFunction({"words": _spec(is_text=True)}, lambda raw: _forms(raw["words"]))
+        lower, pieces = forms(pa.record_batch({"words": pa.array(counts.keys(), pa.string())}))
+        vocabularies = []
+        for table in (lower[:, None], pieces):
+            tally = Tally()
+            for column in table.T:
+                tally.add(zip(map(bytes.decode, column), counts.values(), strict=True))
+            vocabularies.append(tally.vocabulary(_MIN_COUNT, MAX_VOCABULARY))
+        return Words(self.name, self.key, False, self._is_text, *vocabularies)
+
+
+def split_text(texts: tf.Tensor) -> tf.RaggedTensor:
+    spaced = tf.strings.regex_replace(texts, r"\pZ", " ")
+    spaced = tf.strings.regex_replace(spaced, _STANDS_ALONE, r" \1 ")
+    indices, words, shape = tf.raw_ops.StringSplitV2(input=spaced, sep="")
+    return tf.RaggedTensor.from_value_rowids(words, indices[:, 0], shape[0], validate=False)
+
+
+def _first_words(rows: tf.RaggedTensor) -> tf.RaggedTensor:
+    position = tf.range(rows.row_splits[-1]) - tf.gather(rows.row_splits, rows.value_rowids())
+    kept = tf.gather(rows.values, tf.where(position < MAX_TEXT_WORDS)[:, 0])
+    lengths = tf.minimum(rows.row_lengths(), MAX_TEXT_WORDS)
+    return tf.RaggedTensor.from_row_lengths(kept, lengths, validate=False)
+
+
+def _spec(is_text: bool) -> tf.TypeSpec:
+    return tf.TensorSpec([None], tf.string) if is_text else sequence_spec(tf.string)
+
+
+def _forms(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each word in lower case, and its pieces: "Walked" has "<wal", "ed>" and the shape "=Aa"."""
+    lower = tf.strings.lower(words, encoding="utf-8")
+    margin = " " * max(_SUFFIX_LENGTHS)
+    pieces = [
+        *("<" + tf.strings.substr(lower + margin, 0, n, unit="UTF8_CHAR") for n in _PREFIX_LENGTHS),
+        *(
+            tf.strings.substr(margin + lower, -n, n, unit="UTF8_CHAR") + ">"
+            for n in _SUFFIX_LENGTHS
+        ),
+    ]
+    shape = words
+    for pattern, rewrite in _SHAPE_RULES:
+        shape = tf.strings.regex_replace(shape, pattern, rewrite)
+    return lower, tf.stack([*pieces, "=" + shape], axis=1)

@@ -1,0 +1,59 @@
+"""Reads, encodes and spools labelled files."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit import data
+from estkit.data import ReadOptions, Schema, Task
+from estkit.pipeline.batches import LABEL_KEY, WEIGHT_KEY
+from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.encoding.raw import GraphFunction, from_arrow, sequence_spec
+from estkit.pipeline.spool import Spool
+
+# Of raw values; encoded text is about eight times as large.
+_SHARD_BYTES = 4 << 20
+_LABEL_SPECS = {
+    Task.BINARY: tf.TensorSpec([None], tf.int64),
+    Task.MULTICLASS: tf.TensorSpec([None], tf.int64),
+    Task.REGRESSION: tf.TensorSpec([None], tf.float32),
+    Task.MULTILABEL: sequence_spec(tf.int64),
+    Task.TAGGING: sequence_spec(tf.int64),
+}
+
+
+def shards_for(raw_bytes: int) -> int:
+    return max(math.ceil(raw_bytes / _SHARD_BYTES), 1)
+
+
+@final
+class Loader:
+    def __init__(self, schema: Schema, encoding: Encoding) -> None:
+        assert schema.label is not None
+        self._schema, self._label = schema, schema.label
+        self._aligned_keys = encoding.recurrent_keys
+        if self._label.task is Task.TAGGING:
+            self._aligned_keys.append(LABEL_KEY)
+        self._encode = GraphFunction(encoding.specs(), encoding.encode)
+
+    def spool(self, batches: Iterable[pa.RecordBatch], shards: int, seed: int = 0) -> Spool:
+        spool = Spool(shards, seed, self._aligned_keys)
+        for batch in filter(len, batches):
+            arrays = self._encode(batch)
+            arrays[LABEL_KEY] = from_arrow(batch[self._label.name], _LABEL_SPECS[self._label.task])
+            if self._schema.weight_column:
+                arrays[WEIGHT_KEY] = np.asarray(batch[self._schema.weight_column], np.float32)
+            spool.add(arrays)
+        spool.flush()
+        return spool
+
+    def spool_file(self, pattern: str, options: ReadOptions) -> Spool:
+        """Spools an evaluation set, after a first pass that checks it and finds its size."""
+        size = sum(batch.nbytes for batch in data.read_typed(pattern, self._schema, options))
+        return self.spool(data.read_typed(pattern, self._schema, options), shards_for(size))

@@ -1,0 +1,80 @@
+import hypothesis.strategies as st
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+
+from estkit.data import Label, Schema, Task
+from estkit.pipeline import batches
+from estkit.pipeline.encoding.raw import Ragged, row_splits
+from estkit.pipeline.split import mark_validation
+from estkit.pipeline.spool import Spool
+
+ROWS, BATCH = 600, 16
+
+
+def length_of(row):
+    return row * 7 % 30
+
+
+@pytest.fixture(scope="module")
+def spool():
+    """Row i has the label i, and `length_of(i)` steps that each hold i."""
+    spool = Spool(shards=3, seed=1, aligned_keys=["steps"])
+    for rows in np.split(np.arange(ROWS, dtype=np.int32), 4):
+        lengths = length_of(rows)
+        steps = Ragged(np.repeat(rows, lengths), row_splits(lengths))
+        spool.add({"label": rows, "length": lengths, "steps": steps})
+        spool.flush()
+    yield spool
+    spool.close()
+
+
+def labels(dataset, count):
+    return [label.tolist() for _, label in dataset.take(count).as_numpy_iterator()]
+
+
+def test_an_epoch_holds_each_row_once_and_differs_from_the_next(spool):
+    count = batches.batches_per_epoch(spool, BATCH)
+    found = labels(batches.training_batches(spool, BATCH, seed=0), 2 * count)
+    first, second = np.concatenate(found[:count]), np.concatenate(found[count:])
+    assert sorted(first) == sorted(second) == list(range(ROWS))
+    assert set(map(frozenset, found[:count])) != set(map(frozenset, found[count:]))
+    assert abs(np.corrcoef(first, np.arange(ROWS))[0, 1]) < 0.15
+
+
+def test_rows_of_like_length_share_a_padded_batch(spool):
+    real = padded = 0
+    for features, rows in batches.training_batches(spool, BATCH, 0).take(40).as_numpy_iterator():
+        time = np.arange(max(length_of(rows).max(), 1))
+        expected = np.where(time < length_of(rows)[:, None], rows[:, None], -1)
+        np.testing.assert_array_equal(features["steps"], expected)
+        real, padded = real + length_of(rows).sum(), padded + expected.size
+    assert padded < 1.3 * real  # Unsorted batches would hold about twice the real steps.
+
+
+@pytest.mark.parametrize(("start", "stride"), [(7, 1), (45, 1), (2, 3), (41, 20)])
+def test_a_resumed_or_sharded_stream_is_a_slice_of_the_whole(spool, start, stride):
+    expected = labels(batches.training_batches(spool, BATCH, 5), 130)[start::stride]
+    stream = batches.training_batches(spool, BATCH, 5, start=start, stride=stride)
+    assert labels(stream, len(expected)) == expected
+
+
+def test_evaluation_sees_each_row_once(spool):
+    assert sorted(np.concatenate(labels(batches.evaluation_batches(spool), -1))) == [*range(ROWS)]
+
+
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=200), st.integers(1, 50), st.integers(0, 9))
+def test_the_split_takes_a_tenth_of_each_class_however_rows_are_batched(classes, size, seed):
+    schema = Schema(len(classes), (), Label("y", Task.MULTICLASS, ("a", "b", "c")))
+    table = pa.table({"y": classes})
+
+    def mask(parts):
+        return np.concatenate([held for _, held in mark_validation(parts, schema, seed)])
+
+    held = mask(table.to_batches())
+    np.testing.assert_array_equal(mask(table.to_batches(size)), held)
+    for label in set(classes):
+        of_class = held[np.array(classes) == label]
+        assert not of_class[0]
+        assert len(of_class) // 10 - 1 <= of_class.sum() <= -(-len(of_class) // 10)

@@ -1,0 +1,171 @@
+import datetime
+import functools
+
+import hypothesis.strategies as st
+import numpy as np
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+from hypothesis import given
+
+from estkit.data import Column, Kind, Label, Schema, Task
+from estkit.errors import UsageError
+from estkit.pipeline.batches import pad
+from estkit.pipeline.encoding import Encoding, dates, fit_encoding, raw, words
+from estkit.pipeline.encoding.numbers import quantile_edges
+from estkit.pipeline.encoding.statistics import Sample
+
+STRINGS = tf.TensorSpec([None], tf.string)
+TOKENS, SERIES = pa.list_(pa.string()), pa.list_(pa.float32())
+
+
+def fitted(model="auto", **columns):
+    """Each column is (kind, values)."""
+    schema = Schema(
+        1,
+        tuple(Column(name, kind) for name, (kind, _) in columns.items()),
+        Label("y", Task.BINARY, ("no", "yes")),
+    )
+    batch = pa.record_batch({name: values for name, (_, values) in columns.items()})
+    return fit_encoding(schema, [batch], model)
+
+
+def model_features(encoding, **columns):
+    def features(tensors):
+        return encoding.expand(
+            pad(encoding.encode(tensors), encoding.recurrent_keys), None
+        ).features
+
+    return raw.GraphFunction(encoding.specs(), features)(pa.record_batch(columns))
+
+
+@functools.cache
+def date_parts():
+    return raw.GraphFunction({"day": STRINGS}, lambda tensors: dates.parts("day", tensors["day"]))
+
+
+@given(st.lists(st.datetimes(), min_size=1))
+def test_dates_agree_with_datetime(moments):
+    found = date_parts()(pa.record_batch({"day": [m.isoformat() for m in moments]}))
+    for moment, (days, _, weekday, hour) in zip(moments, found, strict=True):
+        since = moment.replace(second=0, microsecond=0) - datetime.datetime(1970, 1, 1)
+        assert days == pytest.approx(since / datetime.timedelta(days=1), abs=1e-6)
+        assert (weekday, hour) == (moment.weekday(), moment.hour + moment.minute / 60)
+
+
+def test_a_date_may_be_missing_or_lack_its_time_but_not_be_ambiguous():
+    found = date_parts()(pa.record_batch({"day": ["1970-02-01", None]}))
+    np.testing.assert_array_equal(found, [[31, 31, 6, 0], [np.nan] * 4])
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"2024-12-31.*01/02/2024"):
+        date_parts()(pa.record_batch({"day": ["01/02/2024"]}))
+
+
+def test_numbers_are_standardised_and_placed_between_their_quantiles():
+    values = np.random.default_rng(0).lognormal(size=400) + 1e9
+    encoding = fitted(x=(Kind.NUMBER, [*values, None]), z=(Kind.NUMBER, [1.0] * 400 + [2.0]))
+    probes = np.array([-np.inf, 0, *values[:50], 1e30, np.inf])
+    batch = pa.record_batch({"x": [*probes, None], "z": [1.0] * (len(probes) + 1)})
+    found = raw.GraphFunction(encoding.specs(), encoding.encode)(batch)
+
+    deviations = np.clip((probes - values.mean()) / values.std(), -6, 6)
+    np.testing.assert_allclose(found["numbers"][:, 0], [*deviations, 0], atol=1e-5)
+    np.testing.assert_array_equal(found["numbers"][:, 2], [0] * len(probes) + [1])
+    edges = encoding.encoders[0].edges[0]
+    positions = np.interp([*probes, np.median(values)], edges, np.arange(len(edges)))
+    np.testing.assert_allclose(found["positions"][:, 0], positions, atol=1e-5)
+
+
+def test_a_dominant_value_does_not_use_up_the_quantiles():
+    values = np.concatenate([np.zeros(9000), np.arange(1.0, 102)])
+    np.testing.assert_array_equal(quantile_edges(values, 5), [0, 1, 26, 51, 76, 101])
+
+
+def test_a_sample_covers_a_sorted_stream_evenly():
+    sample = Sample(width=1000)
+    for start in range(0, 50_000, 2500):
+        sample.add(np.broadcast_to(np.arange(start, start + 2500.0)[:, None], (2500, 1000)))
+    counts, _ = np.histogram(sample.rows()[:, 0], bins=5, range=(0, 50_000))
+    np.testing.assert_allclose(counts, 1000, rtol=0.12)
+
+
+def test_categories_are_one_hot_with_missing_as_a_value_and_unseen_as_zeros():
+    encoding = fitted(a=(Kind.CATEGORY, ["x", "x", None]), b=(Kind.CATEGORY, ["x", "true", "true"]))
+    found = model_features(encoding, a=["x", "?", "new"], b=["new", " True", "x"])["one_hot"]
+    np.testing.assert_array_equal(found, [[1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 0, 1]])
+
+
+def test_text_is_split_at_spaces_symbols_and_unspaced_characters():
+    split = raw.GraphFunction({"t": STRINGS}, lambda tensors: words.split_text(tensors["t"]))
+    rows = split(pa.record_batch({"t": ["Don't\u00a0pay £5!", None, "日本 café\n"]})).to_list()
+    assert [[word.decode() for word in row] for row in rows] == [
+        ["Don", "'", "t", "pay", "£", "5", "!"],
+        [],
+        ["日", "本", "café"],
+    ]
+
+
+def test_an_unknown_word_keeps_its_known_pieces():
+    encoding = fitted(t=(Kind.TEXT, ["walked Émile", "Walked Émile"]))
+    (encoder,) = encoding.encoders
+    found = model_features(encoding, t=["ÉMILE talked", ""])
+    assert encoder.words == ["walked", "émile"]
+    np.testing.assert_array_equal(found["sequence_0_words"], [[1, 2], [-1, -1]])
+    pieces = {encoder.pieces[i] for i in found["sequence_0_pieces"][0, 1] if i >= 0}
+    assert {"d>", "ed>", "ked>"} <= pieces
+    assert not any(piece.startswith("<") for piece in pieces)
+
+
+def test_a_text_past_the_limit_is_cut_with_a_warning(caplog):
+    texts = ["a " * (words.MAX_TEXT_WORDS + 5), "b"]
+    found = model_features(fitted(t=(Kind.TEXT, texts)), t=texts)
+    assert (found["sequence_0_words"] >= 0).sum(axis=1).tolist() == [words.MAX_TEXT_WORDS, 1]
+    assert "1 texts in 't' are longer than" in caplog.text
+
+
+def test_the_rnn_reads_the_longest_sequence_and_those_in_step_with_it():
+    columns = {
+        "a": (Kind.TOKENS, pa.array([["x", "y", "z"], ["x"]], TOKENS)),
+        "b": (Kind.NUMERIC_SEQUENCE, pa.array([[1, 2, 3], [4]], SERIES)),
+        "c": (Kind.TOKENS, pa.array([["x"], ["x", "y"]], TOKENS)),
+        "vector": (Kind.NUMERIC_SEQUENCE, pa.array([[1] * 9, [2] * 9], SERIES)),
+    }
+    assert fitted(**columns).recurrent_keys == ["sequence_0", "sequence_1"]
+    assert fitted("rnn", **columns).recurrent_keys == ["sequence_3"]
+    assert fitted("dnn", **columns).recurrent_keys == []
+    with pytest.raises(UsageError, match="An RNN needs a column"):
+        fitted("rnn", x=(Kind.NUMBER, [1.0, 2.0]))
+
+
+def test_a_summarised_sequence_ignores_padding_and_gaps():
+    rows = pa.array([[1, np.nan, 3], [-4], []], SERIES)
+    found = model_features(fitted("dnn", s=(Kind.NUMERIC_SEQUENCE, rows)), s=rows)["sequence_0"]
+    scale = np.std([1, 3, -4])
+    expected = np.array([[2, 1, 1, 3], [-4, 0, -4, -4], [0, 0, 0, 0]]) / scale
+    np.testing.assert_allclose(found[:, :4], expected, atol=1e-6)
+
+
+@functools.cache
+def unpadding():
+    with tf.Graph().as_default():
+        request = tf.compat.v1.placeholder(tf.string, [None, None])
+        rows = raw.unpadded(request, raw.sequence_spec(tf.string))
+        return functools.partial(tf.compat.v1.Session().run, rows), request
+
+
+@given(st.lists(st.lists(st.text("ab", min_size=1), max_size=4), min_size=1))
+def test_padding_for_a_request_is_undone(rows):
+    spec, (run, request) = raw.sequence_spec(tf.string), unpadding()
+    found = run({request: raw.padded(raw.from_arrow(pa.array(rows, TOKENS), spec), spec)})
+    assert [[token.decode() for token in row] for row in found.to_list()] == rows
+
+
+def test_an_encoding_is_stored_whole(tmp_path):
+    encoding = fitted(
+        n=(Kind.NUMBER, [0.1, None]),
+        d=(Kind.DATE, ["2024-02-29T10:00:00", None]),
+        c=(Kind.CATEGORY, ["é", None]),
+        t=(Kind.TEXT, ["a a", "b"]),
+        s=(Kind.NUMERIC_SEQUENCE, pa.array([[1, 2], [3, 4]], SERIES)),
+    )
+    encoding.save(tmp_path / "encoding.json")
+    assert Encoding.load(tmp_path / "encoding.json") == encoding
