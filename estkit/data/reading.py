@@ -95,7 +95,8 @@ class _Converter:
             with chunk.blaming(column.name):
                 typed[column.name] = _feature(column, chunk, found.get(column.name))
         if self._id in found:
-            typed[self._id] = chunk.raw(found[self._id])
+            ids = chunk.raw(found[self._id])
+            typed[self._id] = pc.ascii_trim_whitespace(ids) if ids.type == pa.string() else ids
         if self._weight:
             with chunk.blaming(self._weight):
                 typed[self._weight] = read_weights(chunk, found[self._weight])
@@ -151,7 +152,7 @@ def read_targets(chunk: Chunk, name: str) -> pa.Array:
     targets, words = numbers.parse(values, source.decimal, chunk.neighbours(name))
     cells.refuse(words, values, "is not a number. Correct it, or pass --task multiclass.")
     missing = cells.mask(targets.is_null())
-    cells.refuse(missing, values, "is a missing label. Fill it in, or remove the row.")
+    cells.refuse(missing, values, f"is a missing label. {labels.FILL_IN}")
     numbers.refuse_infinities(targets, values)
     return targets
 

@@ -255,7 +255,7 @@ def _read_field(annotation: str, value: Any, where: str) -> Any:
     return value
 
 
-_JSON_TYPES: dict[str, tuple[type, str]] = {
+_JSON_TYPES: dict[str, tuple[Any, str]] = {
     "list": (list, "a list"),
     "int": (int, "a whole number, 0 or more"),
     "bool": (bool, "true or false"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -19,7 +20,7 @@ from estkit.data.values.dates import DateOrder
 from estkit.data.values.numbers import DecimalMark
 from estkit.errors import UsageError, listing, suggestion
 
-NO_HEADER_HINT = "If the file has no header, name its columns with --column_names a,b,c."
+NO_HEADER_HINT = "With no header, pass --column_names a,b,c; with one further down, --skip_rows."
 
 
 @final
@@ -136,11 +137,9 @@ def check_names(names: Sequence[str], path: str, hint: str = "") -> None:
             "Keep fewer, or put related numbers in one list column."
         )
     if len(set(names)) < len(names):
-        ordered = sorted(names)
-        repeated = {a: None for a, b in zip(ordered, ordered[1:], strict=False) if a == b}
-        raise UsageError(
-            f"{path} has more than one column named {listing(repeated)}. Rename them.\n{hint}".strip()
-        )
+        repeated = [name for name, count in collections.Counter(names).items() if count > 1]
+        message = f"{path} has more than one column named {listing(repeated)}. Rename them."
+        raise UsageError(f"{message}\n{hint}".strip())
 
 
 def counted_place(unit: str, before: int, row: int) -> str:

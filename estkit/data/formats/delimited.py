@@ -64,16 +64,17 @@ def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -
         odd = [
             row
             for row in rows()
-            if row.cells and (len(row.cells) != layout.width or "".join(row.cells[count:]).strip())
+            if len(row.cells) not in (0, layout.width) or "".join(row.cells[count:]).strip(" \t")
         ]
         row = next((row for row in odd if row.filled), odd[0])
+        found = f"{len(row.cells)} field{'s' * (len(row.cells) > 1)}"
         fix = (
             f"Put quotation marks around a value that contains {layout.delimiter!r}"
             if len(row.cells) > count
             else "Add the missing fields, which may be empty"
         )
         return UsageError(
-            f"{source.path}, line {line + row.start} has {len(row.cells)} fields, where "
+            f"{source.path}, line {line + row.start} has {found}, where "
             f"{layout.width if len(row.cells) == count else count} were expected: "
             f"{cells.show(layout.delimiter.join(row.cells))}\n"
             f"{fix}, or remove the line. If the file is misread, see --delimiter and --skip_rows."
@@ -104,6 +105,8 @@ def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -
         raise ragged()
     table = table.select(keys[: len(layout.names)]).rename_columns(layout.names)
 
+    if layout.width == 1 and _has_blank_line(text.rstrip("\n"), layout.delimiter, quoted):
+        warn_once(f'{source.path}: skipped blank lines. To give an empty value, write "".')
     kept = np.arange(len(table))
     label = source.expected.absent_label
     if label is None or match([label], layout.names):
@@ -117,6 +120,10 @@ def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -
         return f"line {line + next(itertools.islice(parsed, kept[row], None)).start}"
 
     return Chunk(source, table, place)
+
+
+def _has_blank_line(text: str, delimiter: str, quoted: bool) -> bool:
+    return "\n\n" in f"\n{text}" and not all(row.cells for row in records(text, delimiter, quoted))
 
 
 def _empty_rows(columns: list[pa.ChunkedArray], rows: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, final
 
 from estkit.data import limits
-from estkit.data.formats.chunk import NO_HEADER_HINT, Source, check_names
+from estkit.data.formats.chunk import NO_HEADER_HINT, Source, check_names, header_looks_like_data
 from estkit.data.names import fold, tidy
 from estkit.data.notices import warn_once
 from estkit.data.values.cells import show
@@ -79,16 +79,21 @@ class _Sample:
     def _named_header(self) -> int | None:
         """The row with the expected names, if nothing above it could be a full row."""
         for index, row in enumerate(self.rows[:_MOST_TITLES]):
-            named = len(self._expected.intersection(map(fold, row.cells)))
-            needed = (
-                min(row.filled, len(self._expected)) / 2 if self._source.expected.headerless else 0
-            )
-            if named and named >= needed and (2 * row.filled >= self.width or self.width == 1):
+            if 2 * row.filled >= self.width and self._has_names(row):
                 return index
             full = row.filled >= max(self.width - 1, 2) and len(row.cells) >= self.width
             if full or self.width == 1 or self._source.options.skip_rows is not None:
                 break
         return None
+
+    def _has_names(self, row: Record) -> bool:
+        named = [cell for cell in row.cells if fold(cell) in self._expected]
+        if not self._source.expected.headerless or len(named) in (0, row.filled):
+            return bool(named)
+        # The row may be data that happens to spell a name, as "spam" does in a column "spam".
+        recurs = any(named[0] in other.cells for other in self.rows if other is not row)
+        enough = 2 * len(named) >= min(row.filled, len(self._expected))
+        return enough and not recurs and not header_looks_like_data(row.cells)
 
     def headerless_names(self) -> tuple[str, ...] | None:
         for names in self._source.expected.headerless:
@@ -170,13 +175,13 @@ def detect(text: str, first_line: int, source: Source) -> Layout | None:
                 f"--column_names has {len(source.expected.headerless[0])}: {show(first.cells)}\n"
                 "Give one name for each column, or pass the right --delimiter."
             )
-        return Layout(sample.delimiter, names, sample.width, first.start, has_header=False)
+        above = first.start if sample.titles() else 0
+        return Layout(sample.delimiter, names, sample.width, above, has_header=False)
 
     header, used = [tidy(cell) for cell in first.cells], sample.used_width(body)
     while not header[-1] and len(header) > used:
         header.pop()
     names = tuple(name or f"unnamed_{index}" for index, name in enumerate(header, 1))
-    hint = f"{NO_HEADER_HINT} If the header is further down, pass --skip_rows."
-    check_names(names, path, hint)
+    check_names(names, path, NO_HEADER_HINT)
     width = sample.width if used <= len(names) <= sample.width else len(names)
     return Layout(sample.delimiter, names, width, first.end, has_header=True)

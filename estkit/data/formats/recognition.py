@@ -21,7 +21,7 @@ _OTHER_FORMATS = {
         "an Excel or other office workbook. Save the sheet as CSV."
     ),
     rb"PK\x03\x04": f"a zip archive. {_UNPACK}",
-    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": f"compressed, but not by gzip. {_UNPACK}",
+    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": f"a non-gzip archive. {_UNPACK}",
     rb".{257}ustar[\x00 ]": "a tar archive. Unpack it.",
     rb"(?i)\s*<(!doctype|html|\?xml)": "an HTML or XML page, not data. Download or export it again.",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`.",
@@ -33,7 +33,7 @@ _OTHER_FORMATS = {
 
 def read_chunks(pattern: PathLike, options: ReadOptions, expected: Expected) -> Iterator[Chunk]:
     """Every row of every file, in order. There is at least one, or this raises."""
-    paths = _expand(os.fspath(pattern))
+    paths = expand(pattern)
     found = False
     for path in paths:
         # Imported on demand, because TFRecord's reader starts TensorFlow.
@@ -49,7 +49,8 @@ def read_chunks(pattern: PathLike, options: ReadOptions, expected: Expected) -> 
         raise UsageError(f"{pattern} is empty: it has no rows of data. Check how it was written.")
 
 
-def _expand(pattern: str) -> list[str]:
+def expand(pattern: PathLike) -> list[str]:
+    """The files of a path or a glob, in the order in which they are read."""
     pattern = os.path.expanduser(pattern)
     if os.path.isfile(pattern):
         return [pattern]

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from estkit.data import limits
 from estkit.data.formats import Chunk
+from estkit.data.inference import slips
 from estkit.data.inference.tasks import Plan
 from estkit.data.notices import warn_once
 from estkit.data.options import label_map_flag
@@ -90,8 +91,7 @@ class LabelSurvey:
                     "Choose another --label, or pass --task multiclass if these are classes."
                 )
             task = Task.BINARY if len(classes) == 2 else task
-        if task is not Task.TAGGING:
-            self._warn_of_slips(classes, label_map)
+        self._warn_of_slips(classes, label_map)
         integer = self._integer and all(re.fullmatch(r"-?\d+", each) for each in classes)
         return Label(name, task, classes, integer, self._plan.aligned_with, self._plan.note)
 
@@ -106,19 +106,14 @@ class LabelSurvey:
         return tuple(classes)
 
     def _warn_of_slips(self, classes: tuple[str, ...], label_map: Mapping[str, str]) -> None:
-        commonest: dict[str, str] = {}
-        slips = {}
-        for each in sorted(classes, key=lambda each: -self._counts[each]):
-            usual = commonest.setdefault(labels.likeness(each), each)
-            if usual != each and len(each) > 1:
-                slips[each] = usual
+        merges = slips.find(sorted(classes, key=lambda each: -self._counts[each]))
         lone = [each for each in classes if self._counts[each] == 1]
-        if 0 < len(slips) <= 20:
+        if 0 < len(merges) <= 20:
             warn_once(
                 f"The label {self._name!r} has classes that differ only in case or punctuation. "
-                f"To merge them, pass {label_map_flag({**label_map, **slips})}"
+                f"To merge them, pass {label_map_flag({**label_map, **merges})}"
             )
-        elif lone and self._counts.total() >= 20 * len(classes) and len(classes) <= 20:
+        elif lone and len(classes) <= min(self._counts.total() / 20, 10):
             warn_once(
                 f"The label {self._name!r} has {listing(lone)} in only one row. If that is a slip, "
                 "correct it or use --label_map; if it is a header, pass --skip_rows 1."

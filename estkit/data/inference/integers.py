@@ -11,6 +11,7 @@ _CLASS_WORDS = {
     "class", "classes", "category", "cat", "type", "kind", "id", "idx", "code", "digit", "letter",
     "speaker", "subject", "user", "author", "species", "cluster", "group", "topic", "intent",
     "activity", "genre", "language", "emotion", "status", "state", "region", "diagnosis", "tag",
+    "range", "band", "bucket", "bin", "tier",
 }
 _QUANTITY_WORDS = {
     "quality", "rating", "score", "grade", "stars", "points", "age", "year", "years", "days",
@@ -29,6 +30,8 @@ def are_classes(name: str, histogram: dict[int, int]) -> tuple[bool, str]:
     dense = len(values) >= 0.8 * span
     numbered = dense and -1 <= values[0] <= 1
 
+    if numbered and len(values) == 3:
+        return True, "numbered like classes"
     for word in reversed(names.words(name)):  # In "user_rating" the last word is what counts.
         if word in _QUANTITY_WORDS:
             return False, "named like a quantity"

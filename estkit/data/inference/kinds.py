@@ -5,15 +5,17 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from estkit.data import names
+from estkit.data.inference import slips
 from estkit.data.inference.profile import Profile
 from estkit.data.notices import warn_once
 from estkit.data.schema import Column, Kind
 from estkit.data.values import numbers
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "rowid", "idx"}
-_ROW_NAMES = {"index", "row", "no", "key", "unnamed", "level", "rownames"}
+_ROW_NAMES = {"index", "row", "no", "key", "unnamed", "rownames"}
 _CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "postal", "sku"}
 _TEXT_WORDS = {"text", "message", "sentence", "review", "comment", "question", "tweet", "query"}
+_DATE_WORDS = {"date", "datetime", "day", "when", "created", "updated"}
 _TOKEN_WORDS = {"token", "tokens", "word", "words", "ids"}
 
 
@@ -41,12 +43,12 @@ def decide(profile: Profile, rows: int, date_order: str | None) -> Verdict:
     if _holds_numbers(profile):
         return _number(profile, rows)
     dates = profile.dates
-    if few_strays(dates.count, dates.others) and not profile.numbers.count:
+    if few_strays(dates.count, strays := max(dates.others, profile.numbers.count)):
         order = date_order or (next(iter(dates.votes)) if len(dates.votes) == 1 else None)
         note = {"dmy": "day first", "mdy": "month first", None: ""}[order]
         column = Column(name, Kind.DATE, missing=rows - dates.count, note=note, date_order=order)
         unsettled = len(dates.votes) > 1 or (dates.ambiguous > 0 and order is None)
-        return Verdict(column, doubtful=dates.others > 0 or unsettled)
+        return Verdict(column, doubtful=strays > 0 or unsettled)
     return _string(profile, missing)
 
 
@@ -75,7 +77,8 @@ def _number(profile: Profile, rows: int) -> Verdict:
     missing = rows - counts.count
     if counts.whole and not counts.words:
         unique = profile.distinct.ratio >= 0.99
-        if unique and (word in _ID_WORDS or _ROW_NAMES.issuperset(names.words(name) or ["?"])):
+        row_name = name.startswith("__index") or _ROW_NAMES.issuperset(names.words(name) or [name])
+        if unique and (word in _ID_WORDS or row_name):
             return _ignored(name, "id")
         if counts.padded or word in _CODE_WORDS:
             if unique and counts.count >= 20:
@@ -85,6 +88,11 @@ def _number(profile: Profile, rows: int) -> Verdict:
         dense = counts.high - counts.low < 1.5 * counts.count
         if unique and dense and counts.count >= (10 if 0 <= counts.low <= 2 else 200):
             return _ignored(name, "id (a row counter)", Kind.NUMBER)
+    if _DATE_WORDS.intersection(names.words(name)) and 20_000 < counts.low <= counts.high < 60_000:
+        warn_once(
+            f"Column {name!r} seems to hold a spreadsheet's serial dates, and is read as numbers. "
+            "To have it read as dates, format it as dates before saving."
+        )
     infinite = max(-counts.low, counts.high) > numbers.LARGEST
     return Verdict(Column(name, Kind.NUMBER, missing=missing), counts.words > 0 or infinite)
 
@@ -97,6 +105,9 @@ def _string(profile: Profile, missing: int) -> Verdict:
             f"Column {name!r} seems to hold numbers with units, such as '12 kg'. "
             "Remove the units to have it read as numbers."
         )
+    if text.number_runs > 0.8 * text.count:
+        kind = Kind.TOKENS if _last_word(name) in _TOKEN_WORDS else Kind.NUMERIC_SEQUENCE
+        return Verdict(Column(name, kind, missing=missing), doubtful=True)
     if distinct.ratio >= 0.99 and _last_word(name) in _ID_WORDS:
         return _ignored(name, "id")
     if (
@@ -109,6 +120,12 @@ def _string(profile: Profile, missing: int) -> Verdict:
     enough = 5 if text.with_digits == text.count else 30
     if distinct.ratio >= 0.98 and profile.present >= enough:
         return _ignored(name, "id (nearly every value differs)", Kind.TEXT)
+    if merges := slips.find(distinct.few()):
+        slip, usual = next(iter(merges.items()))
+        warn_once(
+            f"Column {name!r} has categories that differ only in case or punctuation, such as "
+            f"{usual!r} and {slip!r}. They are kept apart; if they are the same, spell them alike."
+        )
     last_resort = Kind.TEXT if varied or words >= 2 else None
     return Verdict(Column(name, Kind.CATEGORY, missing=missing), last_resort=last_resort)
 
@@ -120,7 +137,8 @@ def _list(profile: Profile, missing: int) -> Verdict:
     numeric = few_strays(counts.numbers, counts.items - counts.numbers)
     if counts.widths and not numeric:
         return _ignored(name, "holds lists of lists of strings, which cannot be read")
-    token_ids = counts.whole and not counts.widths and _last_word(name) in _TOKEN_WORDS
+    named = counts.quoted or _last_word(name) in _TOKEN_WORDS
+    token_ids = named and counts.whole and not counts.widths
     if token_ids or not numeric:
         return Verdict(Column(name, Kind.TOKENS, missing=missing))
     width = max(filter(None, counts.widths), key=counts.widths.__getitem__, default=1)

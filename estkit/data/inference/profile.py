@@ -17,6 +17,7 @@ _DISTINCT_BYTES = 2**22
 _TEXT_SAMPLE = 5000
 _PATIENCE = 200  # Values to see before giving up on numbers or dates, if most are neither.
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_NUMBER_RUN = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)? +){5}[\d\s.eE+-]+$"  # Longer than a phone number.
 _NUMBER_WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d\s.,]{1,8}$"
 
 
@@ -39,6 +40,10 @@ class Distinct:
             if self.count > (1 if self._values.nbytes > _DISTINCT_BYTES else self._limit):
                 self._values = None
 
+    def few(self) -> list[str]:
+        """The values, if there are no more than a person could look through."""
+        return self._values.to_pylist() if self._values is not None and self.count <= 1000 else []
+
     @property
     def ratio(self) -> float:
         return self.count / max(self.seen, 1)
@@ -53,13 +58,14 @@ class NumberCounts:
         self.distinct_words = Distinct(10)
 
     def add(self, values: pa.Array, chunk: Chunk, name: str) -> None:
-        if self.words > max(_PATIENCE, self.count):
+        if self.words > max(_PATIENCE, self.count) and values.type == pa.string():
             self.words += len(values) - values.null_count
             return
         parsed, words = numbers.parse(values, chunk.source.decimal, chunk.neighbours(name))
         found = parsed.drop_null().to_numpy()
         self.count += len(found)
-        self.low, self.high = found.min(initial=self.low), found.max(initial=self.high)
+        self.low = float(found.min(initial=self.low))
+        self.high = float(found.max(initial=self.high))
         self.whole = self.whole and bool((found == np.floor(found)).all())
         if words.any():
             self.words += int(words.sum())
@@ -89,7 +95,7 @@ class DateCounts:
 @final
 class TextCounts:
     def __init__(self) -> None:
-        self.count = self.with_digits = self.with_unit = 0
+        self.count = self.with_digits = self.with_unit = self.number_runs = 0
         self._words = 0.0
 
     def add(self, text: pa.Array) -> None:
@@ -98,6 +104,7 @@ class TextCounts:
             self.count += len(text)
             self.with_digits += int(cells.matches(text, r"\d").sum())
             self.with_unit += int(cells.matches(text, _NUMBER_WITH_UNIT).sum())
+            self.number_runs += int(cells.matches(text, _NUMBER_RUN).sum())
             self._words += lists.lengths(pc.utf8_split_whitespace(text)).sum()
             if cells.matches(text, _UNSPACED_SCRIPTS).any():
                 self._words += (
@@ -113,7 +120,7 @@ class TextCounts:
 class ListCounts:
     def __init__(self) -> None:
         self.count = self.items = self.numbers = 0
-        self.whole = True
+        self.whole = self.quoted = True
         self.widths: collections.Counter[int] = collections.Counter()
 
     def add(self, listed: pa.Array) -> None:
@@ -127,6 +134,7 @@ class ListCounts:
         items = items[:_TEXT_SAMPLE].drop_null()
         parsed, words = numbers.parse(items, numbers.DecimalMark("."))
         self.items += len(items)
+        self.quoted = self.quoted and items.type == pa.string()
         self.numbers += len(items) - int(words.sum())
         self.whole = self.whole and not pc.not_equal(parsed, pc.floor(parsed)).true_count
 
@@ -161,7 +169,8 @@ class Profile:
             self.lists.add(values)
             return
         self.distinct.add(values)
+        words_before = self.numbers.words
         self.numbers.add(values, chunk, name)
-        if values.type == pa.string():
+        if self.numbers.words > words_before:
             self.dates.add(values)
             self.text.add(values)

@@ -67,7 +67,9 @@ def plan(chunks: Iterator[Chunk], name: str, given: Task | None, inputs: Sequenc
         used = (mark for mark in labels.SEPARATORS + " " if any(mark in value for value in counts))
         return Plan(given, separator=next(used, None))
     for separator in labels.SEPARATORS:
-        if _are_lists(counts, separator, decimal_comma):
+        if any(separator in value for value in counts) and _are_lists(
+            counts, separator, decimal_comma
+        ):
             note = f"split at {separator!r} (else pass --task)"
             return Plan(Task.MULTILABEL, note, separator)
     return _single(name, counts, options.decimal or ("," if decimal_comma else None))
@@ -100,7 +102,7 @@ def _are_lists(counts: collections.Counter[str], separator: str, decimal_comma: 
     """Whether values with the separator are combinations of labels that also occur elsewhere."""
     split = [[part.strip() for part in value.split(separator)] for value in counts]
     joined = [parts for parts in split if len(parts) > 1]
-    if not joined or len({len(parts) for parts in split}) == 1:
+    if len({len(parts) for parts in split}) == 1:
         return False
     if separator == "," and all(re.fullmatch(r"-?\d+(,\d+)*(\.\d+)?", value) for value in counts):
         padded = any(re.match(r"0\d|.*\.", part) for parts in joined for part in parts)
@@ -124,7 +126,7 @@ def _are_lists(counts: collections.Counter[str], separator: str, decimal_comma: 
 
 
 def _single(name: str, counts: collections.Counter[str], decimal: str | None) -> Plan:
-    if len({labels.identity(value) for value in counts}) <= 2:
+    if len(counts) <= 20 and len({labels.identity(value) for value in counts}) <= 2:
         return Plan(Task.MULTICLASS)
     spelled, times = pa.array(list(counts)), np.array(list(counts.values()))
     try:

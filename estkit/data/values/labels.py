@@ -18,6 +18,7 @@ from estkit.data.values import cells, lists, strings
 from estkit.errors import listing
 
 SEPARATORS = ",;|"
+FILL_IN = "Fill it in, or remove the row if it is no example (units, totals)."
 
 _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.0*|\.[0-9]*[1-9])?([eE][+-]?[0-9]{1,3})?")
 _PADDED_NUMBER = re.compile(r"[+-]?[0-9]\.[0-9]+[eE][+-]?[0-9]{1,3}")
@@ -43,10 +44,10 @@ def single(values: pa.Array, label_map: Mapping[str, str], known: Iterable[str] 
     if absent.any():
         row = int(absent.argmax())
         if not (marker := text[row].as_py()):
-            raise cells.BadCell(row, "the label is missing. Fill it in, or remove the row.")
+            raise cells.BadCell(row, f"the label is missing. {FILL_IN}")
         raise cells.BadCell(
             row,
-            f"the label is missing ({marker!r}). Fill it in, or remove the row. "
+            f"the label is missing ({marker!r}). {FILL_IN} "
             f"If that is a class, pass {label_map_flag({**label_map, marker: marker})}.",
         )
     return text
@@ -56,8 +57,9 @@ def several(
     values: pa.Array, label_map: Mapping[str, str], separator: str
 ) -> tuple[pa.Array, np.ndarray]:
     """The labels of all rows in one array, and how many each row has. An empty cell has none."""
-    missing = cells.mask(values.is_null(nan_is_null=True))
-    cells.refuse(missing, values, "is a missing label. Write [] for a row that has none.")
+    if pa.types.is_list(values.type) or values.null_count == len(values):
+        missing = cells.mask(values.is_null())
+        cells.refuse(missing, values, "is a missing label. Write [] for a row that has none.")
     listed = lists.as_lists(values, separator)
     counts = lists.lengths(listed)
     with lists.blaming_rows(counts):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 import unicodedata
 
 import numpy as np
@@ -14,11 +15,15 @@ from estkit.data.values import cells
 MISSING_MARKERS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N", "<NA>")
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+# What `to_categories` respells, with "" for missing, so that a served model can do the same.
+CATEGORY_SPELLINGS = types.MappingProxyType(dict.fromkeys(MISSING_MARKERS, "") | _BOOLEANS)
+
 _COMBINING = r"[\p{Mn}\p{Mc}\x{1160}-\x{11FF}]"
 
 
 def spell(values: pa.Array) -> pa.Array:
-    """Any single values as stripped strings, with composed accents. 3.0 becomes "3"."""
+    """Single values as stripped strings, with plain spaces and composed accents. 3.0 is "3"."""
     if pa.types.is_list(values.type):
         cells.refuse(cells.mask(values.is_valid()), values, "is a list, not a single value.")
         return pa.nulls(len(values), pa.string())
@@ -36,7 +41,7 @@ def spell(values: pa.Array) -> pa.Array:
         )
     if np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) < 0x80:
         return pc.ascii_trim_whitespace(values)
-    values = pc.utf8_trim_whitespace(values)
+    values = pc.utf8_trim_whitespace(pc.replace_substring(values, "\N{NO-BREAK SPACE}", " "))
     decomposed = cells.matches(values, _COMBINING)
     if not decomposed.any():
         return values

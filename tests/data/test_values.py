@@ -1,0 +1,124 @@
+import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from estkit.data import Column, Kind, Label, Schema, Task
+from estkit.errors import UsageError
+
+
+def read(files, kind, values, **options):
+    schema = Schema(1, (Column("x", kind),))
+    path = files.columns(x=values)
+    return [row["x"] for row in files.read(path, schema, labelled=False, **options)]
+
+
+@given(
+    st.lists(st.integers(-(10**9), 10**9), min_size=1),
+    st.sampled_from([".", ",", ".,", ",.", ", ", ".'"]),
+)
+def test_numbers_survive_any_marks(shared_files, cents, marks):
+    table = str.maketrans({".": marks[0], ",": marks[1:]})
+    written = [f"{each / 100:,.2f}".translate(table) for each in cents]
+    assert read(shared_files, Kind.NUMBER, written) == [each / 100 for each in cents]
+
+
+def test_ornaments_and_missing_numbers(files):
+    written = ["+1e3", "\u22122", "3-", "(4.5)", "5 €", "-$6", "7%", ".5", "-", "n/a", "None"]
+    expected = [1000, -2, -3, -4.5, 5, -6, 7, 0.5, None, None, None]
+    assert read(files, Kind.NUMBER, written) == expected
+
+
+def test_an_ambiguous_comma_is_settled_by_another_column_or_the_flag(files):
+    assert files.load("a;b\n1,234;0,5\n2,500;1\n", label=None)[0]["a"] == 1.234
+    assert files.load("a;b\n1,234;0.5\n2,500;1\n", label=None)[0]["a"] == 1234
+    assert files.load("a;b\n1.234;0,5\n2.500;1\n", label=None)[0]["a"] == 1234
+    with pytest.raises(UsageError, match=r"line 2, column 'a': '1,234'.*--decimal"):
+        files.load("a;b\n1,234;5\n2,500;1\n", label=None)
+    assert read(files, Kind.NUMBER, ["1,234"], decimal=".") == [1234]
+
+
+@given(
+    st.lists(st.datetimes(datetime.datetime(1000, 1, 1)), min_size=1, max_size=4),
+    st.sampled_from(
+        [
+            ("%Y-%m-%d %H:%M:%S", None),
+            ("%Y-%m-%dT%H:%M:%S.%f+05:30", None),
+            ("%Y/%m/%d %H:%M:%S", None),
+            ("%d.%m.%Y %H:%M:%S", None),
+            ("%a, %d %b %Y %H:%M:%S GMT", None),
+            ("%B %d, %Y %I:%M:%S %p", None),
+            ("%d/%m/%Y %H:%M:%S", "dmy"),
+            ("%m-%d-%Y %I:%M:%S %p", "mdy"),
+        ]
+    ),
+)
+def test_dates_survive_any_form(shared_files, moments, form):
+    written = [moment.strftime(form[0]) for moment in moments]
+    expected = [moment.isoformat(timespec="seconds") for moment in moments]
+    assert read(shared_files, Kind.DATE, written, date_order=form[1]) == expected
+
+
+def test_the_order_of_day_and_month_is_never_guessed(files):
+    with pytest.raises(UsageError, match=r"line 2, column 'd': '01/02/2024'.*--date_order"):
+        files.infer("d,y\n01/02/2024,a\n03/04/2024,b\n")
+    schema = files.infer("d,y\n01/02/24,a\n3/25/1999,b\n")
+    assert files.read("d\n01/02/24\n", schema, labelled=False) == [{"d": "2024-01-02T00:00:00"}]
+    other_file = files.read("d\n01/02/2024\n25/03/2024\n", schema, labelled=False)
+    assert other_file[0] == {"d": "2024-02-01T00:00:00"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "message"),
+    [
+        (Kind.NUMBER, ["1", "ten"], "'ten' is not a number"),
+        (Kind.NUMBER, ["1", "-inf"], "'-inf' is infinite"),
+        (Kind.NUMBER, [1, 1e300], "beyond"),
+        (Kind.NUMBER, [None, [1]], "is a list"),
+        (Kind.DATE, ["2024-02-29", "2023-02-29"], "'2023-02-29' is not a date"),
+        (Kind.DATE, ["13/01/2024", "01/13/2024"], "not a date in the order dmy"),
+        (Kind.NUMERIC_SEQUENCE, [[1, 2, 3], [4, "x"]], "'x' is not a number"),
+        (Kind.NUMERIC_SEQUENCE, [[[1], [2]], [[3, 4]]], "not a step of 1 numbers"),
+        (Kind.TOKENS, ['["a"]', '["b"', '["c"]'], "is not a list"),
+    ],
+)
+def test_a_bad_value_is_named_with_its_line(files, kind, values, message):
+    with pytest.raises(UsageError, match=f"line 2, column 'x': .*{message}"):
+        read(files, kind, values)
+
+
+def test_lists_in_cells(files):
+    assert read(files, Kind.TOKENS, ['["a b", "?"]', "['c']", ""]) == [["a b", "?"], ["c"], []]
+    assert read(files, Kind.TOKENS, ["[sic] a  b", ""]) == [["[sic]", "a", "b"], []]
+    assert read(files, Kind.NUMERIC_SEQUENCE, ["1 2.5", "NA"]) == [[1, 2.5], []]
+
+
+def test_categories(files):
+    written = [" TRUE ", "False", "007", "None", "?", ""]
+    assert read(files, Kind.CATEGORY, written) == ["true", "false", "007", "None", None, None]
+
+
+def labels(files, label, values, **options):
+    schema = Schema(1, (Column("x", Kind.TOKENS),), label)
+    path = files.columns(x=["a b"] * len(values), y=values)
+    return [row["y"] for row in files.read(path, schema, **options)]
+
+
+def test_labels_match_across_formats(files):
+    assert labels(files, Label("y", Task.BINARY, ("0", "1")), ["1.0", 0, "1"]) == [1, 0, 1]
+    assert labels(files, Label("y", Task.BINARY, ("False", "True")), [True, False]) == [1, 0]
+    assert labels(files, Label("y", Task.BINARY, ("1.1", "1.10")), ["1.10", "1.1"]) == [1, 0]
+    assert labels(files, Label("y", Task.BINARY, ("EU", "NA")), ["NA"]) == [1]
+    several = Label("y", Task.MULTILABEL, ("a", "b c"))
+    assert labels(files, several, ["b c, a", "", "a|b c"]) == [[1, 0], [], [0, 1]]
+    assert labels(files, several, ["a+b c"], label_separator="+") == [[0, 1]]
+
+
+def test_each_token_needs_one_known_tag(files):
+    tags = Label("y", Task.TAGGING, (",", "N"), aligned_with="x")
+    assert labels(files, tags, ["N ,"]) == [[1, 0]]
+    with pytest.raises(UsageError, match=r"line 2.*1 tags for the 2 steps of 'x'"):
+        labels(files, tags, [["N", "N"], ["N"]])
+    with pytest.raises(UsageError, match=r"line 2.*unknown label 'V'"):
+        labels(files, tags, [["N", "N"], ["V", "N"]])
