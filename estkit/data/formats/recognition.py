@@ -23,7 +23,7 @@ _OTHER_FORMATS = {
     rb"PK\x03\x04": f"a zip archive. {_UNPACK}",
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": f"a non-gzip archive. {_UNPACK}",
     rb".{257}ustar[\x00 ]": "a tar archive. Unpack it.",
-    rb"(?i)\s*<(!doctype|html|\?xml)": "an HTML or XML page, not data. Download or export it again.",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "an HTML or XML page, not data. Export it again.",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`.",
     rb"ARROW1|SQLite format 3|\x93NUMPY|\x89HDF|%PDF-|\x89PNG|\xff\xd8\xff|\x80[\x02-\x05]": (
         "in a binary format that is not read. Use CSV, TSV, JSON Lines, Parquet or TFRecord."
