@@ -161,6 +161,5 @@ def _train_op(
         return train_op_fn(loss)
     if optimizer is None:
         raise ValueError("train_op_fn and optimizer cannot both be None in TRAIN. Pass one.")
-    return optimizers.get_optimizer_instance(optimizer).minimize(
-        loss, tf.compat.v1.train.get_global_step(), var_list=variables
-    )
+    instance: Any = optimizers.get_optimizer_instance(optimizer)
+    return instance.minimize(loss, tf.compat.v1.train.get_global_step(), var_list=variables)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, final
 
+import numpy as np
 import tensorflow as tf
 
 from estkit.heads import losses, metrics, signatures
@@ -35,7 +35,7 @@ class MultiClassHead(SingleHead):
         classes_for_class_based_metrics: Iterable[int | str] | None = None,
         top_k: int | Iterable[int] = (),
     ) -> None:
-        if not isinstance(n_classes, numbers.Integral) or n_classes <= 2:
+        if not isinstance(n_classes, int | np.integer) or n_classes <= 2:
             raise ValueError(
                 f"n_classes must be an integer above 2, not {n_classes!r}. "
                 "For two classes use BinaryClassHead."
@@ -45,7 +45,7 @@ class MultiClassHead(SingleHead):
         self._class_weights = self._classes.weights(class_weights)
         self._reported = self._classes.reported(classes_for_class_based_metrics)
         self._top_k = tuple(top_k) if isinstance(top_k, Iterable) else (top_k,)
-        if not all(isinstance(k, numbers.Integral) and 1 <= k <= n_classes for k in self._top_k):
+        if not all(isinstance(k, int | np.integer) and 1 <= k <= n_classes for k in self._top_k):
             raise ValueError(f"top_k must hold integers from 1 to {n_classes}. Given: {top_k!r}.")
 
     def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:

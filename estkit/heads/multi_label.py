@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, final
 
+import numpy as np
 import tensorflow as tf
 
 from estkit.heads import auc, losses, metrics, signatures, tensors
@@ -35,7 +35,7 @@ class MultiLabelHead(SingleHead):
         *,
         class_weights: ClassWeights | None = None,
     ) -> None:
-        if not isinstance(n_classes, numbers.Integral) or n_classes < 2:
+        if not isinstance(n_classes, int | np.integer) or n_classes < 2:
             raise ValueError(
                 f"n_classes must be an integer above 1, not {n_classes!r}. "
                 "For a single yes or no use BinaryClassHead."

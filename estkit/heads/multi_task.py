@@ -88,7 +88,8 @@ class MultiHead(Head):
 
     def _serve(self, logits: Any, features: Features) -> tuple[Predictions, dict[str, Any]]:
         logits = self._split(logits)
-        predictions, outputs, served = {}, {}, {}
+        predictions: Predictions = {}
+        outputs, served = {}, {}
         for name, head in self._heads.items():
             own_predictions, own_outputs = head._serve(logits[name], features)
             predictions |= {(name, key): value for key, value in own_predictions.items()}

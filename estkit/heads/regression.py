@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable
 from typing import Any, ClassVar, final
 
+import numpy as np
 import tensorflow as tf
 
 from estkit.heads import losses, metrics, signatures, tensors
@@ -28,7 +28,7 @@ class _NumericHead(SingleHead):
         inverse_link_fn: InverseLink | None = None,
         name: str | None = None,
     ) -> None:
-        if not isinstance(label_dimension, numbers.Integral) or label_dimension < 1:
+        if not isinstance(label_dimension, int | np.integer) or label_dimension < 1:
             raise ValueError(
                 f"label_dimension must be a positive integer, not {label_dimension!r}."
             )

@@ -1,0 +1,40 @@
+"""Finds the export that a path stands for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from estkit.errors import UsageError
+from estkit.files import PathLike
+
+
+def find_export(path: PathLike | bytes) -> Path:
+    """The SavedModel at `path`: itself, its newest numbered folder, or a model directory's best.
+
+    A model directory with nothing in `export/best` gives the newest of its other exports.
+    """
+    root = Path(os.fsdecode(path))
+    if not root.is_dir():
+        raise UsageError(f"{root} is not a directory. Name a model directory or an export.")
+    found = (
+        (root if _is_export(root) else None)
+        or _newest(root.glob("export/best/*"))
+        or _newest([*root.glob("*"), *root.glob("best/*")])
+        or _newest([*root.glob("export/*"), *root.glob("export/*/*")])
+    )
+    if found is None:
+        is_trained = (root / "checkpoint").exists()
+        fix = "Export its checkpoint first." if is_trained else "Train and export a model first."
+        raise UsageError(f"{root} holds no exported model. {fix}")
+    return found
+
+
+def _is_export(folder: Path) -> bool:
+    return (folder / "saved_model.pb").is_file() or (folder / "saved_model.pbtxt").is_file()
+
+
+def _newest(folders: Iterable[Path]) -> Path | None:
+    numbered = (each for each in folders if each.name.isdecimal() and _is_export(each))
+    return max(numbered, key=lambda folder: int(folder.name), default=None)

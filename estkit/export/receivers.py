@@ -1,0 +1,168 @@
+"""Serving input receivers that follow from feature columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from estkit.bridge import column_types as types
+from estkit.bridge.column_types import Column
+from estkit.layers import features as forms
+from estkit.layers.categorical import is_sequence
+
+ReceiverFn = Callable[[], Any]
+
+
+class _Input(NamedTuple):
+    spec: tf.TensorSpec
+    to_feature: Callable[[tf.Tensor], forms.Feature]
+
+
+def raw_receiver_fn(
+    feature_columns: Iterable[Column] = (), *, features: Mapping[str, Any] | None = None
+) -> ReceiverFn:
+    """A receiver with one dense, named input for each feature.
+
+    Short sequences are padded, and missing values are marked, with "", -1 or NaN.
+
+    Args:
+        feature_columns: All the model's columns.
+        features: Inputs that no column describes, such as an id to forward, as specs or as a
+            sample batch. They take precedence over columns with the same key.
+    """
+    inputs = {
+        key: _column_input(column, parsing)
+        for column in sorted(_checked(feature_columns), key=_generality)
+        for key, parsing in _own_spec(column).items()
+    }
+    inputs |= {key: _sample_input(sample) for key, sample in (features or {}).items()}
+    _require_any(inputs)
+
+    def receiver_fn() -> Any:
+        fed = {
+            key: tf.compat.v1.placeholder(spec.dtype, spec.shape, name="input")
+            for key, (spec, _) in inputs.items()
+        }
+        converted = {key: inputs[key].to_feature(tensor) for key, tensor in fed.items()}
+        return tf.estimator.export.ServingInputReceiver(converted, fed)
+
+    return receiver_fn
+
+
+def example_receiver_fn(
+    feature_columns: Iterable[Column] = (), *, parse_spec: Mapping[str, Any] | None = None
+) -> ReceiverFn:
+    """A receiver of serialised `tf.train.Example`s. `parse_spec` adds or overrides features."""
+    spec = _parse_spec(_checked(feature_columns)) | dict(parse_spec or {})
+    _require_any(spec)
+    return tf.estimator.export.build_parsing_serving_input_receiver_fn(spec)
+
+
+def sequence_example_receiver_fn(
+    feature_columns: Iterable[Column], *, parse_spec: Mapping[str, Any] | None = None
+) -> ReceiverFn:
+    """A receiver of serialised `tf.train.SequenceExample`s.
+
+    Sequence columns read the feature lists. The other columns, and `parse_spec`, read the context.
+    """
+    columns = _checked(feature_columns)
+    lists = _parse_spec([column for column in columns if is_sequence(column)])
+    context = _parse_spec([column for column in columns if not is_sequence(column)])
+    context = {key: context[key] for key in context if key not in lists} | dict(parse_spec or {})
+    _require_any(context | lists)
+
+    def receiver_fn() -> Any:
+        examples = tf.compat.v1.placeholder(tf.string, [None], name="input_example_tensor")
+        fixed, sequences, _ = tf.io.parse_sequence_example(examples, context, lists)
+        return tf.estimator.export.ServingInputReceiver(fixed | sequences, {"examples": examples})
+
+    return receiver_fn
+
+
+def _checked(feature_columns: Iterable[Column]) -> list[Column]:
+    columns = [feature_columns] if isinstance(feature_columns, types.ALL) else list(feature_columns)
+    for column in columns:
+        if not isinstance(column, types.ALL):
+            raise ValueError(
+                f"feature_columns holds {column!r}, which is not a feature column. "
+                "Pass a dict of features by keyword."
+            )
+    return columns
+
+
+def _require_any(inputs: Mapping[str, Any]) -> None:
+    if not inputs:
+        raise ValueError("A receiver needs at least one input. Pass the model's feature columns.")
+
+
+def _parse_spec(columns: list[Column]) -> dict[str, Any]:
+    spec: dict[str, Any] = {}
+    for column in columns:
+        for key, parsing in _own_spec(column).items():
+            if spec.setdefault(key, parsing) != parsing:
+                raise ValueError(
+                    f"Two columns parse feature {key!r} differently: {spec[key]} and {parsing}. "
+                    "Copy the feature to a second key, or use raw_receiver_fn."
+                )
+    return spec
+
+
+def _own_spec(column: Column) -> dict[str, Any]:
+    # A shared embedding from tf.compat.v1 has no spec of its own.
+    source = column.categorical_column if isinstance(column, types.Embeddings) else column
+    return source.parse_example_spec
+
+
+def _generality(column: Column) -> tuple[bool, bool, bool]:
+    """Of several columns with one key, the most general decides how it is served."""
+    is_numeric = isinstance(column, types.Numeric | types.Bucketized)
+    return is_sequence(column), _is_weighted(column), not is_numeric
+
+
+def _is_weighted(column: Column) -> bool:
+    inner = getattr(column, "categorical_column", None)
+    return isinstance(column, types.Weighted) or (inner is not None and _is_weighted(inner))
+
+
+def _column_input(column: Column, parsing: Any) -> _Input:
+    if isinstance(column, types.SequenceNumeric):
+        # Floats even for a column of integers, where -1 is a value like any other.
+        return _Input(
+            tf.TensorSpec([None, None, *_unless_scalar(column.shape)], tf.float32),
+            lambda steps: tf.cast(forms.to_sparse(steps), column.dtype),
+        )
+    if is_sequence(column):
+        return _Input(tf.TensorSpec([None, None], parsing.dtype), forms.to_sparse)
+    if isinstance(parsing, tf.io.FixedLenFeature):
+        return _Input(
+            tf.TensorSpec([None, *_unless_scalar(parsing.shape)], parsing.dtype),
+            lambda values: tf.reshape(values, [-1, *parsing.shape]),
+        )
+    # A categorical column does not say whether a row holds one value or a list: take either.
+    any_rank = tf.TensorSpec(None, parsing.dtype)
+    if _is_weighted(column):
+        return _Input(any_rank, lambda values: forms.to_sparse(_as_lists(values)))
+    return _Input(any_rank, _as_lists)
+
+
+def _unless_scalar(shape: Iterable[int]) -> list[int]:
+    return [] if list(shape) == [1] else list(shape)
+
+
+def _as_lists(values: tf.Tensor) -> tf.Tensor:
+    shape = tf.shape(values)
+    return tf.reshape(values, [shape[0], tf.reduce_prod(shape[1:])])
+
+
+def _sample_input(sample: Any) -> _Input:
+    if not isinstance(sample, tf.TypeSpec):
+        sample = tf.type_spec_from_value(sample if tf.is_tensor(sample) else np.asarray(sample))
+    if isinstance(sample, tf.TensorSpec):
+        return _Input(tf.TensorSpec([None, *sample.shape[1:]], sample.dtype), lambda dense: dense)
+    spec = tf.TensorSpec([None, None, *sample.shape[2:]], sample.dtype)
+    if isinstance(sample, tf.SparseTensorSpec):
+        return _Input(spec, forms.to_sparse)
+    return _Input(spec, lambda dense: tf.RaggedTensor.from_tensor(dense, forms.row_lengths(dense)))

@@ -1,0 +1,144 @@
+"""Rows of Python values in, padded arrays out."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any, final
+
+import numpy as np
+import tensorflow as tf
+
+from estkit.errors import UsageError, listing
+from estkit.export import values
+
+Row = Mapping[str, Any]
+Shape = tuple[int | None, ...]
+
+
+@final
+class Field:
+    """One named input. `shape` is that of one row's value, or None if any rank will do."""
+
+    def __init__(self, name: str, dtype: Any, shape: Shape | None) -> None:
+        self.name, self.dtype, self.shape = name, np.dtype(dtype), shape
+        self._convert = values.converter(self.dtype)
+        self._padding = self._convert(None)
+
+    def batch(self, rows: Sequence[Row], first_index: int) -> np.ndarray:
+        """The rows' values, padded to the longest."""
+        shape = self.shape
+        if shape is None:
+            shape = (None,) * max(_depth(row.get(self.name)) for row in rows)
+        convert = functools.partial(self._array, shape=shape) if shape else self._convert
+        parts = [self.read(row, index, convert) for index, row in enumerate(rows, first_index)]
+        return self._stacked(parts, shape, least=1)
+
+    def checked(self, batch: Any) -> np.ndarray:
+        """A padded batch in this input's type."""
+        array = np.asarray(batch)
+        is_text = self.dtype == object
+        holds_text = array.dtype.kind in "OSU"
+        if not (holds_text if is_text else np.can_cast(array.dtype, self.dtype, "same_kind")):
+            takes = "strings" if is_text else self.dtype
+            raise UsageError(f"arrays[{self.name!r}] holds {array.dtype}; the model takes {takes}.")
+        expected = tf.TensorShape(None if self.shape is None else [None, *self.shape])
+        if array.ndim == 0 or not expected.is_compatible_with(array.shape):
+            raise UsageError(
+                f"arrays[{self.name!r}] has shape {array.shape}; the model takes {expected}."
+            )
+        converted = np.ascontiguousarray(array, self.dtype)
+        if self.dtype.kind in "iu" and (wrapped := array[converted != array]).size:
+            raise UsageError(f"arrays[{self.name!r}] holds {wrapped[0]}, outside {self.dtype}.")
+        return converted
+
+    def read(self, row: Row, index: int, convert: values.Converter) -> Any:
+        """The row's value through `convert`, whose complaints are reported with their place."""
+        value = row.get(self.name)
+        try:
+            return convert(value)
+        except values.Mismatch as mismatch:
+            raise UsageError(
+                f"rows[{index}][{self.name!r}] is {reprlib.repr(value)}, "
+                f"where the model takes {mismatch}."
+            ) from None
+
+    def flattened(self, value: Any) -> list[Any]:
+        """The elements of a value of any rank; none for a missing value."""
+        if values.is_missing(value):
+            return []
+        return self._array(value, (None,) * max(_depth(value), 1)).ravel().tolist()
+
+    def steps(self, value: Any) -> list[list[Any]]:
+        """The elements of each step of a sequence."""
+        if values.is_missing(value):
+            return []
+        if not values.is_list(value):
+            raise values.Mismatch("a list")
+        return [self.flattened(step) for step in value]
+
+    def _array(self, value: Any, shape: Shape) -> np.ndarray:
+        if values.is_missing(value):
+            return np.full([size or 0 for size in shape], self._padding, self.dtype)
+        size = shape[0]
+        if not values.is_list(value) and (size == 1 or self.shape is None):
+            value = [value]
+        if not values.is_list(value) or size not in (None, len(value)):
+            raise values.Mismatch("a list" if size is None else f"a list of {size}")
+        if len(shape) == 1:
+            return np.array(list(map(self._convert, value)), self.dtype)
+        return self._stacked([self._array(part, shape[1:]) for part in value], shape[1:], least=0)
+
+    def _stacked(self, parts: list[Any], shape: Shape, least: int) -> np.ndarray:
+        if parts and None not in shape:
+            return np.array(parts, self.dtype)
+        sizes = [
+            size or max([least, *(part.shape[axis] for part in parts)])
+            for axis, size in enumerate(shape)
+        ]
+        stacked = np.full([len(parts), *sizes], self._padding, self.dtype)
+        for index, part in enumerate(parts):
+            stacked[index][tuple(map(slice, part.shape))] = part
+        return stacked
+
+
+def check_keys(rows: Sequence[Row], names: frozenset[str]) -> None:
+    """Extra keys are ignored, unless they look meant for an input that the row lacks."""
+    for index, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise UsageError(
+                f"rows[{index}] is {reprlib.repr(row)}, not a dict. "
+                f"Pass a list of dicts with the keys {listing(sorted(names))}."
+            )
+        if not (absent := names.difference(row)):
+            continue
+        for key in row.keys() - names:
+            if meant := _lookalike(str(key), absent):
+                raise UsageError(
+                    f"rows[{index}] has the key {key!r} and lacks {meant!r}. Rename the key, "
+                    f"or set {meant!r} to None if its value is missing."
+                )
+        if row and absent == names:
+            raise UsageError(
+                f"rows[{index}] has the keys {listing(row)}, and the model takes none of them. "
+                f"Its inputs are {listing(sorted(names), 30)}."
+            )
+
+
+@functools.lru_cache(maxsize=1024)
+def _lookalike(key: str, names: frozenset[str]) -> str | None:
+    by_letters = {_letters(name): name for name in sorted(names)}
+    letters = _letters(key)
+    near = difflib.get_close_matches(letters, by_letters, n=1, cutoff=0.75)
+    shuffled = [name for name in by_letters if sorted(name) == sorted(letters)]
+    return next((by_letters[match] for match in near + shuffled), None)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold())) or name
+
+
+def _depth(value: Any) -> int:
+    return 1 + max(map(_depth, value), default=0) if values.is_list(value) else 0
