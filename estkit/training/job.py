@@ -2,7 +2,8 @@
 
 The chief rewrites `cluster/job.json` twice a second. Another task believes that file only once
 it has seen it change, so nothing from an earlier run can mislead it, and no clocks are compared.
-A task that leaves says so with an empty file.
+The others answer with empty files: `<task>.left` when they go, and `<task>.here` from an evaluator
+that TF_CONFIG does not list.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from typing import Any, final
 
 from estkit import files
 from estkit.errors import UsageError, listing
-from estkit.training.roles import Role
+from estkit.training.roles import EVALUATOR, Role
 from estkit.training.signals import StopRequest
 
 CLUSTER_DIR = "cluster"
@@ -73,19 +74,26 @@ class Leader:
         self._directory = model_dir / CLUSTER_DIR
         self._stop = stop
         self._error: str | None = None
-        self._clients = [name for name in role.tasks("worker", "evaluator") if name != role.name]
-        self._servers = role.tasks("ps")
+        self._role = role
+        self._has_evaluator = bool(role.tasks("evaluator"))
         self._finished = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="estkit-job", daemon=True)
+
+    def has_evaluator(self) -> bool:
+        """Whether an evaluator scores. One that TF_CONFIG omits counts once it shows up."""
+        if self._role.cluster and (self._directory / f"{EVALUATOR}.here").exists():
+            self._has_evaluator = True
+        return self._has_evaluator
 
     def has_left(self, task: str) -> bool:
         return (self._directory / f"{task}.left").exists()
 
     def __enter__(self) -> Leader:
-        if self._clients or self._servers:
+        if self._role.cluster:
             self._directory.mkdir(exist_ok=True)
-            for farewell in self._directory.glob("*.left"):
-                farewell.unlink(missing_ok=True)
+            for answer in [*self._directory.glob("*.here"), *self._directory.glob("*.left")]:
+                answer.unlink(missing_ok=True)
+            self._publish()
             self._heart.start()
         return self
 
@@ -94,12 +102,14 @@ class Leader:
             return
         if error is not None:
             self._error = str(error).strip().partition("\n")[0] or type(error).__name__
+        workers = [name for name in self._role.tasks("worker") if name != self._role.name]
         try:
-            self._dismiss(Phase.STOPPING, self._clients)
-            self._dismiss(Phase.ENDED, self._servers)
+            self._dismiss(Phase.STOPPING, workers + [EVALUATOR] * self.has_evaluator())
+            self._dismiss(Phase.ENDED, self._role.tasks("ps"))
         finally:
             self._finished.set()
             self._heart.join()
+            self._publish()
 
     def _dismiss(self, phase: Phase, tasks: list[str]) -> None:
         self.phase = phase
@@ -109,14 +119,20 @@ class Leader:
             _log.warning("The job is over, and %s did not answer.", listing(silent))
 
     def _beat(self) -> None:
-        while True:
-            news = {"phase": self.phase.name, "step": self.step, "error": self._error}
-            # The run loop reports a full disk; a beat that is missed only delays the others.
-            with contextlib.suppress(OSError):
-                content = {**news, "beat": uuid.uuid4().hex}
-                files.write_json(self._directory / _JOB_FILE, content, _FORMAT_VERSION)
-            if self._finished.wait(_BEAT_SECONDS):
-                return
+        while not self._finished.wait(_BEAT_SECONDS):
+            self._publish()
+
+    def _publish(self) -> None:
+        news = {
+            "phase": self.phase.name,
+            "step": self.step,
+            "has_evaluator": self._has_evaluator,
+            "error": self._error,
+            "beat": uuid.uuid4().hex,
+        }
+        # The run loop reports a full disk; a beat that is missed only delays the others.
+        with contextlib.suppress(OSError):
+            files.write_json(self._directory / _JOB_FILE, news, _FORMAT_VERSION)
 
 
 @final
@@ -126,6 +142,8 @@ class Follower:
     def __init__(self, model_dir: Path, role: Role) -> None:
         self.phase = Phase.STARTING
         self.step = 0
+        self.has_evaluator = False
+        self._is_listed = role.name in role.tasks(role.type)
         self._path = model_dir / CLUSTER_DIR / _JOB_FILE
         self._farewell = self._path.with_name(f"{role.name}.left")
         self._error: str | None = None
@@ -135,9 +153,18 @@ class Follower:
         news = self._read()
         if news and news != self._stale:
             self.phase, self.step, self._error = Phase[news["phase"]], news["step"], news["error"]
+            self.has_evaluator = news["has_evaluator"]
+            if not (self._is_listed or self.has_evaluator):
+                self._farewell.with_suffix(".here").touch()
         return self.phase
 
     def await_start(self, stop: StopRequest, timeout: float) -> None:
+        # The chief waits for no task that it does not know of, so such a task may be too late.
+        old = self._stale
+        too_late = not self._is_listed and old and old["phase"] == Phase.ENDED.name
+        if too_late and not wait_until(lambda: self._read() != old or stop, _FAREWELL_SECONDS):
+            _log.warning("The job is over, and no chief has started another.")
+            self.phase = Phase.ENDED
         if not wait_until(lambda: self.poll() > Phase.STARTING or stop, timeout):
             raise UsageError(
                 f"The chief did not start training within {timeout:g} seconds. Check that it is "

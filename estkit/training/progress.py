@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 import time
 from typing import final
@@ -21,7 +22,8 @@ class Progress:
         self._started = self._logged = time.monotonic()
         self._notes = ""
         self._bar = None
-        if sys.stderr.isatty():
+        # tqdm draws nothing on a terminal that reports no size, as a container's may.
+        if sys.stderr.isatty() and os.get_terminal_size(sys.stderr.fileno()).columns:
             self._bar = tqdm(
                 total=max_steps,
                 initial=step,

@@ -10,6 +10,8 @@ from typing import Any, final
 
 from estkit.errors import UsageError, suggestion
 
+EVALUATOR = "evaluator-0"
+
 _TYPES = ("chief", "master", "worker", "ps", "evaluator")
 _TRAINER_TYPES = _TYPES[:3]
 _EXAMPLE = '{"cluster": {"chief": ["host:2222"]}, "task": {"type": "chief", "index": 0}}'
@@ -71,12 +73,8 @@ def _checked(found: Role) -> Role:
     for kind, addresses in cluster.items():
         if not isinstance(addresses, list):
             raise UsageError(f'In TF_CONFIG, "{kind}" must be a list of "host:port" strings.')
-    if found.type == "evaluator" and "evaluator" not in cluster:
-        raise UsageError(
-            'List the evaluator under "cluster" in every task\'s TF_CONFIG, so that the chief '
-            "leaves the scoring to it."
-        )
-    if found.name not in found.tasks(found.type):
+    # TensorFlow lets the evaluator stand outside the cluster.
+    if found.name not in (*found.tasks(found.type), EVALUATOR):
         raise UsageError(f"TF_CONFIG makes this task {found.name}, which its cluster lacks.")
     if not found.tasks(*_TRAINER_TYPES):
         raise UsageError("TF_CONFIG has neither a chief nor a worker.")

@@ -18,7 +18,7 @@ from estkit.training.job import Follower, Leader, Phase, wait_until
 from estkit.training.judge import Judge
 from estkit.training.progress import Progress
 from estkit.training.recovery import recover
-from estkit.training.roles import Role
+from estkit.training.roles import EVALUATOR, Role
 from estkit.training.signals import StopRequest
 from estkit.training.steps import Observer
 
@@ -66,7 +66,6 @@ class Chief(Observer):
         self._judge = judge
         self._job = job
         self._show_progress = show_progress
-        self._scores = not run.task.tasks("evaluator")
         self._out_of_patience = False
         self._progress: Progress | None = None
         self._resources = contextlib.ExitStack()
@@ -107,10 +106,10 @@ class Chief(Observer):
         self._curves.add(step, speed, summary)
 
     def on_checkpoint(self, step: int) -> None:
-        if self._scores:
-            self._judge.catch_up(self._run.max_steps)
-        else:
+        if self._job.has_evaluator():
             self._judge.board.reload()
+        else:
+            self._judge.catch_up(self._run.max_steps)
         self._out_of_patience = self._judge.out_of_patience
 
     def on_progress(self, step: int, loss: float) -> None:
@@ -129,7 +128,7 @@ class Chief(Observer):
         return self._out_of_patience or bool(self._run.stop)
 
     def _train(self, step: int) -> None:
-        if self._scores:
+        if not self._job.has_evaluator():
             self._judge.prepare()
         if not self._run.task.tasks("ps"):
             self._job.phase = Phase.TRAINING  # In lockstep, the session needs every worker.
@@ -140,11 +139,11 @@ class Chief(Observer):
 
     def _await_verdict(self, step: int) -> None:
         def settled() -> bool:
-            gone = self._job.has_left("evaluator-0")
+            gone = self._job.has_left(EVALUATOR)
             self._judge.board.reload()
             return gone or bool(self._run.stop) or self._judge.next_due(step) is None
 
-        if not self._scores and not wait_until(settled, _QUIET_WAIT_SECONDS):
+        if self._job.has_evaluator() and not wait_until(settled, _QUIET_WAIT_SECONDS):
             _log.warning("Waiting for the evaluator to score step %d.", step)
             wait_until(settled, self._run.timeout)
         if not self._run.stop:
@@ -189,7 +188,7 @@ class Worker(Observer):
 def evaluate_until_dismissed(run: Run, judge: Judge, job: Follower) -> None:
     def dismissed() -> bool:
         phase = job.poll()
-        if phase in (Phase.TRAINING, Phase.SCORING):
+        if job.has_evaluator and phase in (Phase.TRAINING, Phase.SCORING):
             judge.board.reload()  # A restarted chief may have rewound it.
             judge.score_next(job.step if phase is Phase.SCORING else run.max_steps)
         return phase >= Phase.STOPPING or bool(run.stop)

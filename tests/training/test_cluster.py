@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import logging
 import threading
 import time
 
@@ -19,6 +20,7 @@ FOREVER = 10**9
 def task(directory, options, strategy=training.strategy):
     """Fits on batches of 1, and leaves its Position and its result in files."""
     name = training.role().name
+    logging.getLogger("estkit").addHandler(logging.FileHandler(directory / "warnings"))
 
     def ones(position):
         (directory / f"{name}.position").write_text(json.dumps(dataclasses.astuple(position)))
@@ -47,6 +49,7 @@ def test_the_evaluator_stops_a_job_early_and_every_task_exits(tmp_path, processe
     cluster = loopback_cluster(chief=1, worker=1, ps=1, evaluator=1)
     tasks = processes.start_cluster(cluster, task, tmp_path, {"max_steps": FOREVER, "patience": 2})
     assert_all_exit_cleanly(tasks)
+    assert not (tmp_path / "warnings").read_text()
     result = read(tmp_path, "chief-0.result")
     assert result["stop"] == "patience"
     assert [entry["step"] > result["best_step"] for entry in result["history"]].count(True) == 2
@@ -55,6 +58,19 @@ def test_the_evaluator_stops_a_job_early_and_every_task_exits(tmp_path, processe
     assert [read(tmp_path, f"{name}.result") for name in tasks][1:] == [None] * 3
     [events] = (tmp_path / "model/eval_valid").iterdir()
     assert events.name.endswith(f".{tasks['evaluator-0'].pid}")
+
+
+def test_an_evaluator_that_the_cluster_does_not_list_takes_over(tmp_path, processes):
+    cluster, options = loopback_cluster(chief=1), {"max_steps": FOREVER}
+    tasks = processes.start_cluster(cluster, task, tmp_path, options)
+    until(lambda: (tmp_path / "model/best/scores.json").exists() or tasks["chief-0"].exitcode)
+    late = processes.start(task, tmp_path, options, config=tf_config(cluster, "evaluator"))
+    until(lambda: list(tmp_path.glob(f"model/eval_valid/*.{late.pid}")) or not late.is_alive())
+    tasks["chief-0"].terminate()
+    assert_all_exit_cleanly({**tasks, "evaluator-0": late})
+    assert len(list(tmp_path.glob("model/eval_valid/*"))) == 2
+    steps = [entry["step"] for entry in read(tmp_path, "model/best/scores.json")["history"]]
+    assert steps == sorted(set(steps))
 
 
 def test_workers_in_lockstep_stop_together_on_one_signal_and_resume(tmp_path, processes):
@@ -114,6 +130,16 @@ def test_followers_ignore_an_old_ending_and_learn_of_a_failure(tmp_path):
             raise OSError(f"attempt {attempt}")
         thread.join()
     assert errors == ["The chief failed: attempt 0", "The chief failed: attempt 1"]
+
+
+def test_an_unlisted_evaluator_that_missed_the_job_goes_home(tmp_path, monkeypatch):
+    monkeypatch.setattr("estkit.training.job._FAREWELL_SECONDS", 0)
+    cluster = loopback_cluster(chief=1)
+    with Leader(tmp_path, training.Role("chief", 0, cluster), StopRequest()):
+        pass
+    follower = Follower(tmp_path, training.Role("evaluator", 0, cluster))
+    follower.await_start(StopRequest(), timeout=0)
+    assert follower.phase is Phase.ENDED
 
 
 def test_waiting_for_the_chief(tmp_path):

@@ -20,6 +20,7 @@ FULL = {"worker": [A, B], "chief": [A], "ps": [A], "evaluator": [A]}
         (tf_config(FULL, "worker", "1"), False, 3, 2),
         (tf_config(FULL, "ps"), False, 3, None),
         (tf_config(FULL, "evaluator"), False, 3, None),
+        (tf_config({"chief": [A]}, "evaluator"), False, 1, None),
         (tf_config({"worker": [A, B]}, "worker", 0), True, 2, 0),
         (tf_config({"worker": [A, B]}, "worker", 1), False, 2, 1),
         (tf_config({"master": [A], "worker": [B]}, "master"), True, 2, 0),
@@ -43,7 +44,7 @@ def test_role(monkeypatch, config, is_chief, trainers, shard):
         (tf_config({"chief": A}, "chief"), "must be a list"),
         (tf_config({"chief": [A, B]}, "chief"), "only one chief"),
         (tf_config({"ps": [A]}, "ps"), "neither a chief nor a worker"),
-        (tf_config({"chief": [A]}, "evaluator"), "List the evaluator"),
+        (tf_config({"chief": [A]}, "evaluator", 1), "evaluator-1, which its cluster lacks"),
     ],
 )
 def test_bad_tf_config(monkeypatch, config, message):
