@@ -1,0 +1,17 @@
+"""The layers of the canned models, in plain ops and `tf.compat.v1.get_variable`."""
+
+from estkit.layers.core import batch_norm, dense, dropout
+from estkit.layers.inputs import input_layer, sequence_input_layer
+from estkit.layers.linear import linear_model
+from estkit.layers.recurrent import pool, recurrent_layer
+
+__all__ = [
+    "batch_norm",
+    "dense",
+    "dropout",
+    "input_layer",
+    "linear_model",
+    "pool",
+    "recurrent_layer",
+    "sequence_input_layer",
+]

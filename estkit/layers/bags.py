@@ -1,0 +1,92 @@
+"""Bags of ids, one per row or per step, turned into sums of table rows or into counts."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from estkit.layers import features as forms
+from estkit.layers.categorical import Ids
+
+COMBINERS = ("sum", "mean", "sqrtn")
+
+
+class Bags(NamedTuple):
+    """The real ids of a batch, without the padding, so that no other table row is touched."""
+
+    ids: tf.Tensor  # [n]
+    weights: tf.Tensor | None  # [n]
+    places: tf.Tensor  # [n, 1] rows, or [n, 2] rows and steps
+    shape: tf.Tensor  # [batch] or [batch, time]
+    single: bool  # No bag can hold two ids.
+
+
+def collect(source: Ids, per_step: bool = False, lengths: tf.Tensor | None = None) -> Bags:
+    """Groups ids by row or by step, and drops those beyond `lengths`."""
+    ids, weights = source
+    axes = 2 if per_step else 1
+    if isinstance(ids, tf.SparseTensor):
+        kept = tf.where(ids.values >= 0)
+        indices, values = tf.gather_nd(ids.indices, kept), tf.gather_nd(ids.values, kept)
+        shape = ids.dense_shape
+    else:
+        indices = tf.where(ids >= 0)
+        values, shape = tf.gather_nd(ids, indices), tf.shape(ids, tf.int64)
+
+    if isinstance(ids, tf.SparseTensor) and isinstance(weights, tf.SparseTensor):
+        weights = tf.gather_nd(weights.values, kept)
+    elif weights is not None:
+        weights = tf.gather_nd(tf.reshape(forms.to_padded(weights), shape), indices)
+
+    if lengths is not None:
+        kept = tf.where(indices[:, 1] < tf.gather(tf.cast(lengths, tf.int64), indices[:, 0]))
+        indices, values = tf.gather_nd(indices, kept), tf.gather_nd(values, kept)
+        weights = None if weights is None else tf.gather_nd(weights, kept)
+    if ids.shape.rank != axes:
+        indices, shape = indices[:, :axes], shape[:axes]
+    single = isinstance(ids, tf.Tensor) and ids.shape[axes:].num_elements() == 1
+    return Bags(tf.cast(values, tf.int64), weights, indices, shape, single)
+
+
+def combine(table: Any, bags: Bags, combiner: str, max_norm: float | None = None) -> tf.Tensor:
+    """Each bag's rows of `table` as one vector, which is zero for an empty bag."""
+    if combiner not in COMBINERS:
+        raise ValueError(f"combiner must be one of {COMBINERS}, not {combiner!r}.")
+    rows = _gather(table, bags.ids)
+    if max_norm is not None:
+        rows = tf.clip_by_norm(rows, max_norm, axes=[1])
+    weights = bags.weights
+    if combiner != "sum" and not (bags.single and weights is None):
+        # As in the stock layers, an average leaves out weights that are not positive.
+        weights = tf.ones_like(bags.ids, tf.float32) if weights is None else tf.nn.relu(weights)
+        if combiner == "mean":
+            totals = tf.scatter_nd(bags.places, weights, bags.shape)
+        else:
+            totals = tf.sqrt(tf.scatter_nd(bags.places, tf.square(weights), bags.shape))
+        weights = tf.math.divide_no_nan(weights, tf.gather_nd(totals, bags.places))
+    if weights is not None:
+        rows *= weights[:, None]
+    return _scatter(bags, bags.places, rows, table.shape[1])
+
+
+def count(bags: Bags, size: int) -> tf.Tensor:
+    """For each bag, the summed weight of each of `size` ids."""
+    weights = tf.ones_like(bags.ids, tf.float32) if bags.weights is None else bags.weights
+    return _scatter(bags, tf.concat([bags.places, bags.ids[:, None]], 1), weights, size)
+
+
+def _scatter(bags: Bags, indices: tf.Tensor, values: tf.Tensor, width: int) -> tf.Tensor:
+    sums = tf.scatter_nd(indices, values, tf.concat([bags.shape, [width]], 0))
+    sums.set_shape([None] * bags.shape.shape[0] + [width])
+    return sums
+
+
+def _gather(table: Any, ids: tf.Tensor) -> tf.Tensor:
+    """Reads rows from the variable itself: any op on its value would copy the whole table."""
+    if isinstance(table, tf.Variable):
+        return tf.gather(table, ids)
+    shards = list(table)
+    if any(shard.shape[1] != table.shape[1] for shard in shards):
+        raise ValueError(f"The partitioner must split {table.name!r} along axis 0 only.")
+    return tf.nn.embedding_lookup(shards, ids)

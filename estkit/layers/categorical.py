@@ -1,0 +1,123 @@
+"""Categorical columns: features in, ids out. Dense features stay dense."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from estkit.bridge import column_types as types
+from estkit.bridge.column_types import Column
+from estkit.layers import features as forms
+from estkit.layers.features import Feature, Features
+from estkit.layers.numeric import bucket_numbers
+
+_VOCABULARIES = (types.VocabularyList, types.VocabularyFile)
+_ONE_ID_PER_VALUE = (types.Identity, types.Hashed, *_VOCABULARIES)
+
+
+class Ids(NamedTuple):
+    """Ids, dense or sparse, where a negative one is no id; and a weight for each, if any."""
+
+    ids: Feature
+    weights: Feature | None = None
+
+
+def categorical_ids(column: Column, features: Features) -> Ids:
+    if isinstance(column, types.SequenceCategorical):
+        return categorical_ids(column.categorical_column, features)
+    if isinstance(column, types.Weighted):
+        ids = categorical_ids(column.categorical_column, features).ids
+        return Ids(ids, tf.cast(forms.get(features, column.weight_feature_key), tf.float32))
+    if isinstance(column, types.Bucketized):
+        buckets = bucket_numbers(column, features)
+        first_ids = np.arange(0, column.num_buckets, len(column.boundaries) + 1, np.int32)
+        return Ids(buckets + first_ids if len(first_ids) > 1 else buckets)
+    if isinstance(column, types.Crossed):
+        return Ids(_crossed_ids(column, features))
+    if isinstance(column, _ONE_ID_PER_VALUE):
+        return Ids(_value_ids(column, forms.get(features, column.key)))
+    return Ids(*types.own_sparse_ids(column, features))
+
+
+def base_column(column: Column) -> Column:
+    """The column under any embedding, indicator, weighted and sequence wrappers."""
+    while hasattr(column, "categorical_column"):
+        column = column.categorical_column
+    return column
+
+
+def is_sequence(column: Column) -> bool:
+    if isinstance(column, types.SequenceCategorical | types.SequenceNumeric):
+        return True
+    return hasattr(column, "categorical_column") and is_sequence(column.categorical_column)
+
+
+def _value_ids(column: Column, feature: Feature) -> Feature:
+    wants_integers = isinstance(column, types.Identity) or column.dtype.is_integer
+    if not (feature.dtype.is_integer if wants_integers else feature.dtype == tf.string):
+        raise ValueError(
+            f"Feature {column.key!r} holds {feature.dtype.name} values, and its column takes "
+            f"{'integers' if wants_integers else 'strings'}. Convert one to match the other."
+        )
+    if feature.dtype.is_unsigned:
+        feature = tf.cast(feature, tf.int64)
+    if isinstance(feature, tf.SparseTensor):
+        return feature.with_values(_look_up(column, feature.values))
+    values = forms.to_padded(feature)
+    if isinstance(column, types.Identity) and column.default_value is None:
+        return values
+    if values.shape.rank == 1:
+        ids = _look_up(column, values)
+    else:
+        ids = tf.reshape(_look_up(column, tf.reshape(values, [-1])), tf.shape(values))
+        ids.set_shape(values.shape)
+    if _has_no_id_for(column, forms.padding(values.dtype)):
+        return ids
+    return tf.where(forms.is_present(values), ids, tf.constant(-1, tf.int64))
+
+
+def _look_up(column: Column, values: tf.Tensor) -> tf.Tensor:
+    """Has the column map a vector. It wants a SparseTensor, but never reads the indices."""
+    indices = tf.zeros([tf.size(values), 2], tf.int64)
+    sparse = tf.SparseTensor(indices, values, [1, 1])
+    return types.own_sparse_ids(column, {column.key: sparse})[0].values
+
+
+def _has_no_id_for(column: Column, value: object) -> bool:
+    return (
+        isinstance(column, types.VocabularyList)
+        and column.default_value < 0
+        and not column.num_oov_buckets
+        and {value, b""}.isdisjoint(column.vocabulary_list)
+    )
+
+
+def _crossed_ids(column: Column, features: Features) -> tf.SparseTensor:
+    # The hash depends on the order of the keys, and TensorFlow moves dense features last. We move
+    # all raw features last, so that the form in which a feature is served cannot change its ids.
+    keys = sorted(_leaves(column), key=lambda key: isinstance(key, str))
+    parts = [_crossed_part(key, features) for key in keys]
+    return tf.sparse.cross_hashed(parts, column.hash_bucket_size, column.hash_key)
+
+
+def _crossed_part(key: Column | str, features: Features) -> tf.SparseTensor:
+    if isinstance(key, str):
+        part = forms.to_sparse(forms.get(features, key))
+    elif isinstance(key, _ONE_ID_PER_VALUE):  # Sparse first: an unknown value is crossed as -1.
+        part = _value_ids(key, forms.to_sparse(forms.get(features, key.key)))
+    else:
+        ids, weights = categorical_ids(key, features)
+        if weights is not None:
+            raise ValueError(f"crossed_column cannot cross the weighted column {key.name!r}.")
+        part = forms.to_sparse(ids)
+    if part.shape.rank == 2:
+        return part
+    return tf.sparse.reshape(part, [part.dense_shape[0], tf.reduce_prod(part.dense_shape[1:])])
+
+
+def _leaves(column: Column) -> Iterator[Column | str]:
+    for key in column.keys:
+        yield from _leaves(key) if isinstance(key, types.Crossed) else [key]

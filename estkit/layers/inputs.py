@@ -1,0 +1,202 @@
+"""Input layers: feature columns in, one dense tensor out."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from estkit.bridge import column_types as types
+from estkit.bridge.column_types import Column
+from estkit.errors import listing
+from estkit.layers import bags, numeric
+from estkit.layers import features as forms
+from estkit.layers.categorical import base_column, categorical_ids, is_sequence
+from estkit.layers.features import Features
+
+v1 = tf.compat.v1
+
+
+def input_layer(
+    features: Features, feature_columns: Iterable[Column], name: str = "input_layer"
+) -> tf.Tensor:
+    """The columns' values side by side, in the order of their names: [batch, width]."""
+    parts = []
+    with v1.variable_scope(name):
+        for column in in_order(feature_columns):
+            if is_sequence(column):
+                raise ValueError(
+                    f"{column.name!r} is a sequence column. Put it in sequence_feature_columns, "
+                    "or build it on a categorical column that is not a sequence."
+                )
+            with column_scope(column):
+                parts.append(column_values(column, features))
+        return tf.concat(parts, 1)
+
+
+def sequence_input_layer(
+    features: Features,
+    feature_columns: Iterable[Column],
+    lengths: tf.Tensor | None = None,
+    *,
+    equal_lengths: bool = True,
+    name: str = "sequence_input_layer",
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The columns' values as [batch, time, width], zero past each row's end, and the lengths.
+
+    Without `lengths`, a row ends where its padding starts. All columns must then agree, unless
+    `equal_lengths` is false, when the longest counts.
+    """
+    columns = in_order(feature_columns)
+    parts, shown = [], {}
+    with v1.variable_scope(name):
+        if lengths is not None:
+            lengths = tf.reshape(tf.cast(lengths, tf.int32), [-1])
+        for column in columns:
+            with column_scope(column):
+                values, own_lengths = step_values(column, features, lengths)
+            parts.append(values)
+            if own_lengths is not None:
+                shown[base_column(column).name] = own_lengths
+        steps = functools.reduce(tf.maximum, [tf.shape(part)[1] for part in parts])
+        if len(parts) > 1:
+            parts = [forms.pad_steps(part, steps) for part in parts]
+        inputs = tf.concat(parts, 2)
+        if lengths is not None:
+            lengths = _within(lengths, steps)
+        elif not shown:
+            lengths = tf.fill(tf.shape(inputs)[:1], steps)
+        elif equal_lengths:
+            lengths = _agreed(shown)
+        else:
+            lengths = functools.reduce(tf.maximum, shown.values())
+        if any(isinstance(column, types.SequenceNumeric) for column in columns):
+            inputs = tf.where(tf.sequence_mask(lengths, steps)[:, :, None], inputs, 0.0)
+        return inputs, lengths
+
+
+def in_order(feature_columns: Iterable[Column]) -> list[Column]:
+    """Checks the columns and sorts them by name, as the stock layers do."""
+    columns = [feature_columns] if isinstance(feature_columns, types.ALL) else list(feature_columns)
+    if not columns:
+        raise ValueError("The list of feature columns is empty.")
+    for column in columns:
+        if not isinstance(column, types.ALL):
+            raise ValueError(f"{column!r} is not a feature column. Use tf.feature_column.")
+    repeated = [name for name, n in Counter(column.name for column in columns).items() if n > 1]
+    if repeated:
+        raise ValueError(
+            f"More than one feature column is named {listing(repeated)}. Remove one, or copy "
+            "the feature to a second key."
+        )
+    return sorted(columns, key=lambda column: column.name)
+
+
+def column_scope(column: Column) -> Any:
+    return v1.variable_scope(None, default_name=re.sub(r"[^A-Za-z0-9_.\-]", "_", column.name))
+
+
+def column_values(column: Column, features: Features) -> tf.Tensor:
+    """One column as [batch, width]."""
+    if isinstance(column, types.Numeric):
+        return numeric.numeric_values(column, features)
+    if isinstance(column, types.Bucketized):
+        one_hot = tf.one_hot(numeric.bucket_numbers(column, features), len(column.boundaries) + 1)
+        return tf.reshape(one_hot, [-1, column.num_buckets])
+    if isinstance(column, (types.Indicator, *types.Embeddings)):
+        return _encode(column, features)
+    if isinstance(column, types.Dense):
+        values = types.own_dense_tensor(column, features)
+        return tf.reshape(values, [-1, column.variable_shape.num_elements()])
+    raise ValueError(
+        f"{column.name!r} is a categorical column. Wrap it in embedding_column or indicator_column."
+    )
+
+
+def step_values(
+    column: Column, features: Features, lengths: tf.Tensor | None
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """One column as [batch, time, width], and the lengths that its feature shows, if any."""
+    if isinstance(column, types.SequenceNumeric):
+        return numeric.sequence_values(column, features)
+    if not (is_sequence(column) and isinstance(column, (types.Indicator, *types.Embeddings))):
+        raise ValueError(
+            f"{column.name!r} cannot be a sequence input. Use sequence_numeric_column, or an "
+            "embedding_column or indicator_column of a sequence_categorical_column_with_*."
+        )
+    key = base_column(column).key
+    feature = forms.get(features, key)
+    if feature.shape.rank == 1:
+        raise ValueError(f"Sequence feature {key!r} has shape {feature.shape}, not [batch, time].")
+    values = _encode(column, features, per_step=True, lengths=lengths)
+    return values, forms.row_lengths(feature) if lengths is None else None
+
+
+def _encode(
+    column: Column, features: Features, per_step: bool = False, lengths: tf.Tensor | None = None
+) -> tf.Tensor:
+    source = categorical_ids(column.categorical_column, features)
+    size = column.categorical_column.num_buckets
+    if not isinstance(column, types.Indicator):
+        found = bags.collect(source, per_step, lengths)
+        return bags.combine(_table(column), found, column.combiner, column.max_norm)
+    if isinstance(base_column(column), types.Identity):
+        found = bags.collect(source, per_step, lengths)
+        top = tf.reduce_max(found.ids)
+        advice = f"Raise num_buckets from {size}, or set default_value."
+        message = f"Feature `{base_column(column).key}` holds the id", top, advice
+        with tf.control_dependencies([forms.check(top < size, *message)]):
+            return bags.count(found, size)
+    ids = source.ids
+    if isinstance(ids, tf.Tensor) and source.weights is None and not per_step:
+        if ids.shape.rank == 1:
+            return tf.one_hot(ids, size)
+        if ids.shape.rank == 2 and ids.shape[1] == 1:
+            return tf.one_hot(tf.squeeze(ids, 1), size)
+    return bags.count(bags.collect(source, per_step, lengths), size)
+
+
+def _table(column: Column) -> Any:
+    table = types.table_of(column)
+    scope = v1.get_variable_scope()
+    if table.shared_name:  # It lives at the root, where every layer finds it.
+        scope = v1.VariableScope(v1.AUTO_REUSE, partitioner=scope.partitioner)
+    with v1.variable_scope(scope, auxiliary_name_scope=False):
+        variable = v1.get_variable(
+            table.shared_name or "embedding_weights",
+            [column.categorical_column.num_buckets, table.dimension],
+            initializer=table.initializer,
+            trainable=table.trainable,
+            use_resource=True,
+        )
+    if table.checkpoint is not None:
+        target = variable if isinstance(variable, tf.Variable) else list(variable)
+        v1.train.init_from_checkpoint(table.checkpoint, {table.name_in_checkpoint: target})
+    return variable
+
+
+def _agreed(shown: dict[str, tf.Tensor]) -> tf.Tensor:
+    (first_key, first), *others = shown.items()
+    checks = [
+        forms.check(
+            tf.reduce_all(tf.equal(first, other)),
+            f"Sequence features `{first_key}` and `{key}` have unequal lengths:",
+            first,
+            other,
+            "Pad with empty strings, -1 or NaN, or give the lengths with sequence_length_key.",
+        )
+        for key, other in others
+    ]
+    with tf.control_dependencies(checks):
+        return tf.identity(first)
+
+
+def _within(lengths: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    fits = tf.reduce_all((lengths >= 0) & (lengths <= steps))
+    message = "The sequence lengths", lengths, "must be from 0 to the number of steps,", steps
+    with tf.control_dependencies([forms.check(fits, *message)]):
+        return tf.identity(lengths)

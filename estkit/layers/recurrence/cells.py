@@ -1,0 +1,117 @@
+"""One step of each built-in cell, forward and backward. Weights are laid out as in Keras."""
+
+from __future__ import annotations
+
+import abc
+from typing import NamedTuple, final
+
+import numpy as np
+import tensorflow as tf
+
+Tensors = tuple[tf.Tensor, ...]
+
+
+class Weights(NamedTuple):
+    kernel: tf.Tensor  # [input width, gates * units]
+    recurrent_kernel: tf.Tensor  # [units, gates * units]
+    bias: tf.Tensor  # [gates * units]; for a GRU, one row for each kernel
+
+
+class Cell(abc.ABC):
+    """The element-wise part of a step. The loops do the matrix products."""
+
+    gates: int
+    states: int
+    records: int
+    gate_gradients: int
+
+    def initial_bias(self, units: int) -> np.ndarray:
+        return np.zeros(self.gates * units, np.float32)
+
+    @abc.abstractmethod
+    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
+        """The next state, which starts with the output, and a record for `backward`.
+
+        `x` and `h` are the input and the last output, each already multiplied by its kernel.
+        """
+
+    @abc.abstractmethod
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+        """The gradients of `x` and `h` (one tensor if they are equal), and those of `state`.
+
+        The last leaves out the path through `h`, and is None where that is the only path.
+        """
+
+
+@final
+class Basic(Cell):
+    gates, states, records, gate_gradients = 1, 1, 1, 1
+
+    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
+        output = tf.tanh(x + h)
+        return (output,), (output,)
+
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+        return (_d_tanh(record[0], d_state[0]),), (None,)
+
+
+@final
+class LSTM(Cell):
+    gates, states, records, gate_gradients = 4, 2, 6, 1
+
+    def initial_bias(self, units: int) -> np.ndarray:
+        return np.repeat(np.array([0, 1, 0, 0], np.float32), units)  # Forget little at first.
+
+    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
+        i, f, g, o = tf.split(x + h, 4, axis=1)
+        i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
+        memory = f * state[1] + i * g
+        squashed = tf.tanh(memory)
+        return (o * squashed, memory), (i, f, g, o, state[1], squashed)
+
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+        i, f, g, o, old_memory, squashed = record
+        d_memory = d_state[1] + _d_tanh(squashed, d_state[0] * o)
+        d_gates = (
+            _d_sigmoid(i, d_memory * g),
+            _d_sigmoid(f, d_memory * old_memory),
+            _d_tanh(g, d_memory * i),
+            _d_sigmoid(o, d_state[0] * squashed),
+        )
+        return (tf.concat(d_gates, 1),), (None, d_memory * f)
+
+
+@final
+class GRU(Cell):
+    """Resets after the recurrent product, as Keras, PyTorch and cuDNN do."""
+
+    gates, states, records, gate_gradients = 3, 1, 5, 2
+
+    def initial_bias(self, units: int) -> np.ndarray:
+        return np.zeros([2, 3 * units], np.float32)
+
+    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
+        (x_keep, x_reset, x_new), (h_keep, h_reset, h_new) = tf.split(x, 3, 1), tf.split(h, 3, 1)
+        keep, reset = tf.sigmoid(x_keep + h_keep), tf.sigmoid(x_reset + h_reset)
+        new = tf.tanh(x_new + reset * h_new)
+        gap = state[0] - new
+        return (new + keep * gap,), (keep, reset, new, h_new, gap)
+
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+        keep, reset, new, h_new, gap = record
+        d_kept = d_state[0] * keep
+        d_new = _d_tanh(new, d_state[0] - d_kept)
+        shared = _d_sigmoid(keep, d_state[0] * gap), _d_sigmoid(reset, d_new * h_new)
+        return (tf.concat([*shared, d_new], 1), tf.concat([*shared, d_new * reset], 1)), (d_kept,)
+
+
+CELLS: dict[str, Cell] = {"lstm": LSTM(), "gru": GRU(), "basic_rnn": Basic()}
+CELLS["simple_rnn"] = CELLS["basic_rnn"]
+
+
+def _d_sigmoid(output: tf.Tensor, d_output: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.SigmoidGrad(y=output, dy=d_output)
+
+
+def _d_tanh(output: tf.Tensor, d_output: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.TanhGrad(y=output, dy=d_output)

@@ -1,0 +1,55 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from estkit import layers
+from tests.layers import graphs
+
+v1 = tf.compat.v1
+
+
+def test_dense_works_on_the_last_axis():
+    x = np.random.default_rng(0).normal(size=[2, 3, 4]).astype(np.float32)
+    outputs = layers.dense(tf.constant(x), 5, tf.tanh)
+    with graphs.session() as session:
+        weights = graphs.randomize(session)
+        expected = np.tanh(x @ weights["dense/kernel"] + weights["dense/bias"])
+        np.testing.assert_allclose(session.run(outputs), expected, atol=1e-6)
+
+
+def test_batch_norm_trains_on_the_batch_and_evaluates_on_its_averages():
+    x = tf.constant([[1.0], [5.0]])  # Mean 3, variance 4.
+    with v1.variable_scope("", reuse=v1.AUTO_REUSE):
+        trained, evaluated = layers.batch_norm(x, True), layers.batch_norm(x, False)
+    updates = v1.get_collection(v1.GraphKeys.UPDATE_OPS)
+    with graphs.session() as session:
+        np.testing.assert_allclose(session.run(trained), [[-2], [2]] / np.sqrt(4.001), rtol=1e-5)
+        session.run(updates)
+        mean, variance = 0.9 * 3, 0.1 + 0.9 * 4
+        expected = (np.array([[1], [5]]) - mean) / np.sqrt(variance + 0.001)
+        np.testing.assert_allclose(session.run(evaluated), expected, rtol=1e-5)
+        v1.train.get_global_step().load(10**6, session)
+        session.run(updates)
+        moving_mean = session.run(v1.global_variables("batchnorm/moving_mean"))
+        assert moving_mean[0] == pytest.approx(0.999 * mean + 0.001 * 3)
+
+
+def dropped(seed=1, step=0, name="dropout", task=0):
+    with tf.Graph().as_default() as graph:
+        graph.seed = seed
+        config = SimpleNamespace(task_type="worker", task_id=task)
+        outputs = layers.dropout(tf.ones([4000]), 0.25, config, name)
+        with graphs.session() as session:
+            v1.train.get_global_step().load(step, session)
+            return session.run(outputs)
+
+
+def test_dropout_is_a_function_of_seed_step_layer_and_task():
+    first = dropped()
+    np.testing.assert_allclose(np.unique(first), [0, 4 / 3])
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.03)
+    np.testing.assert_array_equal(first, dropped())
+    for other in (dropped(seed=2), dropped(step=1), dropped(name="other"), dropped(task=1)):
+        assert (first != other).mean() == pytest.approx(2 * 0.25 * 0.75, abs=0.04)

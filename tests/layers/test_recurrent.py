@@ -1,0 +1,208 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from estkit import layers
+from estkit.bridge import xla
+from estkit.layers.recurrence import loops, paths
+from tests.layers import graphs
+
+v1 = tf.compat.v1
+
+WIDTH, UNITS = 3, 4
+NAMES = ("kernel", "recurrent_kernel", "bias")
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def reference(cell, inputs, lengths, kernel, recurrent, bias, reverse):
+    """Each row alone and without its padding, from the textbook equations."""
+    dtype = np.result_type(np.float64, inputs, kernel, recurrent, bias)
+    outputs = np.zeros([*inputs.shape[:2], len(recurrent)], dtype)
+    for row, length in enumerate(lengths):
+        h = c = np.zeros(len(recurrent))
+        for t in range(length)[:: -1 if reverse else 1]:
+            x = inputs[row, t].astype(dtype)
+            if cell == "lstm":
+                i, f, g, o = np.split(x @ kernel + h @ recurrent + bias, 4)
+                c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+                h = sigmoid(o) * np.tanh(c)
+            elif cell == "gru":
+                a, b = np.split(x @ kernel + bias[0], 3), np.split(h @ recurrent + bias[1], 3)
+                z, r = sigmoid(a[0] + b[0]), sigmoid(a[1] + b[1])
+                h = z * h + (1 - z) * np.tanh(a[2] + r * b[2])
+            else:
+                h = np.tanh(x @ kernel + h @ recurrent + bias)
+            outputs[row, t] = h
+    return outputs
+
+
+def reference_slope(cell, values, lengths, reverse, cotangent, which, direction):
+    """The derivative along `direction` by a complex step, which is exact to float64 rounding."""
+    moved = [v + 1e-20j * direction if n == which else v for n, v in enumerate(values)]
+    return (reference(cell, moved[0], lengths, *moved[1:], reverse) * cotangent).sum().imag / 1e-20
+
+
+@pytest.mark.parametrize(
+    ("cell", "fused", "reverse"),
+    [
+        ("lstm", True, False),
+        ("lstm", False, True),
+        ("gru", False, True),
+        ("basic_rnn", False, False),
+    ],
+)
+def test_every_path_matches_numpy_and_the_plain_path(cell, fused, reverse, monkeypatch):
+    # A width of its own keeps this case's traces apart from those made without the patch.
+    width = WIDTH if fused else WIDTH + 10
+    monkeypatch.setattr(paths, "_MAX_FUSED_UNITS", UNITS if fused else 0)
+    compiled = v1.placeholder(tf.bool, [])
+    monkeypatch.setattr(paths, "compiling_pays", lambda *_: compiled)
+    inputs = v1.placeholder(tf.float32, [None, None, width])
+    cotangent = v1.placeholder(tf.float32, [None, None, UNITS])
+    lengths = v1.placeholder(tf.int32, [None])
+    results = {}
+    with v1.variable_scope("", reuse=v1.AUTO_REUSE):
+        for training in (False, True):
+            outputs = layers.recurrent_layer(
+                inputs, lengths, cell, UNITS, reverse=reverse, training=training
+            )
+            outputs *= tf.sequence_mask(lengths, tf.shape(inputs)[1], tf.float32)[:, :, None]
+            gradients = tf.gradients(outputs, [inputs, *v1.trainable_variables()], cotangent)
+            results[training] = [outputs, *gradients]
+
+    random = np.random.default_rng(1)
+    with graphs.session() as session:
+        found = graphs.randomize(session)
+        weights = [found[f"recurrent/{name}"] for name in NAMES]
+        # More than a chunk, exactly one, extra padding, a single step, and only empty rows.
+        for steps, rows in [
+            (loops.CHUNK + 3, [loops.CHUNK + 3, 0, 7]),
+            (loops.CHUNK, [1, loops.CHUNK, 2, 5]),
+            (6, [2, 4, 3]),
+            (1, [1, 1, 0]),
+            (0, [0, 0, 0]),
+        ]:
+            x = random.normal(size=[len(rows), steps, width]).astype(np.float32)
+            dy = random.normal(size=[len(rows), steps, UNITS]).astype(np.float32) / 4
+            feed = {inputs: x, cotangent: dy, lengths: rows}
+            both = session.run(results, feed | {compiled: False})
+            plain = both[False]
+            expected = reference(cell, x, rows, *weights, reverse)
+            np.testing.assert_allclose(plain[0], expected, atol=1e-5)
+            for which, gradient in enumerate(plain[1:]):
+                direction = random.normal(size=gradient.shape)
+                slope = reference_slope(cell, [x, *weights], rows, reverse, dy, which, direction)
+                assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-4, abs=1e-5)
+            for fast in (both[True], session.run(results, feed | {compiled: True})[True]):
+                for got, wanted in zip(fast, plain, strict=True):
+                    np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
+
+
+def test_the_compiler_waits_until_it_has_been_paid_for(monkeypatch):
+    monkeypatch.setattr(xla, "speeds_up_loops", lambda: True)
+    step = v1.train.get_or_create_global_step()
+    batch, steps = v1.placeholder(tf.int32, []), v1.placeholder(tf.int32, [])
+    weights = paths.Weights(tf.zeros([32, 256]), tf.zeros([64, 256]), tf.zeros([256]))
+    decision = paths.compiling_pays(paths.LSTM(), weights, batch, 2, steps)
+    with graphs.session() as session:
+
+        def pays(at, rows, length):
+            step.load(at, session)
+            return session.run(decision, {batch: rows, steps: length})
+
+        assert pays(10_000, 32, 30)
+        assert not pays(100, 32, 30)
+        assert not pays(100, 32, 3000), "one long batch"
+        assert not pays(10**6, 27, 30), "the end of an epoch"
+        assert not pays(10**6, 32, 3)
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_inference_needs_no_xla(cell, graph):
+    v1.train.get_or_create_global_step()
+    layers.recurrent_layer(tf.zeros([16, 9, WIDTH]), tf.fill([16], 9), cell, UNITS)
+    assert "Xla" not in str(graph.as_graph_def())
+
+
+def test_pooling_reads_real_steps_only():
+    nan = np.nan
+    outputs = tf.constant([[[-3.0], [-1], [-2]], [[4], [6], [nan]], [[nan], [nan], [nan]]])
+    lengths = tf.constant([3, 2, 0])
+    pooled = {name: layers.pool(outputs, lengths, name)[:, 0] for name in ("last", "mean", "max")}
+    pooled["first"] = layers.pool(outputs, lengths, reverse=True)[:, 0]
+    assert {name: list(values) for name, values in graphs.run(pooled).items()} == {
+        "last": [-2, 6, 0],
+        "mean": [-2, 5, 0],
+        "max": [-1, 6, 0],
+        "first": [-3, 4, 0],
+    }
+
+
+def test_an_lstm_starts_with_an_orthogonal_kernel_and_an_open_forget_gate():
+    with v1.variable_scope("", partitioner=v1.fixed_size_partitioner(2)):
+        layers.recurrent_layer(tf.zeros([1, 1, WIDTH]), [1], "lstm", 2)
+    *_, recurrent, bias = graphs.run(v1.trainable_variables())
+    np.testing.assert_allclose(recurrent @ recurrent.T, np.eye(2), atol=1e-6)
+    assert list(bias) == [0, 0, 1, 1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("cell", "keras_cell"), [("lstm", "LSTMCell"), ("gru", "GRUCell")])
+def test_a_keras_cell_with_the_same_weights_agrees(cell, keras_cell):
+    inputs = tf.constant(np.random.default_rng(0).normal(size=[2, 4, WIDTH]), tf.float32)
+    lengths = tf.constant([4, 2])
+    cells = {"ours": cell, "keras": getattr(tf.keras.layers, keras_cell)(UNITS)}
+    results = []
+    for name, one in cells.items():
+        outputs = layers.recurrent_layer(inputs, lengths, one, UNITS, training=True, name=name)
+        pooled = layers.pool(outputs, lengths, "mean")
+        results.append([pooled, *tf.gradients(pooled, [inputs, *v1.trainable_variables(name)])])
+    ours, theirs = (v1.trainable_variables(name) for name in cells)
+    assert [variable.op.name for variable in theirs] == [f"keras/{name}" for name in NAMES]
+    with graphs.session() as session:
+        graphs.randomize(session)
+        session.run([target.assign(source) for source, target in zip(ours, theirs, strict=True)])
+        for got, wanted in zip(*session.run(results), strict=True):
+            np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+class GrowingCell:
+    """A v1-style cell whose state overflows within a few steps."""
+
+    state_size = 1
+
+    def zero_state(self, batch_size, dtype):
+        return tf.zeros([batch_size, 1], dtype)
+
+    def __call__(self, inputs, state):
+        state = state * v1.get_variable("gain", initializer=1e10) + inputs
+        return state, state
+
+
+def test_a_v1_style_cell_stops_at_the_end_of_each_row():
+    inputs = tf.constant([[[2.0]] * 9, [[0.0]] * 9])
+    lengths = tf.constant([1, 9])
+    pooled = layers.pool(layers.recurrent_layer(inputs, lengths, GrowingCell()), lengths)
+    (gain,) = v1.trainable_variables()
+    values, gradient = graphs.run([pooled, tf.gradients(pooled[0], gain)[0]])
+    assert values.tolist() == [[2], [0]]
+    assert gradient == 0
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("lsmt", "Did you mean 'lstm'"), (GrowingCell, "not a cell"), (object(), "not a cell")],
+)
+def test_what_is_not_a_cell_is_refused(cell, message):
+    with pytest.raises(ValueError, match=message):
+        layers.recurrent_layer(tf.zeros([1, 1, 1]), [1], cell, 2)
+
+
+def test_a_keras_3_cell_with_dropout_is_refused():
+    cell = tf.keras.layers.GRUCell(2, dropout=0.5)
+    if not hasattr(cell, "seed_generator"):
+        pytest.skip("Keras 2 draws new masks by itself")
+    with pytest.raises(ValueError, match="same units at every training step"):
+        layers.recurrent_layer(tf.zeros([1, 1, 1]), [1], cell)
