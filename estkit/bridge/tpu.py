@@ -10,9 +10,9 @@ class _Unsupported:
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError(
-            f"tf.estimator.tpu ({type(self).__name__}) needs TensorFlow 2.15: later releases dropped the "
-            "code behind it. On CPUs and GPUs use tf.estimator.Estimator, RunConfig and "
-            "EstimatorSpec."
+            f"tf.estimator.tpu ({type(self).__name__}) needs TensorFlow 2.15: later releases "
+            "dropped the code behind it. On CPUs and GPUs use tf.estimator.Estimator, RunConfig "
+            "and EstimatorSpec."
         )
 
 

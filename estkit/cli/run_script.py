@@ -91,8 +91,7 @@ def _execute(main: Any) -> int:
         print(request.code, file=sys.stderr)
         return 1
     except Exception as error:
-        assert error.__traceback__ is not None
-        own_frames = error.__traceback__.tb_next
+        own_frames = error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error.with_traceback(own_frames), own_frames)
         return 1
     return 0
