@@ -30,7 +30,8 @@ class MultiHead(Head):
                 "Each head needs a name of its own: pass name=... to it. "
                 f"The names given are {listing(head.name for head in heads)}."
             )
-        self._head_weights = tuple(map(float, head_weights or [1] * len(heads)))
+        weights = [1.0] * len(heads) if head_weights is None else head_weights
+        self._head_weights = tuple(map(float, weights))
         if len(self._head_weights) != len(heads):
             raise ValueError(
                 f"head_weights must have one entry for each of the {len(heads)} heads. "

@@ -6,9 +6,9 @@ import tensorflow as tf
 v1 = tf.compat.v1
 
 
-def session():
+def session(**options):
     """Without Grappler, which takes longer than these graphs take to run."""
-    config = v1.ConfigProto()
+    config = v1.ConfigProto(**options)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
     started = v1.Session(config=config)

@@ -6,7 +6,7 @@ import tensorflow as tf
 from sklearn import metrics as sk
 
 from estkit import heads
-from tests.heads.running import evaluate
+from tests.heads.running import evaluate, session
 
 ROWS = 400
 
@@ -154,3 +154,21 @@ def test_the_graph_does_not_grow_with_the_classes(head):
             return graph.as_graph_def().ByteSize()
 
     assert size(10_000) < 1.1 * size(3)
+
+
+def test_replicas_pool_their_totals():
+    logits = np.array([[2], [-1], [2.5], [3]], np.float32)
+    labels = np.array([1, 0, 0, 1])  # Each replica alone would see an AUC of 1.
+
+    def metric_ops():
+        rows = 2 * tf.distribute.get_replica_context().replica_id_in_sync_group + tf.range(2)
+        batch = tf.gather(logits, rows), tf.gather(labels, rows)
+        return heads.BinaryClassHead().create_estimator_spec({}, "eval", *batch).eval_metric_ops
+
+    with tf.Graph().as_default():
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        ops = strategy.extended.call_for_each_replica(metric_ops)
+        with session(device_count={"CPU": 2}) as started:
+            started.run([strategy.experimental_local_results(op) for _, op in ops.values()])
+            found = started.run({key: value for key, (value, _) in ops.items()})
+    assert_includes(found, {"auc": 3 / 4, "accuracy": 3 / 4, "precision": 2 / 3})
