@@ -120,7 +120,7 @@ def multiply(pairs: Pairs, multipliers: Mapping[Any, Any]) -> list[Pair]:
     """
     if not isinstance(multipliers, Mapping):
         raise ValueError(
-            f"gradient_multipliers must be a dict from variable name to factor, not {multipliers!r}."
+            f"gradient_multipliers must map variable names to factors, not be {multipliers!r}."
         )
     pairs = list(pairs)
     factors = {_key_name(key): factor for key, factor in multipliers.items()}

@@ -42,7 +42,7 @@ def plain_value(setting: Any) -> Any:
 
 
 def forget_variables(optimizer: Any) -> None:
-    """Keeps an optimizer made inside a graph out of its checkpoints, where its names would drift."""
+    """Keeps an optimizer made in a graph out of checkpoints, where its names would drift."""
     own = {id(_tensorflow_variable(value)) for value in vars(optimizer).values()}
     graph = tf.compat.v1.get_default_graph()
     variables = graph.get_collection_ref(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)

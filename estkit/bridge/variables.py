@@ -40,6 +40,12 @@ def single_variable(
         )
 
 
+def set_initial_value(variable: tf.Variable, value: tf.Tensor) -> None:
+    """Unlike the constructor, leaves `value` as it is even if it reads a reference variable."""
+    variable._initial_value = value
+    variable._initializer_op = variable.assign(value, read_value=False)
+
+
 def save_as_part(follower: tf.Variable, leader: tf.Variable, whole_name: str) -> None:
     """If `leader` is a part of a variable, makes `follower` the same part of `whole_name`."""
     if part := leader._save_slice_info:

@@ -40,11 +40,17 @@ def forward_features(
         # Before the model_fn, which may take entries out of the dict or add its own.
         forwarded = _select(features, names, sparse_default_values or {})
         spec = estimator.model_fn(features, labels, mode, config)
+        predictions = _join(spec.predictions, forwarded)
+        predict = tf.estimator.export.PredictOutput
+        # A Classify or Regress signature has no room for more, so it cannot stay the default.
         outputs = {
-            signature: _extend_output(signature, output, forwarded)
-            for signature, output in spec.export_outputs.items()
+            **spec.export_outputs,
+            tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: predict(predictions),
         }
-        return spec._replace(predictions=_join(spec.predictions, forwarded), export_outputs=outputs)
+        for signature, output in spec.export_outputs.items():
+            if isinstance(output, predict):
+                outputs[signature] = predict(_join(output.outputs, forwarded))
+        return spec._replace(predictions=predictions, export_outputs=outputs)
 
     return tf.estimator.Estimator(
         model_fn,
@@ -72,7 +78,7 @@ def _select(
     for name in features if names is None else names:
         if name not in features:
             raise ValueError(
-                f"keys should exist in features, and {name!r} does not. {suggestion(name, features)}"
+                f"keys should exist in features; {name!r} does not. {suggestion(name, features)}"
             )
         value = features[name]
         if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
@@ -100,18 +106,3 @@ def _join(predictions: Any, forwarded: Mapping[str, tf.Tensor]) -> dict[str, tf.
                 "feature, or leave it out of keys."
             )
     return {**predictions, **forwarded}
-
-
-def _extend_output(signature: str, output: Any, forwarded: Mapping[str, tf.Tensor]) -> Any:
-    """The classify and regress APIs have no room for more, so only the default one is replaced."""
-    export = tf.estimator.export
-    if isinstance(output, export.PredictOutput):
-        tensors = output.outputs
-    elif signature != tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY:
-        return output
-    elif isinstance(output, export.ClassificationOutput):
-        both = {"classes": output.classes, "scores": output.scores}
-        tensors = {name: tensor for name, tensor in both.items() if tensor is not None}
-    else:
-        tensors = {"outputs": output.value}
-    return export.PredictOutput(_join(tensors, forwarded))

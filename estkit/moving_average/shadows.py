@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import abc
 import functools
+from contextlib import AbstractContextManager
 from typing import Any, final
 
 import tensorflow as tf
 
-from estkit.bridge.variables import checkpoint_name, save_as_part, single_variable
+from estkit.bridge.variables import (
+    checkpoint_name,
+    save_as_part,
+    set_initial_value,
+    single_variable,
+)
 from estkit.gradients import Gradient
-from estkit.optimizers.kernels import descend, scatter
+from estkit.optimizers.kernels import descend, fused, scatter
 
 v1 = tf.compat.v1
 
@@ -26,7 +32,33 @@ class Decay:
         if num_updates is not None:
             weight = tf.maximum(weight, 9 / (10 + tf.cast(num_updates, tf.float64)))
         self._weight = weight
-        self.weight = functools.cache(lambda dtype: tf.cast(weight, dtype))
+        self._weight_as = functools.cache(lambda dtype: tf.cast(weight, dtype))
+        # The one-op form below divides by the decay in float32, with a kernel only CPUs have.
+        self._can_fuse = (
+            isinstance(limit, float)
+            and 0.1 <= limit <= 0.9999
+            and not tf.config.get_visible_devices("GPU")
+        )
+
+    def blend(self, average: tf.Variable, variable: tf.Variable) -> tf.Operation:
+        """`average = decay * average + (1 - decay) * variable`."""
+        if self._can_fuse and average.dtype == tf.float32:
+            # The kernel computes (var - alpha * delta) / (1 + l2 * alpha).
+            return fused(
+                "ApplyProximalGradientDescent",
+                {"var": average},
+                delta=variable.read_value(),
+                **self._terms,
+            )
+        weight = self._weight_as(average.dtype)
+        with _on_device_of(variable):
+            return descend(average, weight, average - variable.read_value())
+
+    @functools.cached_property
+    def _terms(self) -> dict[str, tf.Tensor]:
+        # Subtracting last is exact, so the two coefficients add up to exactly 1.
+        alpha = 1 - tf.cast(tf.math.reciprocal(1 - self._weight), tf.float32)
+        return {"alpha": alpha, "l1": tf.constant(0.0), "l2": tf.constant(-1.0)}
 
     @functools.cached_property
     def logarithm(self) -> tf.Tensor:
@@ -40,24 +72,24 @@ class Shadow(abc.ABC):
     """Holds `average`, which starts at the value of `variable` and lives on the same device."""
 
     def __init__(self, variable: tf.Variable, bookkeeping: list[tf.Variable]) -> None:
-        def initial_value() -> tf.Tensor:
-            with tf.control_dependencies([kept.initializer for kept in bookkeeping]):
-                is_ready = v1.is_variable_initialized(variable)
-            return tf.cond(is_ready, variable.read_value, lambda: variable.initial_value)
-
         self.variable = variable
         self.bookkeeping = bookkeeping
-        self.average = _beside(variable, SUFFIX, initial_value, [v1.GraphKeys.GLOBAL_VARIABLES])
+        dtype, saved = variable.dtype.base_dtype, [v1.GraphKeys.GLOBAL_VARIABLES]
+        self.average = _beside(variable, SUFFIX, variable.shape, dtype, saved)
+        with tf.init_scope(), _on_device_of(variable):
+            start = _present_or_initial_value(variable)
+            with tf.control_dependencies([kept.initializer for kept in bookkeeping]):
+                set_initial_value(self.average, start)
         save_as_part(self.average, variable, checkpoint_name(variable) + SUFFIX)
 
     def restart(self) -> tf.Operation:
         """Sets the average to the variable's present value."""
-        copy = self.average.assign(self.variable, read_value=False)
+        copy = self.average.assign(_copy(self.variable), read_value=False)
         return tf.group(copy, [kept.initializer for kept in self.bookkeeping])
 
     @abc.abstractmethod
     def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
-        """Makes `average` current wherever `gradient` is about to change the variable, or all over."""
+        """Brings `average` up to date where `gradient` is about to act, or everywhere."""
 
     @abc.abstractmethod
     def advance(self, decay: Decay) -> tf.Operation:
@@ -73,9 +105,7 @@ class DenseShadow(Shadow):
         return []
 
     def advance(self, decay: Decay) -> tf.Operation:
-        weight = decay.weight(self.average.dtype)
-        with v1.colocate_with(self.variable):
-            return descend(self.average, weight, self.average - self.variable.read_value())
+        return decay.blend(self.average, self.variable)
 
 
 @final
@@ -93,12 +123,12 @@ class LazyShadow(Shadow):
     def __init__(self, variable: tf.Variable) -> None:
         # One stamp per row, shaped to broadcast over it.
         shape = [variable.shape[0]] + [1] * (variable.shape.rank - 1)
-        self._clock = _beside(variable, "/average_clock", lambda: tf.zeros([], tf.float64), [])
-        self._stamps = _beside(variable, "/average_stamps", lambda: tf.zeros(shape, tf.float64), [])
+        self._clock = _beside(variable, "/average_clock", [], tf.float64, [])
+        self._stamps = _beside(variable, "/average_stamps", shape, tf.float64, [])
         super().__init__(variable, bookkeeping=[self._clock, self._stamps])
 
     def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
-        with v1.colocate_with(self.variable):
+        with _on_device_of(self.variable):
             now = self._clock.read_value()
             if isinstance(gradient, tf.IndexedSlices):
                 rows = gradient.indices
@@ -118,8 +148,29 @@ class LazyShadow(Shadow):
         return self._clock.assign_add(decay.logarithm, read_value=False)
 
 
+def _present_or_initial_value(variable: tf.Variable) -> tf.Tensor:
+    # tf.cond would read an uninitialised reference variable, and is slow to build.
+    is_ready = v1.is_variable_initialized(variable)
+    initial, ready = tf.raw_ops.Switch(data=variable.initial_value, pred=is_ready)
+    with tf.control_dependencies([tf.identity(ready)]):
+        present = _copy(variable)
+    return tf.raw_ops.Merge(inputs=[initial, present]).output
+
+
+def _copy(variable: tf.Variable) -> tf.Tensor:
+    """A plain read of a reference variable shares its memory, and would follow its updates."""
+    with _on_device_of(variable):
+        return tf.raw_ops.DeepCopy(x=variable)
+
+
+def _on_device_of(variable: tf.Variable) -> AbstractContextManager[None]:
+    return v1.get_default_graph().colocate_with(variable)
+
+
 def _beside(
-    variable: tf.Variable, suffix: str, initial_value: Any, collections: list[str]
+    variable: tf.Variable, suffix: str, shape: Any, dtype: tf.DType, collections: list[str]
 ) -> tf.Variable:
-    with tf.init_scope(), v1.colocate_with(variable):
-        return single_variable(variable.op.name + suffix, initial_value, collections)
+    with tf.init_scope(), _on_device_of(variable):
+        return single_variable(
+            variable.op.name + suffix, lambda: tf.zeros(shape, dtype), collections
+        )

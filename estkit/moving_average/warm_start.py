@@ -11,6 +11,7 @@ from estkit.bridge.variables import checkpoint_name
 
 v1 = tf.compat.v1
 
+_LOADER = "checkpoint_initializer"  # The name of the ops that a warm start adds.
 _STATISTICS = ("moving_mean", "moving_variance")
 
 
@@ -34,15 +35,19 @@ class _WarmStartStatistics(v1.train.SessionRunHook):
     def begin(self) -> None:
         # A model_fn is not told of a warm start, but by now its ops are in the graph.
         sources = {
-            tf.get_static_value(op.inputs[1])[0].decode(): tf.get_static_value(op.inputs[0])
+            _text(op.inputs[1]): _text(op.inputs[0])
             for op in v1.get_default_graph().get_operations()
-            if op.type == "RestoreV2" and op.inputs[0].op.type == "Const"
+            if op.type == "RestoreV2" and op.name.rpartition("/")[2].startswith(_LOADER)
         }
         by_scope = {posixpath.dirname(name): path for name, path in sources.items()}
         for name, parts in self._statistics.items():
             if name in sources or posixpath.dirname(name) not in by_scope:
                 continue
-            path = tf.compat.as_str(by_scope[posixpath.dirname(name)])
+            path = by_scope[posixpath.dirname(name)]
             if tf.train.load_checkpoint(path).has_tensor(name):
                 is_whole = parts[0].name == f"{name}:0"
                 v1.train.init_from_checkpoint(path, {name: parts[0] if is_whole else parts})
+
+
+def _text(constant: tf.Tensor) -> str:
+    return tf.get_static_value(constant).item().decode()

@@ -127,10 +127,14 @@ def nested(optimizer: Optimizer, outer: tuple[Optimizer, ...] = ()) -> Iterator[
 def either(
     condition: tf.Tensor, then: Callable[[], tf.Operation], otherwise: Callable[[], tf.Operation]
 ) -> tf.Operation:
-    """`tf.cond` for branches that are run for their effects."""
+    """Runs one of two branches, for its effects.
 
-    def finished(branch: Callable[[], tf.Operation]) -> tf.Tensor:
-        with tf.control_dependencies([branch()]):
-            return tf.constant(True)
-
-    return tf.group(tf.cond(condition, lambda: finished(then), lambda: finished(otherwise)))
+    An op that waits on the untaken side of a switch is skipped. `tf.cond` would move the branches
+    into functions, which can hold neither reference variables nor, when nested, mirrored ones.
+    """
+    sides = tf.raw_ops.Switch(data=condition, pred=condition)
+    ends = []
+    for side, branch in zip(sides, (otherwise, then), strict=True):
+        with tf.control_dependencies([tf.identity(side)]), tf.control_dependencies([branch()]):
+            ends.append(tf.identity(side))
+    return tf.group(tf.raw_ops.Merge(inputs=ends).output)

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from estkit.optimizers import get_optimizer_instance
+from tests.optim import support
+from tests.optim.support import initialize, v1, variable
+
+DECAY = ("ExponentialDecay", 0.1, 2, 0.5)
+SHARED = [
+    ("SGD", {"learning_rate": 0.1, "clipvalue": 0.5}),
+    ("SGD", {"learning_rate": 0.1, "momentum": 0.8, "nesterov": True}),
+    ("Adam", {"learning_rate": DECAY, "beta_1": 0.5, "global_clipnorm": 1.0}),
+    ("Adagrad", {"learning_rate": 0.3, "initial_accumulator_value": 0.5, "clipnorm": 1.0}),
+    ("Adadelta", {"learning_rate": 1.0, "rho": 0.8, "epsilon": 1e-3}),
+    ("RMSprop", {"learning_rate": 0.05, "rho": 0.8, "momentum": 0.5, "centered": True}),
+    ("Ftrl", {"learning_rate": 0.3, "l1_regularization_strength": 0.1, "beta": 0.2}),
+]
+START = np.float32([1, -2, 3])
+
+
+def build(module, name, settings):
+    if isinstance(settings["learning_rate"], tuple):
+        schedule, *arguments = settings["learning_rate"]
+        rate = getattr(keras_of(module).optimizers.schedules, schedule)(*arguments)
+        settings = {**settings, "learning_rate": rate}
+    return getattr(module, name)(**settings)
+
+
+def keras_of(module):
+    return __import__(module.SGD.__module__.split(".")[0])
+
+
+def keras_2():
+    return tf.keras if tf.__version__.startswith("2.15.") else pytest.importorskip("tf_keras")
+
+
+def assert_matches_keras(module, name, settings):
+    """Five steps of the translation equal five of Keras's own, run eagerly."""
+    source = build(module, name, settings)
+    with tf.Graph().as_default(), v1.Session(config=support.session_config()) as session:
+        w, step = variable("w", START), v1.train.create_global_step()
+        update = get_optimizer_instance(source).minimize(tf.nn.l2_loss(w), step)
+        initialize(session)
+        for _ in range(5):
+            session.run(update)
+        actual, steps = session.run([w, step])
+    expected = tf.Variable(START)
+    source.jit_compile = False
+    for _ in range(5):
+        source.apply_gradients([(expected + 0, expected)])
+    assert (steps, int(source.iterations.numpy())) == (5, 5)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [*SHARED, ("AdamW", {"learning_rate": 0.1, "weight_decay": 0.3})]
+)
+def test_matches_keras(name, settings):
+    assert_matches_keras(tf.keras.optimizers, name, settings)
+
+
+@pytest.mark.legacy
+@pytest.mark.parametrize(
+    ("name", "settings"), [*SHARED, ("SGD", {"learning_rate": 0.1, "decay": 0.5})]
+)
+def test_matches_legacy_keras(name, settings):
+    assert_matches_keras(keras_2().optimizers.legacy, name, settings)
+
+
+@pytest.mark.legacy
+def test_matches_keras_2():
+    assert_matches_keras(keras_2().optimizers, *SHARED[2])
+
+
+class Homemade(tf.keras.optimizers.SGD):
+    pass
+
+
+def excluding():
+    optimizer = tf.keras.optimizers.AdamW()
+    optimizer.exclude_from_weight_decay(var_names=["bias"])
+    return optimizer
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "message"),
+    [
+        (tf.keras.optimizers.Nadam, "Nadam cannot run.*Use one of"),
+        (Homemade, "Homemade cannot run"),
+        (lambda: tf.keras.optimizers.Adam(amsgrad=True), "amsgrad.*Turn it off"),
+        (lambda: tf.keras.optimizers.Adam(use_ema=True), "use_ema.*average_decay"),
+        (lambda: tf.keras.optimizers.SGD(weight_decay=0.1), "weight_decay.*AdamW"),
+        (excluding, "exclude_from_weight_decay"),
+    ],
+)
+def test_what_cannot_be_translated_is_refused(optimizer, message):
+    with pytest.raises(ValueError, match=message):
+        get_optimizer_instance(optimizer())
+
+
+def test_an_instance_in_params_trains_and_a_callable_resumes_it(tmp_path):
+    instance = tf.keras.optimizers.Adam(0.05)
+    before = instance.get_config()
+    estimator = tf.estimator.Estimator(
+        support.model_fn, str(tmp_path), support.run_config(), {"optimizer": instance}
+    )
+    estimator.train(support.input_fn(), steps=5)
+    assert (instance.get_config(), int(instance.iterations.numpy())) == (before, 0)
+    options = {"optimizer": lambda: tf.keras.optimizers.Adam(0.05), "clip_norm": None}
+    with support.trainer(tmp_path, **options) as resumed:
+        resumed.train(5)
+        actual = support.read_checkpoint(resumed.save())
+    with support.trainer(
+        tmp_path / "v1", optimizer=v1.train.AdamOptimizer(0.05, epsilon=1e-7)
+    ) as run:
+        run.train(10)
+        support.assert_same(actual, support.read_checkpoint(run.save()), 1e-6)
