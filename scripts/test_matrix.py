@@ -84,6 +84,7 @@ class Environment:
     def test(self, pytest_arguments: list[str], *, legacy: bool) -> Outcome:
         variables = dict(os.environ)
         variables.pop("TF_USE_LEGACY_KERAS", None)
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process recompiles TensorFlow.
         if legacy and self.tensorflow != HAS_KERAS_2:
             variables.update(TF_USE_LEGACY_KERAS="1", PYTHONPATH=str(self.tf_keras))
         report = self.folder / ("legacy.xml" if legacy else "plain.xml")

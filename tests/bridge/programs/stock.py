@@ -26,11 +26,11 @@ def config(name, **arguments):
 
 
 def dnn(name, **arguments):
-    return api.DNNClassifier([8], [X], config=config(name), **arguments)
+    return api.DNNClassifier([8], [X], optimizer="SGD", config=config(name), **arguments)
 
 
 def dnn_and_warm_start():
-    first = dnn("dnn").train(input_fn, steps=100)
+    first = dnn("dnn").train(input_fn, steps=400)
     # A warm start is what the checkpoint at step 0 holds.
     second = dnn("warm", warm_start_from=first.model_dir).train(input_fn, steps=1)
     start = os.path.join(second.model_dir, "model.ckpt-0")
@@ -44,14 +44,14 @@ def dnn_and_warm_start():
 
 def linear_with_early_stopping():
     model = api.LinearClassifier([X], config=config("linear"))
-    model.train(input_fn, steps=1)
+    hook = api.experimental.stop_if_higher_hook(
+        model, "accuracy", 0.9, run_every_secs=None, run_every_steps=1
+    )
+    model.train(input_fn, steps=1, hooks=[hook])
     first = {
         "weight": model.get_variable_value("linear/linear_model/x/weights").item(),
         "loss": float(model.evaluate(input_fn, steps=1)["average_loss"]),
     }
-    hook = api.experimental.stop_if_higher_hook(
-        model, "accuracy", 0.9, run_every_secs=None, run_every_steps=1
-    )
     model.train(input_fn, max_steps=1000, hooks=[hook])
     return first | {"stopped_at": int(model.get_variable_value("global_step"))}
 

@@ -1,0 +1,174 @@
+# One library for each layer, lowest first. A library depends only on those above it in this file.
+# TensorFlow and the other requirements come from the Python on PATH: see docs/bazel.md.
+
+package(default_visibility = ["//visibility:private"])
+
+py_library(
+    name = "bridge",
+    srcs = glob(["estkit/bridge/**/*.py"]) + [
+        "estkit/__init__.py",
+        "estkit/errors.py",
+    ],
+    data = ["estkit/py.typed"],
+    visibility = ["//visibility:public"],
+)
+
+py_library(
+    name = "files",
+    srcs = ["estkit/files.py"],
+    deps = [":bridge"],
+)
+
+py_library(
+    name = "gradients",
+    srcs = ["estkit/gradients.py"],
+    deps = [":bridge"],
+)
+
+py_library(
+    name = "optimization",
+    srcs = glob([
+        "estkit/extenders/**/*.py",
+        "estkit/learning/**/*.py",
+        "estkit/moving_average/**/*.py",
+        "estkit/optimizers/**/*.py",
+    ]) + [
+        "estkit/rmsprop_applier.py",
+        "estkit/schedules.py",
+    ],
+    deps = [
+        ":files",
+        ":gradients",
+    ],
+)
+
+py_library(
+    name = "heads",
+    srcs = glob(["estkit/heads/**/*.py"]),
+    deps = [":optimization"],
+)
+
+py_library(
+    name = "data",
+    srcs = glob(["estkit/data/**/*.py"]),
+    deps = [":files"],
+)
+
+py_library(
+    name = "datasets",
+    srcs = glob(["estkit/datasets/**/*.py"]),
+    data = glob(["estkit/datasets/japanese_vowels/*"]),
+    deps = [":bridge"],
+)
+
+py_library(
+    name = "layers",
+    srcs = glob(["estkit/layers/**/*.py"]),
+    deps = [":bridge"],
+)
+
+py_library(
+    name = "models",
+    srcs = glob(["estkit/models/**/*.py"]),
+    deps = [
+        ":heads",
+        ":layers",
+        ":optimization",
+    ],
+)
+
+py_library(
+    name = "estimators",
+    srcs = ["estkit/estimators.py"],
+    deps = [":models"],
+)
+
+py_library(
+    name = "export",
+    srcs = glob(["estkit/export/**/*.py"]) + ["estkit/predictor.py"],
+    deps = [
+        ":files",
+        ":layers",
+    ],
+)
+
+py_library(
+    name = "training",
+    srcs = glob(["estkit/training/**/*.py"]),
+    deps = [":files"],
+)
+
+py_library(
+    name = "pipeline",
+    srcs = glob(["estkit/pipeline/**/*.py"]),
+    deps = [
+        ":data",
+        ":export",
+        ":models",
+        ":training",
+    ],
+)
+
+py_library(
+    name = "cli",
+    srcs = glob(["estkit/cli/**/*.py"]),
+    deps = [
+        ":datasets",
+        ":pipeline",
+    ],
+)
+
+# The whole Python API.
+py_library(
+    name = "library",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":estimators",
+        ":pipeline",
+    ],
+)
+
+# The `estkit` command.
+py_binary(
+    name = "launcher",
+    srcs = ["estkit/__main__.py"],
+    legacy_create_init = False,
+    main = "estkit/__main__.py",
+    visibility = ["//visibility:public"],
+    deps = [":cli"],
+)
+
+# Tests cross layers and share helpers, so each sees the whole package and all of tests/.
+py_library(
+    name = "test_support",
+    testonly = True,
+    srcs = glob(["tests/**/*.py"]) + ["estkit/__main__.py"],
+    data = glob(
+        [
+            "examples/**",
+            "tests/**",
+        ],
+        exclude = ["**/__pycache__/**"],
+    ) + [
+        "pyproject.toml",
+        "scripts/test_matrix.py",
+    ],
+    deps = [
+        ":cli",
+        ":library",
+    ],
+)
+
+# One test for each file: tests/heads/test_metrics.py is //:heads_test_metrics.
+[
+    py_test(
+        name = file[len("tests/"):-len(".py")].replace("/", "_"),
+        size = "large",
+        srcs = ["scripts/bazel_pytest.py"],
+        args = [file],
+        legacy_create_init = False,
+        main = "scripts/bazel_pytest.py",
+        deps = [":test_support"],
+    )
+    for file in glob(["tests/**/test_*.py"])
+]

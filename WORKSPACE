@@ -1,0 +1,2 @@
+# Named apart from the package, which would otherwise be hidden by the runfiles folder.
+workspace(name = "estkit_repository")
