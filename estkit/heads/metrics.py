@@ -33,6 +33,7 @@ def totals_variable(shape: Sequence[int]) -> tf.Variable:
 def reported(totals: Any, update: tf.Operation, summarise: Callable[[Any], Scalars]) -> MetricOps:
     """Metric ops for `summarise(totals)`, computed once from the totals of all replicas."""
 
+    @tf.autograph.experimental.do_not_convert  # merge_call would convert it, which takes seconds.
     def across_replicas(_: tf.distribute.Strategy, merged: Any) -> Scalars:
         scalars = summarise(tf.convert_to_tensor(merged))
         return {key: tf.cast(value, tf.float32) for key, value in scalars.items()}
