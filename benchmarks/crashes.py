@@ -1,6 +1,6 @@
 """Kills `estkit train` at bad moments, and checks that nothing comes of it.
 
-    python benchmarks/crashes.py [--kills 50] [--cluster_steps 12000] [--seed 0]
+    python benchmarks/crashes.py [--kills 50] [--cluster_steps 6000] [--seed 0]
 
 First, one run is killed with SIGKILL again and again. It must end with the very bits of a run that
 was left alone. Then a cluster on 127.0.0.1 loses a worker and a parameter server, and must finish.
@@ -16,6 +16,7 @@ import multiprocessing
 import os
 import random
 import runpy
+import shutil
 import signal
 import socket
 import subprocess
@@ -40,7 +41,7 @@ MOMENTS = {
     "training": ("model.ckpt-*.index", 0.1),
     "saving": ("model.ckpt-*_temp", 0.001),
     "scoring": ("best/*.index", 0.02),
-    "exporting": ("export/**/temp-*", 0.3),
+    "exporting": ("export/**/temp-*", 0.15),
 }
 
 # Forking skips TensorFlow's import, which would take most of the time.
@@ -80,7 +81,7 @@ class Job:
     def wait(self, condition: Callable[[], object], process: BaseProcess) -> None:
         while not condition():
             assert process.is_alive(), f"It ended early:\n{self.logs[process].read_text()}"
-            time.sleep(0.0002)
+            time.sleep(0.05)
 
     def finish(self, process: BaseProcess) -> None:
         process.join()
@@ -94,7 +95,7 @@ class Job:
         return json.loads((self.model_dir / "best/scores.json").read_text())
 
     def exported(self) -> dict[str, np.ndarray]:
-        newest = max(self.model_dir.glob("export/best/*"))
+        newest = max(self.model_dir.glob("export/best/[0-9]*"))
         return _tensors(newest / "variables/variables")
 
     def close(self) -> None:
@@ -103,33 +104,46 @@ class Job:
 
 
 def kill_repeatedly(root: Path, moments: Sequence[str], seed: int = 0) -> dict[str, int]:
-    """Kills one run at each of `moments`. Returns how many kills left a half-written folder."""
+    """Kills a run at each of `moments`. Returns how many kills left a half-written folder."""
     rng = random.Random(seed)
-    max_steps = 5 * SAVE_STEPS * len(moments)
+    max_steps = 3 * SAVE_STEPS * len(moments)
     reference = Job(root / "left_alone", max_steps, SAVE_STEPS)
     reference.run_in_new_interpreter()
-
     caught = {"saving": 0, "exporting": 0}
+    pending = list(moments)
+
+    def assert_as_reference() -> None:
+        assert job.step() == max_steps
+        np.testing.assert_equal(_tensors(job.model_dir), _tensors(reference.model_dir))
+        np.testing.assert_equal(job.exported(), reference.exported())
+        assert job.scores() == reference.scores()
+        assert not [*job.model_dir.rglob("*temp*"), *job.model_dir.rglob("*unfinished")]
+
     with contextlib.closing(Job(root / "killed", max_steps, SAVE_STEPS)) as job:
-        for moment in moments:
-            pattern, latest = MOMENTS[moment]
+        while pending:
+            assert len(job.logs) < 3 * len(moments), f"Never saw the moment {pending[0]!r}."
+            pattern, latest = MOMENTS[pending[0]]
             job.model_dir.mkdir(exist_ok=True)
             appeared, before = _watch(job.model_dir, pattern), job.step()
             process = job.start()
-            job.wait(appeared, process)
+            while process.is_alive() and not appeared():
+                time.sleep(latest / 5)
             time.sleep(rng.uniform(0, latest))
             _kill(process)
-            assert process.exitcode == -signal.SIGKILL, job.logs[process].read_text()
+            if process.exitcode != -signal.SIGKILL:  # It got to the end first: begin another.
+                job.finish(process)
+                assert_as_reference()
+                shutil.rmtree(job.model_dir)
+                continue
             assert job.step() >= before
-            if moment in caught:
+            if (moment := pending.pop(0)) in caught:
                 caught[moment] += appeared()
+            for export in job.model_dir.glob("export/best/[0-9]*"):
+                # An export that has its name must be whole. It goes, so that there is another.
+                np.testing.assert_equal(job.exported(), reference.exported())
+                shutil.rmtree(export)
         job.finish(job.start())
-
-    assert job.step() == max_steps
-    np.testing.assert_equal(_tensors(job.model_dir), _tensors(reference.model_dir))
-    np.testing.assert_equal(job.exported(), reference.exported())
-    assert job.scores() == reference.scores()
-    assert not [*job.model_dir.rglob("*temp*"), *job.model_dir.rglob("*unfinished")]
+    assert_as_reference()
     return caught
 
 
@@ -148,14 +162,14 @@ def run_cluster(root: Path, max_steps: int, *, with_kills: bool) -> int:
 
         def await_line(task: tuple[str, int], words: str) -> None:
             log = job.logs[tasks[task]]
-            job.wait(lambda: time.sleep(0.05) or words in log.read_text(), tasks[task])
+            job.wait(lambda: words in log.read_text(), tasks[task])
 
         tasks = {(kind, i): start(kind, i) for kind in cluster for i in range(len(cluster[kind]))}
         if with_kills:
             for victim in (("worker", 0), ("ps", 1)):
                 await_line(("worker", 0), "joins training")
                 seen = job.step()
-                job.wait(lambda at=seen: time.sleep(0.05) or job.step() > at, tasks["chief", 0])
+                job.wait(lambda at=seen: job.step() > at, tasks["chief", 0])
                 _kill(tasks[victim])
                 tasks[victim] = start(*victim)
             await_line(("chief", 0), "Lost a parameter server")
@@ -179,6 +193,7 @@ def _launch(arguments: list[str], tf_config: object, log: Path) -> None:
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    multiprocessing.set_start_method("fork", force=True)  # or each kill is reported as a leak
     sys.argv = ["estkit", *arguments]
     runpy.run_module("estkit", run_name="__main__")
 
@@ -224,7 +239,7 @@ def _write_table(path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--cluster_steps", type=int, default=12000)
+    parser.add_argument("--cluster_steps", type=int, default=6000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 

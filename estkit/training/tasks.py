@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import re
 import signal
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import final
 
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.training import checkpoints, trainer
 from estkit.training.curves import Curves
 from estkit.training.job import Follower, Leader, Phase, wait_until
@@ -47,14 +49,20 @@ class Run:
         return self.estimator.config.session_creation_timeout_secs
 
     def train(self, observer: Observer, step: int) -> None:
-        trainer.train(
-            self.estimator,
-            self.train_input,
-            observer,
-            self.task,
-            step=step,
-            max_steps=self.max_steps,
-        )
+        try:
+            trainer.train(
+                self.estimator,
+                self.train_input,
+                observer,
+                self.task,
+                step=step,
+                max_steps=self.max_steps,
+            )
+        except tf.errors.InvalidArgumentError as error:
+            # A check in the model has something to say, which TensorFlow buries in stack traces.
+            if failed := re.search(r"assertion failed: \[(.*)\]", error.message):
+                raise UsageError(failed[1].replace("] [", " ")) from error
+            raise
 
 
 @final

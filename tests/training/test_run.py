@@ -157,6 +157,18 @@ def test_nan_loss_is_reported_and_not_saved(tmp_path):
     assert toy.weight(tmp_path) == 10
 
 
+def test_a_failed_check_in_the_graph_gives_its_own_words(tmp_path):
+    def checked(number):
+        with tf.control_dependencies([tf.Assert(number < 3, ["Too large:", number])]):
+            return tf.identity(number)
+
+    with pytest.raises(UsageError, match=r"^Too large: 3$"):
+        toy.fit(
+            toy.estimator(tmp_path),
+            train_input=lambda _: toy.batches(tf.data.Dataset.range(9).map(checked)),
+        )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
