@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, final
 
 import tensorflow as tf
 
@@ -13,6 +13,8 @@ from estkit.files import PathLike
 from estkit.learning.train_op import Default
 
 v1 = tf.compat.v1
+
+_FLAGS = ("should_log", "should_stop")
 
 TrainStep = Callable[[Any, tf.Tensor, Any, Mapping[str, Any]], tuple[Any, bool]]
 
@@ -32,9 +34,6 @@ def train_step(
     return loss, bool(flags.get("should_stop"))
 
 
-_FLAGS = ("should_log", "should_stop")
-
-
 def train(
     train_op: tf.Tensor,
     logdir: PathLike | None,
@@ -50,15 +49,15 @@ def train(
     init_op: Any = Default.VALUE,
     init_feed_dict: Mapping[Any, Any] | None = None,
     local_init_op: Any = Default.VALUE,
-    init_fn: Callable[[v1.Session], Any] | None = None,
+    init_fn: Callable[[tf.compat.v1.Session], Any] | None = None,
     ready_op: Any = Default.VALUE,
     summary_op: Any = Default.VALUE,
     save_summaries_secs: float = 600,
     summary_writer: Any = Default.VALUE,
-    saver: v1.train.Saver | None = None,
+    saver: tf.compat.v1.train.Saver | None = None,
     save_interval_secs: float = 600,
-    sync_optimizer: v1.train.SyncReplicasOptimizer | None = None,
-    session_config: v1.ConfigProto | None = None,
+    sync_optimizer: tf.compat.v1.train.SyncReplicasOptimizer | None = None,
+    session_config: tf.compat.v1.ConfigProto | None = None,
     session_wrapper: Callable[[Any], Any] | None = None,
 ) -> Any:
     """Runs `train_op` until the global step is `number_of_steps` or the input ends.
@@ -82,7 +81,7 @@ def train(
         scaffold = v1.train.Scaffold(
             init_op=_chosen(init_op, v1.global_variables_initializer, tf.no_op),
             init_feed_dict=init_feed_dict,
-            init_fn=init_fn and (lambda _, session: init_fn(session)),
+            init_fn=(lambda _, session: init_fn(session)) if init_fn else None,
             ready_op=_chosen(ready_op, lambda: None, lambda: tf.constant([], tf.string)),
             local_init_op=_chosen(local_init_op, lambda: None, tf.no_op),
             saver=saver or v1.train.Saver(),
@@ -101,12 +100,30 @@ def train(
         )
         loss = None
         with v1.train.MonitoredSession(creator, hooks) as monitored:
-            session = session_wrapper(monitored) if session_wrapper else monitored
-            done = monitored.run(flags["should_stop"])
+            session: Any = _StepSession(monitored, train_op)
+            done = session.run(flags["should_stop"])
+            session = session_wrapper(session) if session_wrapper else session
             while not done and not monitored.should_stop():
                 kwargs = flags if train_step_kwargs is None else train_step_kwargs
                 loss, done = train_step_fn(session, train_op, step, kwargs)
         return loss
+
+
+@final
+class _StepSession:
+    """Shows the hooks only the runs of the train op, so that no summary uses up a batch."""
+
+    def __init__(self, monitored: Any, train_op: tf.Tensor) -> None:
+        self._monitored = monitored
+        self._train_op = train_op
+        self.graph = monitored.graph
+
+    def run(self, fetches: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(fetch is self._train_op for fetch in tf.nest.flatten(fetches)):
+            return self._monitored.run(fetches, *args, **kwargs)
+        return self._monitored.run_step_fn(
+            lambda step_context: step_context.session.run(fetches, *args, **kwargs)
+        )
 
 
 def _check(train_op: Any, logdir: Any, steps: int | None, summary_op: Any, saver: Any) -> None:

@@ -15,7 +15,7 @@ from estkit.moving_average import MovingAverageOptimizer
 from estkit.moving_average.saver import SwappingSaver
 from estkit.moving_average.warm_start import statistics_hooks
 from estkit.optimizers import replicas
-from estkit.optimizers.nonfinite import SKIPPED_STEPS, NonFinitePolicy, SkipNonFinite, skipped_steps
+from estkit.optimizers.nonfinite import SKIPPED_STEPS, SkipNonFinite, StopOnNonFinite, skipped_steps
 from estkit.optimizers.routing import RoutingOptimizer
 from estkit.optimizers.wrapper import Optimizer, find, unwrap
 from estkit.schedules import Schedule
@@ -124,7 +124,7 @@ def _optimizer(
         optimizer = extenders.multiply_gradients(optimizer, multipliers)
     if (steps := params.get("accumulate_steps")) not in (None, 1):
         optimizer = extenders.accumulate_gradients(optimizer, steps)
-    if not find(optimizer, NonFinitePolicy):
+    if not (find(optimizer, StopOnNonFinite) or find(optimizer, SkipNonFinite)):
         optimizer = extenders.check_gradients(optimizer, params.get("nonfinite") or "stop")
     return optimizer
 
@@ -157,7 +157,7 @@ def _summarize_rate(optimizer: Optimizer, global_step: tf.Variable) -> list[tf.T
     return reads
 
 
-def _scaffold(optimizer: Optimizer, config: Any) -> v1.train.Scaffold:
+def _scaffold(optimizer: Optimizer, config: Any) -> tf.compat.v1.train.Scaffold:
     options = {
         "sharded": True,
         "max_to_keep": config.keep_checkpoint_max,

@@ -73,7 +73,7 @@ class MovingAverageOptimizer(DelegatingOptimizer):
 
     def swapping_saver(
         self, var_list: Any = None, name: str = "swapping_saver", **saver_kwargs: Any
-    ) -> v1.train.Saver:
+    ) -> tf.compat.v1.train.Saver:
         """A saver for training that stores each average under its variable's name, and vice versa.
 
         Args:
@@ -89,7 +89,7 @@ class MovingAverageOptimizer(DelegatingOptimizer):
             )
         return SwappingSaver(shadows, var_list, name=name, **saver_kwargs)
 
-    def scaffold(self, **saver_kwargs: Any) -> v1.train.Scaffold:
+    def scaffold(self, **saver_kwargs: Any) -> tf.compat.v1.train.Scaffold:
         """A scaffold for training with the swapping saver, whose averages follow a warm start."""
         saver = self.swapping_saver(defer_build=True, **saver_kwargs)
         # A warm start replaces the variables' initializers after the shadows' were built on them.

@@ -9,13 +9,13 @@ import tensorflow as tf
 
 from estkit.bridge.variables import checkpoint_name, saveables
 from estkit.moving_average.shadows import SUFFIX, Shadow
-from estkit.optimizers.nonfinite import SKIPPED_STEPS
+from estkit.optimizers.nonfinite import SKIPPED_STEPS, skipped_steps
 
 v1 = tf.compat.v1
 
 
 @final
-class SwappingSaver(v1.train.Saver):
+class SwappingSaver(tf.compat.v1.train.Saver):
     """Resumes on the raw weights whether or not the checkpoint, or this graph, has averages."""
 
     def __init__(
@@ -41,12 +41,19 @@ class SwappingSaver(v1.train.Saver):
         graph = v1.get_default_graph()
         self._key_lists = _key_lists(graph.get_operation_by_name(self.saver_def.restore_op_name))
 
-    def save(self, sess: v1.Session, *args: Any, **kwargs: Any) -> str:
-        if self._catch_up:
-            sess.run(self._catch_up)
-        return super().save(sess, *args, **kwargs)
+    def save(self, sess: tf.compat.v1.Session, *args: Any, **kwargs: Any) -> str:
+        with sess.graph.as_default():
+            self.build()
+            if self._catch_up:
+                sess.run(self._catch_up)
+            return super().save(sess, *args, **kwargs)
 
-    def restore(self, sess: v1.Session, save_path: str) -> None:
+    def restore(self, sess: tf.compat.v1.Session, save_path: str) -> None:
+        with sess.graph.as_default():
+            self.build()
+            self._restore(sess, save_path)
+
+    def _restore(self, sess: tf.compat.v1.Session, save_path: str) -> None:
         # First, because workers start as soon as the saved variables have values.
         if bookkeeping := [kept for shadow in self._shadows for kept in shadow.bookkeeping]:
             sess.run([kept.initializer for kept in bookkeeping])
@@ -64,11 +71,7 @@ class SwappingSaver(v1.train.Saver):
             {self.saver_def.filename_tensor_name: save_path, **feeds},
         )
         if SKIPPED_STEPS in substitutes:
-            sess.run(
-                sess.graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES, f"{SKIPPED_STEPS}:")[
-                    0
-                ].initializer
-            )
+            sess.run(skipped_steps().initializer)
 
 
 def _swapped_entries(var_list: Any, shadows: Sequence[Shadow]) -> dict[str, list[Any]]:

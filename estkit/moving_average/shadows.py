@@ -29,6 +29,8 @@ class Decay:
 
     def __init__(self, limit: Any, num_updates: Any) -> None:
         weight = 1 - tf.cast(tf.convert_to_tensor(limit, dtype_hint=tf.float64), tf.float64)
+        if isinstance(num_updates, tf.Variable):
+            num_updates = num_updates.read_value()  # A new read, which waits for the update.
         if num_updates is not None:
             weight = tf.maximum(weight, 9 / (10 + tf.cast(num_updates, tf.float64)))
         self._weight = weight
@@ -42,17 +44,14 @@ class Decay:
 
     def blend(self, average: tf.Variable, variable: tf.Variable) -> tf.Operation:
         """`average = decay * average + (1 - decay) * variable`."""
-        if self._can_fuse and average.dtype == tf.float32:
-            # The kernel computes (var - alpha * delta) / (1 + l2 * alpha).
-            return fused(
-                "ApplyProximalGradientDescent",
-                {"var": average},
-                delta=variable.read_value(),
-                **self._terms,
-            )
-        weight = self._weight_as(average.dtype)
         with _on_device_of(variable):
-            return descend(average, weight, average - variable.read_value())
+            value = variable.read_value()
+            if self._can_fuse and average.dtype == tf.float32:
+                # The kernel computes (var - alpha * delta) / (1 + l2 * alpha).
+                return fused(
+                    "ApplyProximalGradientDescent", {"var": average}, delta=value, **self._terms
+                )
+            return descend(average, self._weight_as(average.dtype), average - value)
 
     @functools.cached_property
     def _terms(self) -> dict[str, tf.Tensor]:
@@ -160,7 +159,7 @@ def _present_or_initial_value(variable: tf.Variable) -> tf.Tensor:
 def _copy(variable: tf.Variable) -> tf.Tensor:
     """A plain read of a reference variable shares its memory, and would follow its updates."""
     with _on_device_of(variable):
-        return tf.raw_ops.DeepCopy(x=variable)
+        return tf.raw_ops.DeepCopy(x=variable.read_value())
 
 
 def _on_device_of(variable: tf.Variable) -> AbstractContextManager[None]:

@@ -15,7 +15,7 @@ _LOADER = "checkpoint_initializer"  # The name of the ops that a warm start adds
 _STATISTICS = ("moving_mean", "moving_variance")
 
 
-def statistics_hooks() -> list[v1.train.SessionRunHook]:
+def statistics_hooks() -> list[tf.compat.v1.train.SessionRunHook]:
     """The hook, if the default graph has any such statistics."""
     statistics: dict[str, list[tf.Variable]] = {}
     for variable in v1.global_variables():
@@ -26,7 +26,7 @@ def statistics_hooks() -> list[v1.train.SessionRunHook]:
 
 
 @final
-class _WarmStartStatistics(v1.train.SessionRunHook):
+class _WarmStartStatistics(tf.compat.v1.train.SessionRunHook):
     """Loads a layer's statistics from the checkpoint that its scale or offset is loaded from."""
 
     def __init__(self, statistics: dict[str, list[tf.Variable]]) -> None:

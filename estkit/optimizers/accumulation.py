@@ -21,7 +21,7 @@ class AccumulatingOptimizer(DelegatingOptimizer):
         if not isinstance(steps, numbers.Integral) or steps < 1:
             raise ValueError(f"accumulate_steps must be a whole number from 1 up, not {steps!r}.")
         super().__init__(optimizer, "Accumulate")
-        self.steps = steps
+        self.steps: int = int(steps)
 
     def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
         store = _Store()

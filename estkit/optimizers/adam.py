@@ -13,8 +13,6 @@ import tensorflow as tf
 from estkit import gradients, schedules
 from estkit.optimizers.kernels import descend, fused, scatter
 
-v1 = tf.compat.v1
-
 
 @final
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Scalars:
     shrinkage: tf.Tensor
 
 
-class RowwiseAdam(v1.train.Optimizer, abc.ABC):
+class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
     """Adam with decoupled weight decay. Its checkpoint keys are those of `AdamOptimizer`."""
 
     def __init__(

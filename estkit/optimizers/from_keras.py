@@ -30,7 +30,7 @@ _REFUSED = {
 
 
 @final
-class ZeroStartRMSProp(train.RMSPropOptimizer):
+class ZeroStartRMSProp(tf.compat.v1.train.RMSPropOptimizer):
     """RMSProp whose mean square starts at 0, as in Keras, and not at 1."""
 
     def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:

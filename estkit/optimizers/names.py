@@ -51,7 +51,7 @@ def get_optimizer_instance(
         return _by_name(opt, learning_rate, weight_decay)
     if callable(opt) and not keras_optimizers.is_keras_optimizer(opt):
         opt = _call(opt)
-    if isinstance(opt, Optimizer):
+    if isinstance(opt, train.Optimizer):
         return opt
     if keras_optimizers.is_keras_optimizer(opt):
         return from_keras.translate(opt)

@@ -1,8 +1,10 @@
-"""What to do about an infinite or NaN gradient: stop, or skip the update."""
+"""What to do about an infinite or NaN gradient: stop, or skip the update.
+
+Both judge by the global norm, which clipping needs anyway.
+"""
 
 from __future__ import annotations
 
-import abc
 from typing import final
 
 import tensorflow as tf
@@ -16,16 +18,12 @@ from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder,
 SKIPPED_STEPS = "skipped_steps"
 
 
-class NonFinitePolicy(DelegatingOptimizer, abc.ABC):
-    """Judges by the global norm, which clipping needs anyway."""
+@final
+class StopOnNonFinite(DelegatingOptimizer):
+    stage = Stage.CHECK
 
     def __init__(self, optimizer: Optimizer) -> None:
-        super().__init__(optimizer, type(self).__name__)
-
-
-@final
-class StopOnNonFinite(NonFinitePolicy):
-    stage = Stage.CHECK
+        super().__init__(optimizer, "StopOnNonFinite")
 
     def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
         measured = gradients.measure(pairs)
@@ -44,8 +42,11 @@ class StopOnNonFinite(NonFinitePolicy):
 
 
 @final
-class SkipNonFinite(NonFinitePolicy):
+class SkipNonFinite(DelegatingOptimizer):
     stage = Stage.SKIP
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        super().__init__(optimizer, "SkipNonFinite")
 
     def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
         measured = gradients.measure(pairs)
@@ -60,8 +61,7 @@ class SkipNonFinite(NonFinitePolicy):
 
 def skipped_steps() -> tf.Variable:
     """The default graph's count of skipped updates, which is saved in checkpoints."""
-    with tf.init_scope():
-        if existing := tf.compat.v1.global_variables(f"{SKIPPED_STEPS}:"):
-            return existing[0]
-        collections = [tf.compat.v1.GraphKeys.GLOBAL_VARIABLES]
-        return single_variable(SKIPPED_STEPS, lambda: tf.zeros([], tf.int64), collections)
+    if existing := tf.compat.v1.global_variables(f"{SKIPPED_STEPS}:"):
+        return existing[0]
+    collections = [tf.compat.v1.GraphKeys.GLOBAL_VARIABLES]
+    return single_variable(SKIPPED_STEPS, lambda: tf.zeros([], tf.int64), collections)

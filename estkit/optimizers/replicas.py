@@ -14,12 +14,16 @@ import tensorflow as tf
 from estkit import gradients
 from estkit.gradients import Pairs
 
+# A strategy would otherwise spend seconds putting all that these functions call through AutoGraph.
+_plain_python = tf.autograph.experimental.do_not_convert
+
 
 def on_summed_gradients(update: Callable[[Pairs], tf.Operation], pairs: Pairs) -> tf.Operation:
     """Calls `update` once, with the gradients summed over the replicas."""
     if not tf.distribute.has_strategy() or tf.distribute.in_cross_replica_context():
         return update(pairs)
 
+    @_plain_python
     def merged(strategy: tf.distribute.Strategy, pairs: Pairs) -> tf.Operation:
         sums = strategy.extended.batch_reduce_to(
             tf.distribute.ReduceOp.SUM, gradients.present(pairs)
@@ -54,6 +58,7 @@ def apply_summed_gradients(
         pairs = [(gradients.scale(g, 1 / strategy.num_replicas_in_sync), v) for g, v in pairs]
     ready = tf.no_op()  # Carries this thread's control dependencies into the replicas' threads.
 
+    @_plain_python
     def apply() -> tf.Operation:
         with tf.control_dependencies([ready]):
             own = [(gradients.scale(gradient, 1), variable) for gradient, variable in pairs]

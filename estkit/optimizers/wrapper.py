@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import enum
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, TypeVar, final
+from typing import Any, ClassVar, TypeAlias, TypeVar, final
 
 import tensorflow as tf
 
@@ -14,7 +14,7 @@ from estkit import gradients
 from estkit.gradients import Pair, Pairs, Transform
 from estkit.optimizers import replicas
 
-Optimizer = tf.compat.v1.train.Optimizer
+Optimizer: TypeAlias = tf.compat.v1.train.Optimizer
 Kind = TypeVar("Kind")
 
 
@@ -120,7 +120,7 @@ def nested(optimizer: Optimizer, outer: tuple[Optimizer, ...] = ()) -> Iterator[
     yield optimizer
     outer = (*outer, optimizer)
     for value in vars(optimizer).values():
-        if isinstance(value, Optimizer) and value not in outer:
+        if isinstance(value, tf.compat.v1.train.Optimizer) and value not in outer:
             yield from nested(value, outer)
 
 

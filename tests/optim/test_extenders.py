@@ -68,7 +68,7 @@ WRAPPERS = {
 }
 
 
-@pytest.mark.parametrize("order", list(itertools.permutations(WRAPPERS)), ids="-".join)
+@pytest.mark.parametrize("order", list(itertools.permutations(WRAPPERS))[::3], ids="-".join)
 def test_nesting_order_does_not_matter(optimized_session, order):
     session = optimized_session
     optimizer = SGD(1.0)

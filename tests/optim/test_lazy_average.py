@@ -119,3 +119,18 @@ def test_racing_workers_keep_the_average_behind_the_weights(session, tmp_path):
     # One worker alone would trail by decay / (1 - decay) = 9 steps.
     lag = saved["table" + SHADOW][:2] - saved["table"][:2]
     assert ((lag > 0) & (lag < 100)).all()
+
+
+def test_averages_live_with_their_table_and_partial_sums_with_the_worker():
+    setter = v1.train.replica_device_setter(ps_tasks=2, worker_device="/job:worker/task:1")
+    with tf.Graph().as_default() as graph, graph.device(setter):
+        features, labels = tf.nest.map_structure(tf.constant, support.batch(0))
+        params = {"rows": ROWS, "parts": 2, "accumulate_steps": 2}
+        support.model_fn(features, labels, "train", params, None)
+        assert {local.device for local in v1.local_variables()} == {"/job:worker/task:1"}
+    for part in range(2):
+        devices = {
+            graph.get_operation_by_name(f"{TABLE}/part_{part}{suffix}").device
+            for suffix in ("", SHADOW, "/average_clock", "/average_stamps")
+        }
+        assert devices == {f"/job:ps/task:{part}"}

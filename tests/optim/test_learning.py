@@ -101,6 +101,7 @@ def test_train_takes_init_op_init_fn_and_saver(tmp_path):
 
 def test_train_ends_with_its_input(session, tmp_path):
     x = v1.data.make_one_shot_iterator(tf.data.Dataset.from_tensor_slices([1.0, 2.0])).get_next()
+    v1.summary.scalar("x", x)  # Which must not take a batch away from training.
     assert learning.train(learning.create_train_op(x * variable("w", 0.0), SGD(1)), tmp_path) == -2
     assert support.read_checkpoint(tmp_path) == {"w": -3, "global_step": 2}
 
