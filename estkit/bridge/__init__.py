@@ -44,3 +44,7 @@ def _bridge(tensorflow: ModuleType) -> None:
     from estkit.bridge import namespaces
 
     namespaces.restore()
+    if release == (2, 20):
+        from estkit.bridge import graph_text
+
+        graph_text.repair()

@@ -28,6 +28,8 @@ def is_installed() -> bool:
 @functools.cache
 def tensorflow_with_keras_2() -> Any:
     """TensorFlow as Estimator's own modules see it."""
+    keras_v1: object
+    keras_v2: object
     if is_installed():
         keras_v1, keras_v2 = (importlib.import_module(f"tf_keras.api._v{n}.keras") for n in (1, 2))
     else:

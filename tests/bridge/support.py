@@ -24,7 +24,8 @@ ESTKIT_RUN = ["-c", "import sys, estkit.cli.run_script as r; sys.exit(r.run(sys.
 
 def start(*arguments, cwd=None, **variables):
     """Starts Python with no Keras chosen, whatever this process was given."""
-    environment = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
+    dropped = ("TF_USE_LEGACY_KERAS", "PYTHONSAFEPATH")  # Bazel sets the second.
+    environment = {name: value for name, value in os.environ.items() if name not in dropped}
     path = [str(Path(estkit.__file__).parent.parent), os.environ.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, path))
     return subprocess.Popen(
