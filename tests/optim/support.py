@@ -13,16 +13,17 @@ v1 = tf.compat.v1
 SHADOW = "/ExponentialMovingAverage"
 
 
-def session_config():
-    """Two CPU devices, and no graph rewriting, which would take longer than the steps."""
-    config = v1.ConfigProto(device_count={"CPU": 2})
+def session_config(parallel=False):
+    """Two CPU devices. Graph rewriting and thread pools would take longer than the steps."""
+    threads = 0 if parallel else -1
+    config = v1.ConfigProto(device_count={"CPU": 2}, inter_op_parallelism_threads=threads)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return config
 
 
 def run_config(**options):
     defaults = {"checkpoint_save_graph_def": False, "save_summary_steps": 0, "tf_random_seed": 1}
-    return tf.estimator.RunConfig(session_config=session_config(), **{**defaults, **options})
+    return tf.estimator.RunConfig(session_config=session_config(True), **{**defaults, **options})
 
 
 def variable(name, value, dtype=tf.float32, **options):

@@ -100,7 +100,8 @@ def test_a_dense_gradient_for_a_lazy_table(session, tmp_path):
     np.testing.assert_allclose(saved["table"][:2], [1.25, 0.5], 1e-6)
 
 
-def test_racing_workers_keep_the_average_behind_the_weights(session, tmp_path):
+def test_racing_workers_keep_the_average_behind_the_weights(optimized_session, tmp_path):
+    session = optimized_session
     _, rows, optimizer, update = lazy_table(0.9)
     saver = optimizer.swapping_saver()
     initialize(session)

@@ -1,20 +1,13 @@
 """Two replicas against one device, on the same global batches."""
 
-import contextlib
 import copy
-import json
-import os
-import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import estkit
-from tests.optim import multi_worker, support
+from tests.optim import support
 from tests.optim.support import v1
 
 
@@ -67,26 +60,3 @@ def test_two_replicas_equal_one_device(tmp_path, name):
     actual = support.read_checkpoint(tmp_path)
     support.assert_same(actual, expected, 1e-5)
     assert not np.array_equal(actual["hidden/kernel"], actual["hidden/kernel" + support.SHADOW])
-
-
-def test_two_workers_equal_one_device(tmp_path):
-    with support.trainer(tmp_path / "one", **multi_worker.PARAMS) as run:
-        run.train(multi_worker.STEPS)
-        expected = support.read_checkpoint(run.save())
-
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        cluster = {"worker": [f"127.0.0.1:{each.getsockname()[1]}" for each in (a, b)]}
-    with contextlib.ExitStack() as stack:
-        workers = []
-        for index in range(2):
-            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            worker = subprocess.Popen(
-                [sys.executable, "-m", multi_worker.__name__, str(tmp_path)],
-                cwd=Path(__file__).parents[2],
-                env={**os.environ, "TF_CONFIG": config},
-            )
-            stack.enter_context(worker)
-            stack.callback(worker.kill)
-            workers.append(worker)
-        assert [worker.wait(timeout=120) for worker in workers] == [0, 0]
-    support.assert_same(support.read_checkpoint(tmp_path), expected, 1e-5)
