@@ -78,7 +78,7 @@ def count(bags: Bags, size: int) -> tf.Tensor:
 
 def _scatter(bags: Bags, indices: tf.Tensor, values: tf.Tensor, width: int) -> tf.Tensor:
     sums = tf.scatter_nd(indices, values, tf.concat([bags.shape, [width]], 0))
-    sums.set_shape([None] * bags.shape.shape[0] + [width])
+    sums.set_shape([None] * int(bags.shape.shape[0]) + [width])
     return sums
 
 

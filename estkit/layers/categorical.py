@@ -33,7 +33,7 @@ def categorical_ids(column: Column, features: Features) -> Ids:
         return Ids(ids, tf.cast(forms.get(features, column.weight_feature_key), tf.float32))
     if isinstance(column, types.Bucketized):
         buckets = bucket_numbers(column, features)
-        first_ids = np.arange(0, column.num_buckets, len(column.boundaries) + 1, np.int32)
+        first_ids = np.arange(0, column.num_buckets, len(column.boundaries) + 1, dtype=np.int32)
         return Ids(buckets + first_ids if len(first_ids) > 1 else buckets)
     if isinstance(column, types.Crossed):
         return Ids(_crossed_ids(column, features))

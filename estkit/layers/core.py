@@ -54,14 +54,22 @@ def batch_norm(inputs: tf.Tensor, training: bool, name: str = "batchnorm") -> tf
             # With a fixed momentum, a short run would be evaluated on the starting statistics.
             step = tf.cast(v1.train.get_or_create_global_step(), tf.float32)
             rate = tf.maximum(1.0 - _BATCH_NORM_MOMENTUM, 9.0 / (10.0 + step))
-            moments = tf.nn.moments(inputs, [0])
+            moments = _moments(inputs)
             for moving, value in zip((mean, variance), moments, strict=True):
-                # The optimizer may skip a non-finite batch, which must then leave no trace.
-                change = tf.where(tf.math.is_finite(value), rate * (moving - value), 0.0)
+                # A batch that is empty, or non-finite and so skipped, must leave no trace.
+                counts = tf.math.is_finite(value) & (tf.size(inputs) > 0)
+                change = tf.where(counts, rate * (moving - value), 0.0)
                 update = moving.assign_sub(change, read_value=False)
                 v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, update)
             mean, variance = moments
         return tf.nn.batch_normalization(inputs, mean, variance, beta, gamma, _BATCH_NORM_EPSILON)
+
+
+def _moments(inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Zero rather than NaN for an empty batch, which a replica can get at the end of the data."""
+    share = tf.math.reciprocal_no_nan(tf.cast(tf.shape(inputs)[0], tf.float32))
+    mean = tf.reduce_sum(inputs, 0) * share
+    return mean, tf.reduce_sum(tf.square(inputs - tf.stop_gradient(mean)), 0) * share
 
 
 def dropout(
@@ -80,5 +88,11 @@ def dropout(
         replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int64)
         key = replica * 2**32 + zlib.crc32(stream.encode())
         seed = tf.stack([key, tf.cast(v1.train.get_or_create_global_step(), tf.int64)])
-        noise = tf.raw_ops.StatelessRandomUniform(shape=tf.shape(inputs), seed=seed)
-        return inputs * (tf.cast(noise >= rate, tf.float32) * (1.0 / (1.0 - rate)))
+        # Drawing the numbers is most of the cost, so each 32 bits serve two elements.
+        size = tf.size(inputs)
+        words = tf.raw_ops.StatelessRandomUniformFullInt(
+            shape=[(size + 1) // 2], seed=seed, dtype=tf.int32
+        )
+        noise = tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size], tf.shape(inputs))
+        kept = noise >= int(rate * 2**16) - 2**15
+        return inputs * (tf.cast(kept, tf.float32) * (1.0 / (1.0 - rate)))

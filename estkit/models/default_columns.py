@@ -42,7 +42,7 @@ def _inputs(features: Features, skip: Collection[str | None]) -> dict[str, Featu
 def _is_sequence(feature: Feature) -> bool:
     if not isinstance(feature, tf.Tensor) or (feature.shape.rank or 0) >= 3:
         return True
-    return feature.dtype != tf.string and feature.shape.rank == 2 and feature.shape[1] is None
+    return feature.dtype != tf.string and feature.shape[1:].num_elements() is None
 
 
 def _plain(key: str, feature: Feature) -> Any:

@@ -63,12 +63,12 @@ def rnn_logits(
             columns = params.get("context_feature_columns")
             context = layers.input_layer(features, columns) if columns else None
         steps = tf.shape(net)[1]
-        rate = settings.dropout_rate(params, "input_dropout", mode)
-        net = _encode(layers.dropout(net, rate, config), lengths, mode, params, config)
-        if context is not None:
-            context = tf.tile(context[:, None], [1, steps, 1]) if per_step else context
-            net = tf.concat([net, context], -1)
-        hidden_units = () if params.get("hidden_units") is None else params["hidden_units"]
+        net = layers.dropout(net, settings.dropout_rate(params, "input_dropout", mode), config)
+        given = params.get("hidden_units")
+        hidden_units = [] if given is None else settings.sizes("hidden_units", given)
+        # Context needs some later layer in which to meet the sequence: a dense one, or the cell.
+        early, late = (None, context) if hidden_units else (context, None)
+        net = _joined(_encode(_joined(net, early), lengths, mode, params, config), late)
         logits = parts.dense_stack(net, hidden_units, logits_dimension, mode, params, config)
     if params.get("linear_feature_columns"):
         options = {"lengths": lengths, "steps": steps if per_step else None}
@@ -76,6 +76,14 @@ def rnn_logits(
     if per_step and mode == tf.estimator.ModeKeys.PREDICT:
         logits = tf.where(tf.sequence_mask(lengths, steps)[:, :, None], logits, 0.0)
     return logits, lengths
+
+
+def _joined(net: tf.Tensor, context: tf.Tensor | None) -> tf.Tensor:
+    if context is None:
+        return net
+    if net.shape.rank == 3:
+        context = tf.tile(context[:, None], [1, tf.shape(net)[1], 1])
+    return tf.concat([net, context], -1)
 
 
 def _with_columns(features: Features, params: Params, head_keys: Any) -> Params:

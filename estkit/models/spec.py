@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
+from estkit.bridge import allocator
 from estkit.moving_average import MovingAverageOptimizer
 from estkit.moving_average.saver import SwappingSaver
 from estkit.moving_average.warm_start import statistics_hooks
@@ -68,6 +69,7 @@ def estimator_spec(
             prediction_hooks=(*spec.prediction_hooks, *hooks),
         )
 
+    allocator.keep_freed_memory()
     global_step = v1.train.get_or_create_global_step()
     optimizer = _optimizer(params or {}, _parts(linear_variables), global_step)
     scaffolds = []  # Under a strategy, only the first replica builds the update and the scaffold.

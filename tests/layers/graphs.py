@@ -34,7 +34,12 @@ def three_forms(rows, padding, dtype, inner=()):
 
 
 def run_config(model_dir):
-    return tf.estimator.RunConfig(str(model_dir), tf_random_seed=1, session_config=_quick_config())
+    return tf.estimator.RunConfig(
+        str(model_dir),
+        tf_random_seed=1,
+        session_config=_quick_config(),
+        checkpoint_save_graph_def=False,
+    )
 
 
 def _quick_config():

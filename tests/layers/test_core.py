@@ -36,11 +36,19 @@ def test_batch_norm_trains_on_the_batch_and_evaluates_on_its_averages():
         assert moving_mean[0] == pytest.approx(0.999 * mean + 0.001 * 3)
 
 
+def test_an_empty_batch_changes_nothing_in_batch_norm():
+    outputs = layers.batch_norm(tf.zeros([0, 1]), True)
+    with graphs.session() as session:
+        assert not np.any(session.run(tf.gradients(outputs, v1.trainable_variables())))
+        session.run(v1.get_collection(v1.GraphKeys.UPDATE_OPS))
+        assert np.ravel(session.run(v1.global_variables("batchnorm/moving"))).tolist() == [0, 1]
+
+
 def dropped(seed=1, step=0, name="dropout", task=0):
     with tf.Graph().as_default() as graph:
         graph.seed = seed
         config = SimpleNamespace(task_type="worker", task_id=task)
-        outputs = layers.dropout(tf.ones([4000]), 0.25, config, name)
+        outputs = layers.dropout(tf.ones([4001]), 0.25, config, name)
         with graphs.session() as session:
             v1.train.get_global_step().load(step, session)
             return session.run(outputs)

@@ -108,8 +108,10 @@ def test_a_linear_sequence_column_counts_per_row_or_per_step():
     with graphs.session() as session:
         w, bias = (value.ravel() for value in graphs.randomize(session).values())
         whole, steps = session.run([whole, steps])
-    np.testing.assert_allclose(whole[:, 0], [w[1] + w[2], w[0]] + bias, atol=1e-6)
-    np.testing.assert_allclose(steps[..., 0], [[w[1], w[2], 0, 0], [w[0], 0, 0, 0]] + bias)
+    np.testing.assert_allclose(whole[:, 0] - bias, [w[1] + w[2], w[0]], atol=1e-6)
+    np.testing.assert_allclose(
+        steps[..., 0] - bias, [[w[1], w[2], 0, 0], [w[0], 0, 0, 0]], atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("shards", [None, 3])

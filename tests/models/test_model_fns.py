@@ -69,16 +69,22 @@ def test_trains_twice_evaluates_predicts_and_exports(model, optimizer, tmp_path)
     np.testing.assert_allclose(served, predicted["probabilities"], atol=1e-6)
 
 
-def test_no_params_finds_sequences_context_and_the_weights():
+@pytest.mark.parametrize("hidden_units", [None, [5]])
+def test_columns_are_inferred_and_context_joins_before_the_last_nonlinearity(hidden_units):
     features = constants(SERIES) | {
         "words": tf.ragged.constant([["a", "b", "c"]] * 8),
         "w": tf.ones([8]),
     }
-    params = {"head": estkit.heads.BinaryClassHead(weight_column="w")}
+    params = {"head": estkit.heads.BinaryClassHead(weight_column="w"), "hidden_units": hidden_units}
     estkit.rnn_model_fn(features, None, PREDICT, params, None)
     shapes = {v.op.name: v.shape for v in v1.global_variables()}
-    assert shapes["rnn/layer_0/forward/kernel"][0] == 2 + 16
-    assert shapes["rnn/logits/kernel"][0] == 64 + 2 + 16
+    sequences = context = 2 + 16  # Two numbers and a string each; the weight is not an input.
+    if hidden_units:
+        assert shapes["rnn/layer_0/forward/kernel"][0] == sequences
+        assert shapes["rnn/hiddenlayer_0/kernel"][0] == 64 + context
+    else:
+        assert shapes["rnn/layer_0/forward/kernel"][0] == sequences + context
+        assert shapes["rnn/logits/kernel"][0] == 64
 
 
 @pytest.mark.parametrize("model", MODELS)

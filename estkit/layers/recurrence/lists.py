@@ -36,6 +36,12 @@ def stack(items: tf.Tensor, item_shape: Any) -> tf.Tensor:
     )
 
 
+def concat(items: tf.Tensor, item_shape: Any) -> tf.Tensor:
+    return tf.raw_ops.TensorListConcatV2(
+        input_handle=items, element_shape=item_shape, leading_dims=[], element_dtype=tf.float32
+    ).tensor
+
+
 def loop(
     step: Callable[[tf.Tensor, Tensors], tuple[Tensors, Tensors]],
     start: Tensors,

@@ -124,7 +124,7 @@ def _run(
         part = tf.pad(part, [[0, CHUNK - count], [0, 0], [0, 0]])
         part.set_shape([CHUNK, *sequence.shape[1:]])
         items = part, *(lists.get(e, k, [CHUNK, *state_shape]) for e in earlier)
-        return _compiled(step, cell, results, reverse, part.shape[2])(
+        return _compiled(step, cell, results, reverse, int(part.shape[2]))(
             constants, state, items, count
         )
 
@@ -155,12 +155,14 @@ def _compiled(step: Step, cell: Cell, results: int, reverse: bool, width: int) -
 def _joined(items: tf.Tensor, inputs: tf.Tensor, width: int, compiled: bool) -> tf.Tensor:
     """A list from `_run` as one time-major tensor with as many steps as `inputs`."""
     steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
-    stacked = lists.stack(items, [CHUNK, rows, width] if compiled else [rows, width])
-    return (
-        tf.reshape(stacked, [-1, rows, width])[:steps]
-        if compiled
-        else tf.ensure_shape(stacked, [None, None, width])
-    )
+    if compiled:
+        last = (steps - 1) // CHUNK
+        real = lists.get(items, last, None)[: steps - last * CHUNK]
+        joined = lists.concat(lists.put(items, last, real), [-1, rows, width])
+    else:
+        joined = lists.stack(items, [rows, width])
+    joined.set_shape([None, None, width])
+    return joined
 
 
 def _rows(values: tf.Tensor) -> tf.Tensor:

@@ -31,7 +31,7 @@ def infer(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
 
 def train(cell: Cell, inputs: tf.Tensor, weights: Weights, compiled: tf.Tensor | None) -> tf.Tensor:
     """The outputs, with a fast gradient. XLA runs where `compiled` is given and true."""
-    forward, backward = _functions(cell, *weights.kernel.shape)
+    forward, backward = _functions(cell, *weights.kernel.shape.as_list())
 
     @tf.custom_gradient
     def recurrence(inputs: tf.Tensor, *tensors: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -63,7 +63,9 @@ def compiling_pays(
     global_step = tf.compat.v1.train.get_global_step()
     if global_step is None or not xla.speeds_up_loops():
         return None
-    saved = tf.cast(batch, tf.float32) * (weights.kernel.shape[1] / parts * _SAVED_PER_GATE_VALUE)
+    saved = tf.cast(batch, tf.float32) * (
+        int(weights.kernel.shape[1]) / parts * _SAVED_PER_GATE_VALUE
+    )
     saved += 0.0 if _fuses(cell, weights) else _SAVED_PER_LOOP_TURN
     counted = tf.cast(tf.minimum(steps, _MAX_COUNTED_STEPS), tf.float32)
     repaid = saved * counted * tf.cast(global_step, tf.float32) >= _COMPILE_COST

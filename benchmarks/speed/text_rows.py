@@ -1,0 +1,114 @@
+"""The rows for an epoch of real text. The peers get the ids that the launcher makes of it."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.speed.jobs import Batch, Job, save_batches
+from benchmarks.speed.race import Row
+
+# The stock RNNClassifier has no second direction, pooling or dropout.
+_STOCK_PARAMS = {"bidirectional": False, "pooling": None, "dropout": 0, "input_dropout": 0}
+
+
+def sms(data: Path, scratch: Path) -> Row:
+    return _row("SMS", data / "sms_spam/SMSSpamCollection.gz", "label", ["label", "text"], scratch)
+
+
+def ud(data: Path, scratch: Path) -> Row:
+    return _row("UD English", data / "ud_ewt_pos/train.jsonl.gz", "tags", None, scratch)
+
+
+def _row(title: str, path: Path, label: str, names: Any, scratch: Path) -> Row:
+    batches, model, input_seconds = _encoded_epoch(path, label, names)
+    epoch = len(batches)
+    by_length = save_batches(scratch / "by_length", batches)
+    at_random = save_batches(scratch / "at_random", _mixed(batches))
+    source = {"path": str(path), "label": label, "names": names}
+    jobs = [
+        Job("estkit", "launcher", "text", source | {"params": {}}, "", epoch, epoch),
+        Job("Keras", "keras", "text", model, by_length, 10, epoch // 3),
+        Job("PyTorch", "torch", "text", model, by_length, epoch, epoch),
+        Job(
+            "estkit, one direction",
+            "launcher",
+            "text",
+            source | {"params": _STOCK_PARAMS},
+            "",
+            10,
+            epoch,
+        ),
+        Job("stock, one direction", "stock", "text", model, at_random, 10, epoch // 3),
+    ]
+    return Row(f"Epoch of {title}", jobs, steps=epoch, rounds=3, input_seconds=input_seconds)
+
+
+def _encoded_epoch(path: Path, label: str, names: Any) -> tuple[list[Batch], dict[str, Any], float]:
+    """The launcher's batches, its model's sizes, and the time its input alone takes an epoch."""
+    from estkit.data import ReadOptions
+    from estkit.pipeline import batches, preparation, settings
+
+    chosen = settings.Settings(read_options=ReadOptions(column_names=names))
+    given = settings.request(path, label, chosen)
+    setup = preparation.set_up(path, preparation.choose_schema(path, given, chosen), given)
+    datasets, size = preparation.load(path, {}, setup), setup.settings["batch_size"]
+    epoch = batches.batches_per_epoch(datasets.training, size)
+    dataset = batches.training_batches(datasets.training, size, seed=0)
+
+    found = []
+    for encoded, labels in dataset.take(epoch):
+        inputs = setup.encoding.expand(encoded, None)
+        ids = {key: np.atleast_3d(value) for key, value in inputs.features.items()}
+        found.append(ids | {"label": labels.numpy()})
+    seconds = []
+    for epochs in (1, 3):  # The difference leaves out the cost of starting.
+        start = time.perf_counter()
+        dataset.take(epochs * epoch).reduce(0, lambda count, _: count + 1)
+        seconds.append(time.perf_counter() - start)
+    datasets.close()
+
+    params = setup.settings["params"]
+    model = {
+        "tables": {
+            column.categorical_column.name: [
+                column.categorical_column.num_buckets,
+                column.dimension,
+            ]
+            for column in inputs.sequence_columns
+        },
+        "units": params["units"][0],
+        "classes": len(setup.schema.label.classes),
+        "tags": found[0]["label"].ndim == 2,
+        "dropouts": [params["input_dropout"], params["dropout"]],
+    }
+    return found, model, (seconds[1] - seconds[0]) / 2
+
+
+def _mixed(batches: list[Batch]) -> list[Batch]:
+    """The same rows in random batches, each padded to its longest row."""
+    rows = []
+    for batch in batches:
+        words = next(value for key, value in batch.items() if key.endswith("words"))
+        for number, length in enumerate((words[:, :, 0] >= 0).sum(1)):
+            row = {key: value[number] for key, value in batch.items()}
+            rows.append(
+                {key: value[:length] if value.ndim else value for key, value in row.items()}
+            )
+    order = np.random.default_rng(0).permutation(len(rows))
+    return [
+        {key: _padded([rows[number][key] for number in chosen]) for key in rows[0]}
+        for chosen in np.array_split(order, len(batches))
+    ]
+
+
+def _padded(rows: list[np.ndarray]) -> np.ndarray:
+    if not rows[0].ndim:
+        return np.array(rows)
+    padded = np.full([len(rows), max(map(len, rows)), *rows[0].shape[1:]], -1, np.int64)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded

@@ -1,0 +1,34 @@
+"""estkit's canned Estimators. Clipping and averaging are on, as by default."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+import estkit
+import estkit.estimators
+from benchmarks.speed import estimator_inputs as inputs
+from benchmarks.speed.jobs import Clock, Job
+
+
+def recurrent(job: Job, clock: Clock, cell: str, width: int, units: int) -> None:
+    columns = [tf.feature_column.sequence_numeric_column("x", width)]
+    model = estkit.RNNClassifier(
+        columns, units=[units], cell_type=cell, optimizer="Adam", config=inputs.config()
+    )
+    inputs.train(model, job, clock)
+
+
+def table(job: Job, clock: Clock, rows: int, sequence: bool, **params: Any) -> None:
+    columns, config = inputs.table_columns(rows, sequence), inputs.config()
+    if sequence:
+        model = estkit.RNNClassifier(columns, units=[64], cell_type="lstm", config=config, **params)
+    else:
+        model = estkit.DNNClassifier([128, 64], columns, config=config, **params)
+    inputs.train(model, job, clock)
+
+
+def adult(job: Job, clock: Clock, **columns: Any) -> None:
+    model = estkit.DNNClassifier([128, 64], inputs.adult_columns(**columns), config=inputs.config())
+    inputs.train(model, job, clock)
