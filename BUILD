@@ -26,6 +26,12 @@ py_library(
 )
 
 py_library(
+    name = "padding",
+    srcs = ["estkit/padding.py"],
+    deps = [":bridge"],
+)
+
+py_library(
     name = "optimization",
     srcs = glob([
         "estkit/extenders/**/*.py",
@@ -45,7 +51,10 @@ py_library(
 py_library(
     name = "heads",
     srcs = glob(["estkit/heads/**/*.py"]),
-    deps = [":optimization"],
+    deps = [
+        ":optimization",
+        ":padding",
+    ],
 )
 
 py_library(
@@ -64,7 +73,7 @@ py_library(
 py_library(
     name = "layers",
     srcs = glob(["estkit/layers/**/*.py"]),
-    deps = [":bridge"],
+    deps = [":padding"],
 )
 
 py_library(

@@ -44,7 +44,34 @@ _HOMES = {
 __all__ = [*_SUBMODULES, *_HOMES]
 
 if TYPE_CHECKING:
-    pass
+    from estkit import (
+        data,
+        export,
+        extenders,
+        gradients,
+        heads,
+        layers,
+        learning,
+        models,
+        moving_average,
+        optimizers,
+        pipeline,
+        schedules,
+        training,
+    )
+    from estkit.errors import UsageError
+    from estkit.estimators import (
+        DNNClassifier,
+        DNNEstimator,
+        DNNRegressor,
+        RNNClassifier,
+        RNNEstimator,
+    )
+    from estkit.models.dnn import dnn_model_fn
+    from estkit.models.rnn import rnn_model_fn
+    from estkit.moving_average import MovingAverageOptimizer
+    from estkit.predictor import Predictor
+    from estkit.rmsprop_applier import RMSPropApplier
 
 
 def __getattr__(name: str) -> Any:

@@ -52,6 +52,8 @@ def _demo(values: Values) -> None:
         by_set = {**result.eval_metrics, "test": test}
         result = dataclasses.replace(result, eval_metrics=by_set)
         _report(result, scored_on="test", metrics=test, raw_metrics=None)
+    elif result:
+        _report(result)
 
 
 def _train(values: Values) -> None:
@@ -168,6 +170,8 @@ def _report(result: Result, **replaced: Any) -> None:
     _say(f"\n{result.summary()}")
     line = {**vars(result), "classes": None, "confusion": None, **replaced}
     print(_json({k: v for k, v in line.items() if v is not None or k == "export_dir"}))
+    if result.signal is not None:
+        sys.exit(128 + result.signal)  # so that no script takes the run for finished
 
 
 def _same_file(first: str, second: str) -> bool:

@@ -128,7 +128,7 @@ def parse(command: str, accepted: Sequence[Flag], argv: Sequence[str]) -> dict[s
         raise UsageError(str(error)) from None
     if leftovers:
         raise UsageError(
-            f"{leftovers[0]!r} belongs to no flag. Put quotes around a glob, or a value with spaces."
+            f"{leftovers[0]!r} belongs to no flag. Put a glob, or a value with spaces, in quotes."
         )
     given = (flag for flag in accepted if registry[flag.name].present)
     return {flag.name: _value(flag, registry[flag.name].value) for flag in given}

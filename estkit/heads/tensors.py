@@ -6,19 +6,11 @@ ops: `tf.debugging` wraps each of its checks in a conditional, which slows a sma
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import tensorflow as tf
 
-
-def padding_value(dtype: tf.DType) -> Any:
-    """What stands for a missing value, or for the steps after a sequence's end."""
-    if dtype == tf.string:
-        return ""
-    if dtype.is_floating:
-        return math.nan
-    return False if dtype.is_bool else -1
+from estkit.padding import padding_value
 
 
 def as_tensor(value: Any) -> Any:

@@ -13,6 +13,7 @@ from estkit.bridge.column_types import Column
 from estkit.layers import features as forms
 from estkit.layers.features import Feature, Features
 from estkit.layers.numeric import bucket_numbers
+from estkit.padding import padding_value
 
 _VOCABULARIES = (types.VocabularyList, types.VocabularyFile)
 _ONE_ID_PER_VALUE = (types.Identity, types.Hashed, *_VOCABULARIES)
@@ -74,7 +75,7 @@ def _value_ids(column: Column, feature: Feature) -> Feature:
     else:
         ids = tf.reshape(_look_up(column, tf.reshape(values, [-1])), tf.shape(values))
         ids.set_shape(values.shape)
-    if _has_no_id_for(column, forms.padding(values.dtype)):
+    if _has_no_id_for(column, padding_value(values.dtype)):
         return ids
     return tf.where(forms.is_present(values), ids, tf.constant(-1, tf.int64))
 

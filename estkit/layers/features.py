@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from estkit.errors import suggestion
+from estkit.padding import padding_value
 
 Feature = Any  # A Tensor, a SparseTensor or a RaggedTensor.
 Features = Mapping[str, Feature]
@@ -26,25 +26,20 @@ def get(features: Features, key: str) -> Feature:
     return feature
 
 
-def padding(dtype: tf.DType) -> str | int | float:
-    """The value that stands for nothing."""
-    return "" if dtype == tf.string else math.nan if dtype.is_floating else -1
-
-
 def is_present(values: tf.Tensor) -> tf.Tensor:
     if values.dtype.is_floating:
         return tf.logical_not(tf.math.is_nan(values))
     if values.dtype.is_unsigned:
         return tf.ones_like(values, tf.bool)
-    return tf.not_equal(values, padding(values.dtype))
+    return tf.not_equal(values, padding_value(values.dtype))
 
 
 def to_padded(feature: Feature) -> tf.Tensor:
     if isinstance(feature, tf.RaggedTensor):
-        return feature.to_tensor(padding(feature.dtype))
+        return feature.to_tensor(padding_value(feature.dtype))
     if isinstance(feature, tf.SparseTensor):
         # Validation would refuse entries that are merely out of order.
-        return tf.sparse.to_dense(feature, padding(feature.dtype), validate_indices=False)
+        return tf.sparse.to_dense(feature, padding_value(feature.dtype), validate_indices=False)
     return feature
 
 

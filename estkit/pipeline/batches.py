@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estkit.padding import padding_value
 from estkit.pipeline.encoding import LENGTH_KEY
-from estkit.pipeline.encoding.raw import Arrays, Ragged, padding
+from estkit.pipeline.encoding.raw import Arrays, Ragged
 from estkit.pipeline.spool import Spool
 
 LABEL_KEY = "label"
@@ -81,7 +82,9 @@ def pad(encoded: dict[str, Any], aligned_keys: list[str]) -> dict[str, tf.Tensor
             lengths = encoded[LENGTH_KEY] if key in aligned_keys else value.row_lengths()
             steps = tf.maximum(tf.cast(tf.reduce_max(lengths), tf.int64), 1)
             shape = [-1, steps, *value.shape[2:]]
-            value = tf.ensure_shape(value.to_tensor(padding(value.dtype), shape=shape), value.shape)
+            value = tf.ensure_shape(
+                value.to_tensor(padding_value(value.dtype), shape=shape), value.shape
+            )
         dense[key] = value
     return dense
 
@@ -125,7 +128,9 @@ def _dataset(spool: Spool, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Data
 
 def _with_padding_step(rows: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Steps, starts and lengths, where step 0 is padding: one gather then makes a dense batch."""
-    filler = np.full((1, *rows.values.shape[1:]), padding(tf.as_dtype(rows.dtype)), rows.dtype)
+    filler = np.full(
+        (1, *rows.values.shape[1:]), padding_value(tf.as_dtype(rows.dtype)), rows.dtype
+    )
     lengths = np.diff(rows.row_splits).astype(np.int32)
     return np.concatenate([filler, rows.values]), rows.row_splits[:-1].astype(np.int32) + 1, lengths
 

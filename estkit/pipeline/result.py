@@ -37,6 +37,7 @@ class Result:
         eval_metrics: The scores of the exported weights on each evaluation set.
         classes: The labels of the confusion matrix.
         confusion: How often each class (a row) was predicted to be each class (a column).
+        signal: The number of the signal that stopped the run, if one did.
     """
 
     export_dir: str | None
@@ -49,6 +50,7 @@ class Result:
     eval_metrics: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     classes: tuple[str, ...] = ()
     confusion: list[list[int]] | None = None
+    signal: int | None = None
 
     def summary(self) -> str:
         parts = [f"Training stopped at step {self.global_step:,} because {_STOPS[self.stop]}."]

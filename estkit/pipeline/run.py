@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import logging
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -43,14 +45,16 @@ def train(
         **settings: The fields of `Settings`.
 
     Returns:
-        The result; in a cluster, None on every task but the chief.
+        The result; in a cluster, None on every task but the chief, and those exit on a signal.
 
     Raises:
         UsageError: For a mistake in the files or the settings.
     """
     chosen, directory, role = Settings(**settings), Path(model_dir), training.role()
     if role.type == "ps":
-        training.serve_parameters(model_dir)
+        with training.stop_signals() as stop:
+            training.serve_parameters(model_dir)
+        _exit_if_signalled(stop.signal)
         return None
     given = request(train_data, label, chosen)
     with contextlib.ExitStack() as stack:
@@ -66,6 +70,7 @@ def train(
             schema = preparation.choose_schema(train_data, given, chosen)
             _log.info(schema.describe())
             setup = preparation.set_up(train_data, schema, given)
+        strategy = training.strategy(setup.settings.get("strategy"))
         datasets = preparation.load(train_data, chosen.eval_sets, setup)
         stack.callback(datasets.close)
         if role.is_chief:
@@ -73,9 +78,19 @@ def train(
                 _try_params(setup, datasets)
             setup.save(directory)
             _log.info(_describe(setup, datasets))
-        stack.enter_context(training.stop_signals())
-        fitted = _fit(setup, datasets, directory, progress)
-        return fitted and _finish(TrainedModel(directory, setup), datasets, fitted)
+        stop = stack.enter_context(training.stop_signals())
+        fitted = _fit(setup, datasets, directory, strategy, progress)
+        if fitted is None:
+            _exit_if_signalled(stop.signal)
+            return None
+        result = _finish(TrainedModel(directory, setup), datasets, fitted)
+        return dataclasses.replace(result, signal=stop.signal if fitted.stop == "signal" else None)
+
+
+def _exit_if_signalled(number: int | None) -> None:
+    """A cluster's scheduler restarts a pre-empted task only if it does not exit with 0."""
+    if number is not None:
+        raise SystemExit(128 + number)
 
 
 def _try_params(setup: Setup, datasets: Datasets) -> None:
@@ -93,13 +108,14 @@ def _try_params(setup: Setup, datasets: Datasets) -> None:
 
 
 def _fit(
-    setup: Setup, datasets: Datasets, directory: Path, progress: bool
+    setup: Setup, datasets: Datasets, directory: Path, strategy: Any, progress: bool
 ) -> training.FitResult | None:
     settings, params = setup.settings, setup.settings["params"]
     assert setup.schema.label is not None
-    strategy = training.strategy(settings.get("strategy"))
     accumulated = params.get("accumulate_steps", 1)
-    per_step = accumulated * (strategy.num_replicas_in_sync if strategy else 1)
+    # A multi-worker strategy knows only this task's replicas until training starts.
+    replicas = strategy.num_replicas_in_sync * training.role().trainers if strategy else 1
+    per_step = accumulated * replicas
     epoch = batches.batches_per_epoch(datasets.training, settings["batch_size"]) / per_step
 
     def train_input(position: training.Position) -> tf.data.Dataset:
@@ -111,15 +127,16 @@ def _fit(
             stride=position.shards,
         )
 
+    interval = settings.get("save_checkpoints_steps") or defaults.save_checkpoints_steps(epoch)
+    patience = settings.get("patience", defaults.patience(interval))
+    limits = (settings.get("max_steps"), math.ceil((settings.get("epochs") or 0) * epoch))
     config = tf.estimator.RunConfig(
         model_dir=str(directory),
         tf_random_seed=settings["seed"],
-        save_checkpoints_steps=settings.get("save_checkpoints_steps")
-        or defaults.save_checkpoints_steps(epoch),
+        save_checkpoints_steps=interval,
         keep_checkpoint_max=3,
         train_distribute=strategy,
     )
-    patience = settings.get("patience", defaults.PATIENCE)
     return training.fit(
         Model(setup.schema, setup.encoding).estimator(params, config),
         train_input,
@@ -127,10 +144,9 @@ def _fit(
             name: functools.partial(batches.evaluation_batches, spool)
             for name, spool in datasets.evaluation.items()
         },
-        max_steps=defaults.max_steps(epoch, settings.get("epochs"), settings.get("max_steps")),
+        max_steps=min(filter(None, limits), default=defaults.max_steps(setup.encoding, epoch)),
         metric=scores.selection_metric(setup.schema.label.task),
         patience=patience if patience and datasets.evaluation else None,
-        min_steps=0 if "patience" in settings else defaults.MIN_STEPS,
         progress=progress,
     )
 

@@ -38,7 +38,7 @@ def metric_ops(
         return {BRIER: tf.compat.v1.metrics.mean(errors, weights)}
     present = tf.where(targets >= 0)  # tags are padded with -1
     truth = tf.gather_nd(targets, present)
-    probabilities = tf.gather_nd(predictions["probabilities"], present)
+    probabilities = predictions["probabilities"]  # A sequential head has left the padding out.
     errors = tf.reduce_sum(tf.square(probabilities - tf.one_hot(truth, classes)), axis=1)
     ops = {BRIER: tf.compat.v1.metrics.mean(errors, tf.gather(weights, present[:, 0]))}
     if confusion and classes <= MAX_CONFUSION_CLASSES:

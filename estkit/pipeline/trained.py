@@ -51,7 +51,7 @@ def evaluate(
 def predict(
     model_dir: PathLike, data: PathLike, *, read_options: ReadOptions | None = None
 ) -> Iterator[dict[str, Any]]:
-    """Yields a dict for each row, in order: any id, `prediction` and, for classes, `probabilities`."""
+    """Yields each row's id, `prediction` and, for classes, `probabilities`, in order."""
     return TrainedModel(Path(model_dir)).predict(data, read_options)
 
 

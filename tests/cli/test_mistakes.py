@@ -20,7 +20,7 @@ GOOD = "\n".join(["x,y", *ROWS])
         ("x,y\n1.5,a\n2.5,a\n", [], ["'a'"]),
         (GOOD + "\n3,a,4\n", [], ["line 42"]),
         (GOOD + "\nmany,a\n", [], ["line 42", "'many'"]),
-        (GOOD, ["--ignore=x"], ["No column is left"]),
+        (GOOD, ["--ignore=x"], ["no column to learn", "--ignore"]),
         (GOOD, ["--optimizer=Adan"], ["'Adan'", "Adam"]),
         (GOOD, ["--units=8"], ["'units'"]),
         (GOOD, ["--dropout=1.5"], ["dropout", "1.5"]),

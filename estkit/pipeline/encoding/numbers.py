@@ -17,8 +17,8 @@ from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
 
 MAX_DEVIATIONS = 6.0
 _MAX_TOTAL_BINS = 1024
-_BINS_PER_ROOT_ROW = 0.5
-_RAMP_SCALE = 2.0
+_MAX_BINS = 128
+_MAX_BIN_WEIGHT = 6.0
 
 
 @final
@@ -36,6 +36,7 @@ class Numbers(Encoder):
     edges: list[list[float]]
     median_positions: list[float]
     sometimes_missing: list[int]
+    bin_weight: float
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return _specs(self.names, self.date_names)
@@ -65,7 +66,7 @@ class Numbers(Encoder):
         at_median = np.clip(np.array(self.median_positions)[owner] - start, 0, 1)
         offsets = tf.gather(encoded["positions"], owner, axis=1) - (start + at_median)
         ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
-        inputs.add_numbers("bins", ramps * (_RAMP_SCALE / np.sqrt(bins[owner])))
+        inputs.add_numbers("bins", ramps * (self.bin_weight / np.sqrt(bins[owner])))
 
     def _positions(self, values: tf.Tensor) -> tf.Tensor:
         """Where each value lies among its edges: 2.5 is halfway from the third to the fourth."""
@@ -100,7 +101,9 @@ class NumbersFitter(Fitter):
 
     def finish(self) -> Numbers:
         sample = self._sample.rows().T
-        bins = int(min(self._rows**0.5 * _BINS_PER_ROOT_ROW, 128, _MAX_TOTAL_BINS / len(sample)))
+        # Fine, strong bins find steps and spikes in many rows, and only noise in few.
+        detail = self._rows**0.5
+        bins = int(min(detail / 2, _MAX_BINS, _MAX_TOTAL_BINS / len(sample)))
         columns = [np.zeros(1) if np.isnan(c).all() else c[~np.isnan(c)] for c in sample]
         edges = [quantile_edges(column, max(bins, 1)) for column in columns]
         means, scales = zip(*map(mean_and_scale, columns), strict=True)
@@ -115,6 +118,7 @@ class NumbersFitter(Fitter):
                 for column, row in zip(columns, edges, strict=True)
             ],
             sometimes_missing=np.flatnonzero(self._missing).tolist(),
+            bin_weight=min(detail / 10, _MAX_BIN_WEIGHT),
         )
 
 

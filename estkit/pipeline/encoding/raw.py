@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.padding import padding_value
 from estkit.pipeline.encoding.base import Tensors
 
 Ragged = tf.compat.v1.ragged.RaggedTensorValue
@@ -19,18 +20,13 @@ def sequence_spec(dtype: tf.DType, step_shape: tuple[int, ...] = ()) -> tf.Ragge
     return tf.RaggedTensorSpec([None, None, *step_shape], dtype, ragged_rank=1)
 
 
-def padding(dtype: tf.DType) -> Any:
-    """What fills a short row, and stands for a missing value."""
-    return "" if dtype == tf.string else np.nan if dtype.is_floating else -1
-
-
 def row_splits(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 
 
 def from_arrow(column: pa.Array, spec: tf.TypeSpec) -> Any:
     if not isinstance(spec, tf.RaggedTensorSpec):
-        filled = column.fill_null(padding(spec.dtype)) if column.null_count else column
+        filled = column.fill_null(padding_value(spec.dtype)) if column.null_count else column
         return filled.to_numpy(zero_copy_only=False).astype(spec.dtype.as_numpy_dtype, copy=False)
     step_shape = spec.shape[2:]
     values = from_arrow(column.flatten(), tf.TensorSpec([None], spec.dtype))
@@ -44,7 +40,7 @@ def padded(array: Any, spec: tf.TypeSpec) -> np.ndarray:
         return array
     lengths = np.diff(array.row_splits)
     present = np.arange(lengths.max(initial=1)) < lengths[:, None]
-    dense = np.full(present.shape + array.values.shape[1:], padding(spec.dtype), array.dtype)
+    dense = np.full(present.shape + array.values.shape[1:], padding_value(spec.dtype), array.dtype)
     dense[present] = array.values
     return dense
 

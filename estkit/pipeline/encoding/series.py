@@ -16,7 +16,6 @@ from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
 
 _MAX_FLAT_VALUES = 8192
-_NOISE = 0.0
 
 
 @final
@@ -42,8 +41,6 @@ class Series(SequenceEncoder):
         missing = tf.math.is_nan(encoded[self.key])
         steps = tf.where(missing, 0.0, encoded[self.key])
         if self.recurrent:
-            if seed is not None and _NOISE:
-                steps += tf.random.stateless_normal(tf.shape(steps), seed, stddev=_NOISE)
             inputs.add_numbers(self.key, steps)
         elif self.fixed_length:
             inputs.add_numbers(self.key, self._flat(steps, self.fixed_length))

@@ -92,7 +92,7 @@ class WordsFitter(SequenceFitter):
         self._count(rows.row_splits)
         self._long_texts += int((np.diff(rows.row_splits) > MAX_TEXT_WORDS).sum())
         counts = collections.Counter(rows.values)
-        self._tally.add((word.decode(), count) for word, count in counts.items())
+        self._tally.add((tf.compat.as_text(word), count) for word, count in counts.items())
 
     def finish(self) -> Words:
         if self._is_text and self._long_texts:
