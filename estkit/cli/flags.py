@@ -117,7 +117,7 @@ def parse(command: str, accepted: Sequence[Flag], argv: Sequence[str]) -> dict[s
     registry = flags.FlagValues()
     for flag in accepted:
         define = flags.DEFINE_multi_string if flag.repeatable else flags.DEFINE_string
-        define = flags.DEFINE_boolean if flag.parse is bool else define  # type: ignore[assignment]
+        define = flags.DEFINE_boolean if flag.parse is bool else define
         define(flag.name, None, flag.help, flag_values=registry)
     try:
         leftovers = registry([command, *argv])[1:]

@@ -61,7 +61,7 @@ def evaluation_batches(spool: Spool) -> tf.data.Dataset:
     """Every row once."""
 
     def plans() -> Iterator[_Plan]:
-        for shard in np.flatnonzero(spool.shard_rows):
+        for shard in np.flatnonzero(spool.shard_rows).tolist():
             arrays, rows = spool.read(shard), int(spool.shard_rows[shard])
             lengths = arrays.get(LENGTH_KEY, np.zeros(rows))
             order = np.argsort(-lengths, kind="stable")

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estkit import data
 from estkit.data import ReadOptions, Schema, Task
+from estkit.files import PathLike
 from estkit.pipeline.batches import LABEL_KEY, WEIGHT_KEY
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.encoding.raw import GraphFunction, from_arrow, sequence_spec
@@ -53,7 +54,7 @@ class Loader:
         spool.flush()
         return spool
 
-    def spool_file(self, pattern: str, options: ReadOptions) -> Spool:
+    def spool_file(self, pattern: PathLike, options: ReadOptions) -> Spool:
         """Spools an evaluation set, after a first pass that checks it and finds its size."""
         size = sum(batch.nbytes for batch in data.read_typed(pattern, self._schema, options))
         return self.spool(data.read_typed(pattern, self._schema, options), shards_for(size))
