@@ -29,7 +29,6 @@ PYTHON_FOR_TENSORFLOW = {
     "2.21": "3.13",
     "2.22": "3.14",
 }
-NUMPY_1 = ("2.15", "2.16", "2.17")  # pyarrow 26 refuses to load beside NumPy 1.
 HAS_KERAS_2 = "2.15"
 
 COLUMNS = ("TensorFlow", "Python", "NumPy", "Keras", "Plain install", "With Keras 2")
@@ -67,8 +66,7 @@ class Environment:
                 call("uv", "venv", "--quiet", "--python", base, self.folder)
             else:
                 call(base, "-m", "venv", self.folder)
-        limits = ["pyarrow<26"] if self.tensorflow in NUMPY_1 else []
-        self.install("--editable", f"{ROOT}[test]", f"tensorflow=={self.tensorflow}.*", *limits)
+        self.install("--editable", f"{ROOT}[test]", f"tensorflow=={self.tensorflow}.*")
         if self.tensorflow != HAS_KERAS_2 and not (self.tf_keras / "tf_keras").exists():
             self.install("--no-deps", "--target", self.tf_keras, f"tf-keras=={self.tensorflow}.*")
 

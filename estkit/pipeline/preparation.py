@@ -75,7 +75,7 @@ def set_up(train_data: PathLike, schema: Schema, given: Mapping[str, Any]) -> Se
     settings.update(
         label=given.get("label", schema.label.name),
         model="rnn" if encoding.recurrent_keys else "dnn",
-        task=schema.label.task.value,
+        task=given.get("task", schema.label.task.value),
         params=chosen,
     )
     return Setup(schema, encoding, settings)
