@@ -17,7 +17,8 @@ import tensorflow as tf
 
 V1_LEGACY = "tf_keras.api._v1.keras.__internal__.legacy"
 
-_FIX = "needs Keras 2. Install it with: pip install 'estkit[legacy]' (the tf-keras package)."
+_RELEASE = ".".join(tf.__version__.split(".")[:2])
+_FIX = f"needs Keras 2, the estkit[legacy] extra. Run: pip install 'tf-keras=={_RELEASE}.*'"
 
 
 @functools.cache

@@ -15,6 +15,8 @@ from estkit.pipeline import scores
 from estkit.pipeline.batches import WEIGHT_KEY, pad
 from estkit.pipeline.encoding import LENGTH_KEY, Encoding, raw
 
+_MASK = "sequence_mask"
+
 
 @final
 class Model:
@@ -93,7 +95,7 @@ class Model:
             head: Any = heads.BinaryClassHead(weights)
         else:
             head = heads.MultiClassHead(classes, weights)
-        return heads.SequentialHeadWrapper(head) if task is Task.TAGGING else head
+        return heads.SequentialHeadWrapper(head, _MASK) if task is Task.TAGGING else head
 
     def _regression_head(self, training: bool) -> Any:
         """The network works in standard deviations; only the training loss stays in that unit."""
@@ -126,7 +128,7 @@ class Model:
             )
             outputs["prediction"] = tf.gather(names, predictions["class_ids"][..., 0])
         if label.task is Task.TAGGING:
-            outputs["sequence_mask"] = predictions["sequence_mask"]
+            outputs[_MASK] = predictions[_MASK]
         return outputs
 
 

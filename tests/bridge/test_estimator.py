@@ -84,7 +84,7 @@ def test_tpu_classes_import_and_raise_when_used(name):
     ],
 )
 def test_stock_estimators_say_what_to_install(api, name, arguments, tmp_path):
-    with pytest.raises(ImportError, match=r"pip install 'estkit\[legacy\]'"):
+    with pytest.raises(ImportError, match=r"pip install 'tf-keras==2\.\d+\.\*'"):
         getattr(api, name)(model_dir=str(tmp_path), **arguments).train(input_fn, steps=1)
 
 
