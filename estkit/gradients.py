@@ -154,9 +154,11 @@ def _is_number(value: Any) -> bool:
 
 
 def _known_unique(indices: tf.Tensor) -> bool:
-    return (
-        tf.is_symbolic_tensor(indices) and indices.op.type == "Unique" and not indices.value_index
-    )
+    if not tf.is_symbolic_tensor(indices):
+        return False
+    if indices.op.type == "Reshape":  # As in the gradient of a gather.
+        return _known_unique(indices.op.inputs[0])
+    return indices.op.type == "Unique" and not indices.value_index
 
 
 def _names(variable: tf.Variable) -> tuple[str, str]:

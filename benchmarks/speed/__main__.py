@@ -72,7 +72,7 @@ def _print_row(row: Row, results: dict[str, Any]) -> None:
 
 
 def _predictor() -> dict[str, Any]:
-    command = [sys.executable, "-m", "benchmarks.predictor"]
+    command = [sys.executable, "-m", "benchmarks.speed.predictor"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr[-3000:])

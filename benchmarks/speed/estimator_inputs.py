@@ -16,8 +16,8 @@ def config() -> Any:
     return tf.estimator.RunConfig(save_checkpoints_secs=None)
 
 
-def train(estimator: Any, job: Job, clock: Clock, sparse: Collection[str] = ()) -> None:
-    """Trains on the job's batches, from memory. The features in `sparse` are SparseTensors."""
+def dataset(job: Job, sparse: Collection[str] = ()) -> tf.data.Dataset:
+    """The job's batches, from memory. The features in `sparse` are SparseTensors."""
     batches = load_batches(job.batches)
 
     def split(batch: dict[str, tf.Tensor]) -> Any:
@@ -27,16 +27,17 @@ def train(estimator: Any, job: Job, clock: Clock, sparse: Collection[str] = ()) 
             batch[key] = tf.SparseTensor(places, values, shape)
         return batch, batch.pop("label")
 
-    def input_fn() -> tf.data.Dataset:
-        specs = {key: _spec([batch[key] for batch in batches]) for key in batches[0]}
-        dataset = tf.data.Dataset.from_generator(lambda: batches, output_signature=specs)
-        return dataset.map(split).cache().repeat()
+    specs = {key: _spec(value) for key, value in batches[0].items()}
+    source = tf.data.Dataset.from_generator(lambda: batches, output_signature=specs)
+    return source.map(split).cache().repeat()
 
+
+def train(estimator: Any, job: Job, clock: Clock, sparse: Collection[str] = ()) -> None:
     class Tick(tf.estimator.SessionRunHook):
         def after_run(self, *_: Any) -> None:
             clock.tick()
 
-    estimator.train(input_fn, hooks=[Tick()])
+    estimator.train(lambda: dataset(job, sparse), hooks=[Tick()])
 
 
 def table_columns(rows: int, sequence: bool) -> list[Any]:
@@ -62,8 +63,7 @@ def adult_columns(numbers: list[str], vocabularies: dict[str, list[str]]) -> lis
     ]
 
 
-def _spec(arrays: list[Any]) -> tf.TensorSpec:
+def _spec(first: Any) -> tf.TensorSpec:
     """The batch and time axes are left open, as they are in a real pipeline."""
-    first = arrays[0]
     dtype = tf.string if first.dtype.kind == "S" else first.dtype
     return tf.TensorSpec([None, None, *first.shape[2:]][: first.ndim], dtype)

@@ -15,12 +15,12 @@ from benchmarks.speed.jobs import Job, save_batches
 from benchmarks.speed.race import Row
 from benchmarks.tasks import ADULT_COLUMNS
 
-# Batch, steps, input width and units; the steps in a block; and the steps after which estkit has
-# turned to its compiled loop. Its time before that is reported too.
+# Batch, steps, input width and units; the steps in a block; and estkit's warm-up. That lasts
+# until it turns to a compiled loop, except for the small LSTM (never) and the large shape (late).
 _SHAPES = {
-    "small": ((32, 30, 32, 64), 60, {"lstm": 1230, "gru": 520}),
-    "medium": ((64, 100, 64, 128), 6, {"lstm": 105, "gru": 126}),
-    "large": ((128, 50, 128, 256), 3, {"lstm": 44, "gru": 56}),
+    "small": ((32, 30, 32, 64), 60, {"lstm": 20, "gru": 630}),
+    "medium": ((64, 100, 64, 128), 6, {"lstm": 72, "gru": 90}),
+    "large": ((128, 50, 128, 256), 3, {"lstm": 3, "gru": 3}),
 }
 
 
@@ -41,7 +41,7 @@ def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:
     jobs = [
         ours,
         peer(label="stock", system="stock"),
-        peer(label="Keras", system="keras", options=options | {"jit": False}),
+        peer(label="Keras", system="keras"),
         peer(label="PyTorch", system="torch"),
     ]
     return Row(f"{cell.upper()} step: {batch}, {steps}, {width}, {units}", jobs)
@@ -88,11 +88,12 @@ def adult(data: Path, scratch: Path) -> Row:
         {key: values[start : start + 128] for key, values in (columns | {"label": labels}).items()}
         for start in range(0, len(labels), 128)
     ]
+    systems = {"estkit": "estkit", "estkit with training.fit": "launcher", "stock": "stock"}
     options = {"numbers": numbers, "vocabularies": vocabularies}
     path = save_batches(scratch / "batches", batches)
     jobs = [
-        Job(system, system, "adult", options, path, len(batches), 2 * len(batches))
-        for system in ("estkit", "stock")
+        Job(label, system, "adult", options, path, len(batches), 2 * len(batches))
+        for label, system in systems.items()
     ]
     return Row("DNN step on Adult, batch 128", jobs)
 

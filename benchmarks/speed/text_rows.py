@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from pathlib import Path
 from typing import Any
@@ -91,8 +92,11 @@ def _encoded_epoch(path: Path, label: str, names: Any) -> tuple[list[Batch], dic
 def _mixed(batches: list[Batch]) -> list[Batch]:
     """The same rows in random batches, each padded to its longest row."""
     rows = []
-    for batch in batches:
+    for batch in copy.deepcopy(batches):
         words = next(value for key, value in batch.items() if key.endswith("words"))
+        for ids in (value for key, value in batch.items() if key != "label"):
+            # The stock model takes a word with no known piece for the end of its sentence.
+            ids[:, :, 0] = np.where(words[:, :, 0] >= 0, np.maximum(ids[:, :, 0], 0), -1)
         for number, length in enumerate((words[:, :, 0] >= 0).sum(1)):
             row = {key: value[number] for key, value in batch.items()}
             rows.append(

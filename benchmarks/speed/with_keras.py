@@ -12,16 +12,21 @@ from keras import layers, ops
 from benchmarks.speed.jobs import CLIP_NORM, Clock, Job, load_batches
 
 
-def recurrent(job: Job, clock: Clock, cell: str, width: int, units: int, jit: bool) -> None:
-    x = keras.Input([None, width])
+def recurrent(job: Job, clock: Clock, cell: str, width: int, units: int) -> None:
+    x = keras.Input([None, width], name="x")
     layer = {"lstm": layers.LSTM, "gru": layers.GRU}[cell]
-    _train(keras.Model({"x": x}, layers.Dense(1)(layer(units)(x))), job, clock, jit)
+    _train(
+        keras.Model({"x": x}, layers.Dense(1)(layer(units)(x))),
+        job,
+        clock,
+        jit=True,
+    )
 
 
 def text(
     job: Job, clock: Clock, tables: Any, units: int, classes: int, tags: bool, dropouts: Any
 ) -> None:
-    ids = {key: keras.Input([None, None], dtype="int32") for key in tables}
+    ids = {key: keras.Input([None, None], dtype="int32", name=key) for key in tables}
     parts = []
     for key, (rows, width) in tables.items():
         real = ops.cast(ids[key] >= 0, "float32")[..., None]

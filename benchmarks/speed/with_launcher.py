@@ -1,4 +1,4 @@
-"""The real launcher, from the data file on, with a tick of the clock after each step."""
+"""estkit's own training loop, with a tick of the clock after each step."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import tempfile
 from typing import Any
 from unittest import mock
 
+from benchmarks.speed import estimator_inputs as inputs
 from benchmarks.speed.jobs import Clock, Job
-from estkit import pipeline
+from estkit import DNNClassifier, pipeline, training
 from estkit.data import ReadOptions
 from estkit.training.steps import StepHook
 
@@ -15,13 +16,8 @@ _NEVER = 10**9
 
 
 def text(job: Job, clock: Clock, path: str, label: str, names: Any, params: Any) -> None:
-    finish_step = StepHook._finish_step
-
-    def finish_and_tick(*arguments: Any) -> bool:
-        clock.tick()
-        return finish_step(*arguments)
-
-    with mock.patch.object(StepHook, "_finish_step", finish_and_tick):
+    """The whole launcher, from the data file on."""
+    with _ticking(clock):
         pipeline.train(
             path,
             label,
@@ -31,3 +27,19 @@ def text(job: Job, clock: Clock, path: str, label: str, names: Any, params: Any)
             save_checkpoints_steps=_NEVER,  # The peers neither save nor evaluate.
             progress=False,
         )
+
+
+def adult(job: Job, clock: Clock, **columns: Any) -> None:
+    model = DNNClassifier([128, 64], inputs.adult_columns(**columns), config=inputs.config())
+    with _ticking(clock):
+        training.fit(model, lambda _: inputs.dataset(job), {}, max_steps=_NEVER, progress=False)
+
+
+def _ticking(clock: Clock) -> Any:
+    finish_step = StepHook._finish_step
+
+    def tick_and_finish(*arguments: Any) -> bool:
+        clock.tick()
+        return finish_step(*arguments)
+
+    return mock.patch.object(StepHook, "_finish_step", tick_and_finish)

@@ -6,10 +6,15 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from estkit.errors import suggestion
 from estkit.layers import features as forms
 from estkit.layers.categorical import Ids
 
-COMBINERS = ("sum", "mean", "sqrtn")
+_COMBINERS = {
+    "sum": tf.sparse.segment_sum,
+    "mean": tf.sparse.segment_mean,
+    "sqrtn": tf.sparse.segment_sqrt_n,
+}
 
 
 class Bags(NamedTuple):
@@ -20,6 +25,7 @@ class Bags(NamedTuple):
     places: tf.Tensor  # [n, 1] rows, or [n, 2] rows and steps
     shape: tf.Tensor  # [batch] or [batch, time]
     single: bool  # No bag can hold two ids.
+    ordered: bool  # The places ascend.
 
 
 def collect(source: Ids, per_step: bool = False, lengths: tf.Tensor | None = None) -> Bags:
@@ -45,17 +51,18 @@ def collect(source: Ids, per_step: bool = False, lengths: tf.Tensor | None = Non
         weights = None if weights is None else tf.gather_nd(weights, kept)
     if ids.shape.rank != axes:
         indices, shape = indices[:, :axes], shape[:axes]
-    single = isinstance(ids, tf.Tensor) and ids.shape[axes:].num_elements() == 1
-    return Bags(tf.cast(values, tf.int64), weights, indices, shape, single)
+    is_dense = isinstance(ids, tf.Tensor)
+    single = is_dense and ids.shape[axes:].num_elements() == 1
+    return Bags(tf.cast(values, tf.int64), weights, indices, shape, single, ordered=is_dense)
 
 
 def combine(table: Any, bags: Bags, combiner: str, max_norm: float | None = None) -> tf.Tensor:
     """Each bag's rows of `table` as one vector, which is zero for an empty bag."""
-    if combiner not in COMBINERS:
-        raise ValueError(f"combiner must be one of {COMBINERS}, not {combiner!r}.")
-    rows = _gather(table, bags.ids)
-    if max_norm is not None:
-        rows = tf.clip_by_norm(rows, max_norm, axes=[1])
+    if combiner not in _COMBINERS:
+        raise ValueError(f"Unknown combiner {combiner!r}. {suggestion(combiner, _COMBINERS)}")
+    if bags.ordered and not bags.single and bags.weights is None:
+        return _combine_in_order(table, bags, combiner, max_norm)
+    rows = _rows(table, bags.ids, max_norm)
     weights = bags.weights
     if combiner != "sum" and not (bags.single and weights is None):
         # As in the stock layers, an average leaves out weights that are not positive.
@@ -76,10 +83,30 @@ def count(bags: Bags, size: int) -> tf.Tensor:
     return _scatter(bags, tf.concat([bags.places, bags.ids[:, None]], 1), weights, size)
 
 
+def _combine_in_order(table: Any, bags: Bags, combiner: str, max_norm: float | None) -> tf.Tensor:
+    """Reads each distinct row once, and never holds a vector, or a gradient, for each id."""
+    distinct, positions = tf.unique(bags.ids)
+    # This changes no value. It stops Grappler from rewriting unique, gather and the reduction
+    # into one op on the whole table, which is then copied at every step.
+    positions = tf.maximum(positions, 0)
+    per_step = bags.shape.shape[0] == 2
+    numbers = bags.places[:, 0]
+    if per_step:
+        numbers = numbers * bags.shape[1] + bags.places[:, 1]
+    rows, width = _rows(table, distinct, max_norm), int(table.shape[1])
+    combined = _COMBINERS[combiner](rows, positions, numbers, tf.reduce_prod(bags.shape))
+    return tf.reshape(combined, [*tf.unstack(bags.shape), width])
+
+
 def _scatter(bags: Bags, indices: tf.Tensor, values: tf.Tensor, width: int) -> tf.Tensor:
     sums = tf.scatter_nd(indices, values, tf.concat([bags.shape, [width]], 0))
     sums.set_shape([None] * int(bags.shape.shape[0]) + [width])
     return sums
+
+
+def _rows(table: Any, ids: tf.Tensor, max_norm: float | None) -> tf.Tensor:
+    rows = _gather(table, ids)
+    return rows if max_norm is None else tf.clip_by_norm(rows, max_norm, axes=[1])
 
 
 def _gather(table: Any, ids: tf.Tensor) -> tf.Tensor:

@@ -66,6 +66,12 @@ def sequence_input_layer(
         if len(parts) > 1:
             parts = [forms.pad_steps(part, steps) for part in parts]
         inputs = tf.concat(parts, 2)
+        # Padding has become zeros already, unless it was data or a default has filled it.
+        needs_mask = any(
+            isinstance(column, types.SequenceNumeric)
+            and (lengths is not None or column.default_value != 0 or len(shown) < len(columns))
+            for column in columns
+        )
         if lengths is not None:
             lengths = _within(lengths, steps)
         elif not shown:
@@ -74,7 +80,7 @@ def sequence_input_layer(
             lengths = _agreed(shown)
         else:
             lengths = functools.reduce(tf.maximum, shown.values())
-        if any(isinstance(column, types.SequenceNumeric) for column in columns):
+        if needs_mask:
             inputs = tf.where(tf.sequence_mask(lengths, steps)[:, :, None], inputs, 0.0)
         return inputs, lengths
 

@@ -96,7 +96,7 @@ def _built_in(
     if not training:
         return _swap(paths.infer(cell, _swap(inputs), weights))
     batch, steps = tf.shape(inputs)[0], tf.shape(inputs)[1]
-    compiled = paths.compiling_pays(cell, weights, batch, 2 if split else 1, steps)
+    compiled = paths.compiling_pays(weights, batch, 2 if split else 1, steps)
     if not split:
         return _swap(paths.train(cell, _swap(inputs), weights, compiled))
     halves = tf.split(tf.pad(inputs, [[0, batch % 2], [0, 0], [0, 0]]), 2)

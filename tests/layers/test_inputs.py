@@ -115,16 +115,32 @@ def test_a_linear_sequence_column_counts_per_row_or_per_step():
 
 
 @pytest.mark.parametrize("shards", [None, 3])
-def test_a_table_is_read_and_updated_only_at_the_real_ids(shards, graph):
+def test_a_table_is_read_and_updated_only_at_the_real_ids(shards):
     column = fc.embedding_column(fc.categorical_column_with_identity("ids", 10), 2, "sum", counting)
     with v1.variable_scope("", partitioner=shards and v1.fixed_size_partitioner(shards)):
-        values = layers.input_layer({"ids": tf.constant([[9, -1], [4, 5]])}, [column])
+        ids = v1.placeholder(tf.int64, [None, None])
+        values = layers.input_layer({"ids": ids}, [column])
     gradients = tf.gradients(values, v1.trainable_variables())
-    readers = [op for op in graph.get_operations() if op.type == "ReadVariableOp"]
-    assert not any(op.outputs[0].consumers() for op in readers)
-    values, gradients = graphs.run([values, gradients])
+    options, ran = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
+    with v1.Session() as session:  # With the graph optimizer, which can bring a dense read back.
+        session.run(v1.global_variables_initializer())
+        values, gradients = session.run([values, gradients], {ids: [[9, -1], [4, 5]]}, options, ran)
+    ops = {node.op for graph in ran.partition_graphs for node in graph.node}
+    assert "ResourceGather" in ops
+    assert "ReadVariableOp" not in ops
     np.testing.assert_allclose(values, [table(10, 2)[9], table(10, 2)[4:6].sum(0)], atol=1e-6)
     assert sum(len(gradient.indices) for gradient in gradients) == 3
+
+
+@pytest.mark.parametrize("form", ["padded", "sparse"])
+def test_a_tables_gradient_adds_up_repeated_ids(form):
+    column = fc.embedding_column(fc.categorical_column_with_identity("ids", 5), 1, "mean")
+    ids = graphs.three_forms([[0, 3, 3], [], [3, 1], []], -1, tf.int64)[form]
+    values = layers.input_layer({"ids": ids}, [column])
+    (gradient,) = tf.gradients(
+        values, v1.trainable_variables(), tf.constant([[3.0], [7], [10], [7]])
+    )
+    assert graphs.run(tf.convert_to_tensor(gradient)).ravel() == pytest.approx([1, 5, 0, 7, 0])
 
 
 @pytest.mark.parametrize(

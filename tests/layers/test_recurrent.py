@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from estkit import layers
 from estkit.bridge import xla
-from estkit.layers.recurrence import loops, paths
+from estkit.layers.recurrence import fused, loops, paths
 from tests.layers import graphs
 
 v1 = tf.compat.v1
@@ -46,7 +46,7 @@ def reference_slope(cell, values, lengths, reverse, cotangent, which, direction)
 
 
 @pytest.mark.parametrize(
-    ("cell", "fused", "reverse"),
+    ("cell", "small", "reverse"),
     [
         ("lstm", True, False),
         ("lstm", False, True),
@@ -54,13 +54,11 @@ def reference_slope(cell, values, lengths, reverse, cotangent, which, direction)
         ("basic_rnn", False, False),
     ],
 )
-def test_every_path_matches_numpy_and_the_plain_path(cell, fused, reverse, monkeypatch):
-    # A width of its own keeps this case's traces apart from those made without the patch.
-    width = WIDTH if fused else WIDTH + 10
-    monkeypatch.setattr(paths, "_MAX_FUSED_UNITS", UNITS if fused else 0)
+def test_every_path_matches_numpy_and_the_plain_path(cell, small, reverse, monkeypatch):
+    monkeypatch.setattr(fused, "_MAX_UNITS", UNITS if small else 0)
     compiled = v1.placeholder(tf.bool, [])
     monkeypatch.setattr(paths, "compiling_pays", lambda *_: compiled)
-    inputs = v1.placeholder(tf.float32, [None, None, width])
+    inputs = v1.placeholder(tf.float32, [None, None, WIDTH])
     cotangent = v1.placeholder(tf.float32, [None, None, UNITS])
     lengths = v1.placeholder(tf.int32, [None])
     results = {}
@@ -77,15 +75,15 @@ def test_every_path_matches_numpy_and_the_plain_path(cell, fused, reverse, monke
     with graphs.session() as session:
         found = graphs.randomize(session)
         weights = [found[f"recurrent/{name}"] for name in NAMES]
-        # More than a chunk, exactly one, extra padding, a single step, and only empty rows.
+        # Several chunks, exactly one, extra padding, a single step, and only empty rows.
         for steps, rows in [
-            (loops.CHUNK + 3, [loops.CHUNK + 3, 0, 7]),
+            (2 * loops.CHUNK + 3, [2 * loops.CHUNK + 3, 0, 7]),
             (loops.CHUNK, [1, loops.CHUNK, 2, 5]),
             (6, [2, 4, 3]),
             (1, [1, 1, 0]),
             (0, [0, 0, 0]),
         ]:
-            x = random.normal(size=[len(rows), steps, width]).astype(np.float32)
+            x = random.normal(size=[len(rows), steps, WIDTH]).astype(np.float32)
             dy = random.normal(size=[len(rows), steps, UNITS]).astype(np.float32) / 4
             feed = {inputs: x, cotangent: dy, lengths: rows}
             both = session.run(results, feed | {compiled: False})
@@ -106,7 +104,7 @@ def test_the_compiler_waits_until_it_has_been_paid_for(monkeypatch):
     step = v1.train.get_or_create_global_step()
     batch, steps = v1.placeholder(tf.int32, []), v1.placeholder(tf.int32, [])
     weights = paths.Weights(tf.zeros([32, 256]), tf.zeros([64, 256]), tf.zeros([256]))
-    decision = paths.compiling_pays(paths.LSTM(), weights, batch, 2, steps)
+    decision = paths.compiling_pays(weights, batch, 2, steps)
     with graphs.session() as session:
 
         def pays(at, rows, length):

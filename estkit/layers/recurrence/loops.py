@@ -19,7 +19,7 @@ import tensorflow as tf
 from estkit.layers.recurrence import lists
 from estkit.layers.recurrence.cells import Cell, Tensors, Weights
 
-CHUNK = 32
+CHUNK = 16
 
 Step = Callable[..., tuple[Tensors, Tensors]]
 

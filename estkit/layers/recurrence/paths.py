@@ -3,48 +3,45 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from estkit.bridge import xla
-from estkit.layers.recurrence import fused, lists, loops
-from estkit.layers.recurrence.cells import LSTM, Cell, Tensors, Weights
+from estkit.layers.recurrence import fused, loops
+from estkit.layers.recurrence.cells import Cell, Tensors, Weights
 
-# Past this size, the fused op's small products lose to the loops' few large ones.
-_MAX_FUSED_UNITS = 96
-
-# What compiling costs, and what it saves at each time step, in seconds on two x86 cores.
+# What compiling costs, and what it saves at each time step, in seconds on two x86 cores. The saving
+# grows with the number of gate values until the matrix products take over.
 _COMPILE_COST = 0.9
-_SAVED_PER_GATE_VALUE = 6e-9
-_SAVED_PER_LOOP_TURN = 40e-6
+_SAVED_PER_STEP, _SAVED_PER_VALUE, _MOST_SAVED = 30e-6, 6e-9, 130e-6
 # Shorter batches gain nothing, and one freak long batch must not set off the compiler early.
-_MIN_STEPS, _MAX_COUNTED_STEPS = 8, 64
+_MIN_STEPS, _MAX_COUNTED_STEPS = 8, 100
 
 
 def infer(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
-    """The outputs, from ops that any TensorFlow runtime has."""
-    if _fuses(cell, weights):
-        return fused.forward(inputs, weights)[0]
+    """The outputs, from ops that need no compiler."""
+    if fused.suits(cell, weights):
+        return fused.lstm(inputs, weights)
     return loops.plain(cell, inputs, weights)
 
 
 def train(cell: Cell, inputs: tf.Tensor, weights: Weights, compiled: tf.Tensor | None) -> tf.Tensor:
-    """The outputs, with a fast gradient. XLA runs where `compiled` is given and true."""
-    forward, backward = _functions(cell, *weights.kernel.shape.as_list())
+    """The outputs, with a fast gradient. XLA may run where `compiled` is given and true."""
+    if fused.suits(cell, weights):
+        return fused.lstm(inputs, weights)
+    shape = weights.kernel.shape.as_list()
+    forward, backward = (_switched(f, cell, *shape) for f in (loops.forward, loops.backward))
 
     @tf.custom_gradient
     def recurrence(inputs: tf.Tensor, *tensors: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        outputs, records = forward(inputs, Weights(*tensors), compiled)
+        given = compiled, inputs, Weights(*tensors)
+        outputs, records = forward(*given)
 
         def gradient(d_outputs: tf.Tensor) -> Tensors:
             d_inputs, d_weights = backward(
-                inputs,
-                Weights(*tensors),
-                compiled,
-                outputs,
-                records,
-                tf.convert_to_tensor(d_outputs),
+                *given, outputs, records, tf.convert_to_tensor(d_outputs)
             )
             return d_inputs, *d_weights
 
@@ -54,7 +51,7 @@ def train(cell: Cell, inputs: tf.Tensor, weights: Weights, compiled: tf.Tensor |
 
 
 def compiling_pays(
-    cell: Cell, weights: Weights, batch: tf.Tensor, parts: int, steps: tf.Tensor
+    weights: Weights, batch: tf.Tensor, parts: int, steps: tf.Tensor
 ) -> tf.Tensor | None:
     """True once the run so far would have saved the cost of compiling; None if it never can be.
 
@@ -63,10 +60,8 @@ def compiling_pays(
     global_step = tf.compat.v1.train.get_global_step()
     if global_step is None or not xla.speeds_up_loops():
         return None
-    saved = tf.cast(batch, tf.float32) * (
-        int(weights.kernel.shape[1]) / parts * _SAVED_PER_GATE_VALUE
-    )
-    saved += 0.0 if _fuses(cell, weights) else _SAVED_PER_LOOP_TURN
+    values = tf.cast(batch, tf.float32) * (int(weights.kernel.shape[1]) / parts)
+    saved = tf.minimum(_SAVED_PER_STEP + _SAVED_PER_VALUE * values, _MOST_SAVED)
     counted = tf.cast(tf.minimum(steps, _MAX_COUNTED_STEPS), tf.float32)
     repaid = saved * counted * tf.cast(global_step, tf.float32) >= _COMPILE_COST
     # Each batch size is compiled apart, and an odd one is most likely the rare end of an epoch.
@@ -74,50 +69,15 @@ def compiling_pays(
     return repaid & usual & (steps >= _MIN_STEPS)
 
 
-def _fuses(cell: Cell, weights: Weights) -> bool:
-    return isinstance(cell, LSTM) and weights.recurrent_kernel.shape[0] <= _MAX_FUSED_UNITS
-
-
 @functools.cache
-def _functions(cell: Cell, *shape: int) -> tuple[Any, Any]:
+def _switched(function: Callable[..., Any], cell: Cell, *kernel_shape: int) -> Any:
     """Traced once for each kind of layer, however many directions, halves and graphs use it."""
-    return tuple(
-        tf.function(functools.partial(function, cell), autograph=False)
-        for function in (_forward, _backward)
-    )
 
+    @tf.function(autograph=False)
+    def switched(compiled: tf.Tensor | None, *arguments: Any) -> Any:
+        run = functools.partial(function, cell, *arguments)
+        if compiled is None:
+            return run(compiled=False)
+        return tf.cond(compiled, lambda: run(compiled=True), lambda: run(compiled=False))
 
-def _forward(
-    cell: Cell, inputs: tf.Tensor, weights: Weights, compiled: tf.Tensor | None
-) -> tuple[tf.Tensor, Tensors]:
-    def uncompiled() -> tuple[tf.Tensor, Tensors]:
-        if not _fuses(cell, weights):
-            return loops.forward(cell, inputs, weights, compiled=False)
-        outputs, record = fused.forward(inputs, weights)
-        return outputs, tuple(lists.put(lists.empty(1), 0, part) for part in record)
-
-    if compiled is None:
-        return uncompiled()
-    return tf.cond(compiled, lambda: loops.forward(cell, inputs, weights, True), uncompiled)
-
-
-def _backward(
-    cell: Cell,
-    inputs: tf.Tensor,
-    weights: Weights,
-    compiled: tf.Tensor | None,
-    outputs: tf.Tensor,
-    records: Tensors,
-    d_outputs: tf.Tensor,
-) -> tuple[tf.Tensor, Weights]:
-    looped = functools.partial(loops.backward, cell, inputs, weights, outputs, records, d_outputs)
-
-    def uncompiled() -> tuple[tf.Tensor, Weights]:
-        if not _fuses(cell, weights):
-            return looped(compiled=False)
-        record = tuple(lists.get(part, 0, outputs.shape) for part in records)
-        return fused.backward(inputs, weights, outputs, record, d_outputs)
-
-    if compiled is None:
-        return uncompiled()
-    return tf.cond(compiled, lambda: looped(compiled=True), uncompiled)
+    return switched
