@@ -15,12 +15,7 @@ from benchmarks.speed.jobs import CLIP_NORM, Clock, Job, load_batches
 def recurrent(job: Job, clock: Clock, cell: str, width: int, units: int) -> None:
     x = keras.Input([None, width], name="x")
     layer = {"lstm": layers.LSTM, "gru": layers.GRU}[cell]
-    _train(
-        keras.Model({"x": x}, layers.Dense(1)(layer(units)(x))),
-        job,
-        clock,
-        jit=True,
-    )
+    _train(keras.Model({"x": x}, layers.Dense(1)(layer(units)(x))), job, clock, jit=True)
 
 
 def text(
