@@ -7,12 +7,12 @@ without a strategy.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from estkit import gradients
-from estkit.gradients import Pairs
+from estkit.gradients import Gradient, Pair, Pairs
 
 # A strategy would otherwise spend seconds putting all that these functions call through AutoGraph.
 _plain_python = tf.autograph.experimental.do_not_convert
@@ -23,15 +23,50 @@ def on_summed_gradients(update: Callable[[Pairs], tf.Operation], pairs: Pairs) -
     if not tf.distribute.has_strategy() or tf.distribute.in_cross_replica_context():
         return update(pairs)
 
-    @_plain_python
-    def merged(strategy: tf.distribute.Strategy, pairs: Pairs) -> tf.Operation:
-        sums = strategy.extended.batch_reduce_to(
-            tf.distribute.ReduceOp.SUM, gradients.present(pairs)
-        )
-        copies = (strategy.experimental_local_results(total)[0] for total in sums)
-        return update([(None if g is None else next(copies), variable) for g, variable in pairs])
+    messages = [_message(gradient, variable) for gradient, variable in pairs]
 
-    return tf.distribute.get_replica_context().merge_call(merged, args=(list(pairs),))
+    @_plain_python
+    def merged(strategy: tf.distribute.Strategy, messages: list[list[Pair]]) -> tf.Operation:
+        parts = [part for message in messages for part in message]
+        sums = strategy.extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, parts)
+        copies = (_one_copy(strategy.experimental_local_results(total)) for total in sums)
+        summed = [_received(*(next(copies) for _ in message)) for message in messages]
+        return update([(g, variable) for g, (_, variable) in zip(summed, pairs, strict=True)])
+
+    return tf.distribute.get_replica_context().merge_call(merged, args=(messages,))
+
+
+def _message(gradient: Gradient | None, variable: tf.Variable) -> list[Pair]:
+    """What a replica adds to the sums for one variable.
+
+    In a graph, an all-reduce must have the same shape at every step, which a sparse gradient does
+    not. So that of a mirrored variable travels whole, with a mark on each row that it touches.
+    """
+    if gradient is None:
+        return []
+    is_mirrored = isinstance(variable, tf.distribute.DistributedValues)
+    has_peers = tf.distribute.get_strategy().num_replicas_in_sync > 1
+    if not (isinstance(gradient, tf.IndexedSlices) and is_mirrored and has_peers):
+        return [(gradient, variable)]
+    marks = tf.ones_like(gradient.indices, gradient.dtype)
+    return [
+        (tf.math.unsorted_segment_sum(values, gradient.indices, variable.shape[0]), variable)
+        for values in (gradient.values, marks)
+    ]
+
+
+def _received(total: Gradient | None = None, marks: tf.Tensor | None = None) -> Gradient | None:
+    if marks is None:
+        return total
+    rows = tf.where(marks > 0)[:, 0]
+    return tf.IndexedSlices(tf.gather(total, rows), rows, tf.shape(total))
+
+
+def _one_copy(copies: Sequence[Gradient]) -> Gradient:
+    """The first, tied to the rest: an all-reduce waits for ever if a replica's part is pruned."""
+    parts = tf.nest.flatten(copies, expand_composites=True)
+    with tf.control_dependencies(parts):
+        return tf.nest.map_structure(tf.identity, copies[0], expand_composites=True)
 
 
 def apply_summed_gradients(
