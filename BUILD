@@ -154,6 +154,7 @@ py_library(
     srcs = glob(["tests/**/*.py"]) + ["estkit/__main__.py"],
     data = glob(
         [
+            "benchmarks/**",
             "examples/**",
             "tests/**",
         ],
