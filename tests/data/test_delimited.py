@@ -66,7 +66,7 @@ SAVED_AS = {
     "NA": save([[cell or "NA" for cell in row] for row in TABLE]),
     "reordered": save([row[::-1] for row in TABLE]),
     "trailing delimiters": save().replace("\n", ",\n"),
-    "trailing delimiters below the header": save(TABLE[:1]) + save(TABLE[1:], lineterminator=",\n"),
+    "trailing delimiters below the header": save(TABLE[:1]) + save(TABLE[1:]).replace("\n", ",\n"),
     "header case and spaces": CLEAN.replace("unit price,city,y", " Unit Price,CITY ,Y"),
 }
 
