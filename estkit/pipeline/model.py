@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any, final
 
@@ -130,6 +131,16 @@ class Model:
         if label.task is Task.TAGGING:
             outputs[_MASK] = predictions[_MASK]
         return outputs
+
+
+def local_config(**options: Any) -> Any:
+    """A RunConfig for work that this process does alone, whatever cluster it belongs to."""
+    cluster = os.environ.pop("TF_CONFIG", None)
+    try:
+        return tf.estimator.RunConfig(**options)
+    finally:
+        if cluster is not None:
+            os.environ["TF_CONFIG"] = cluster
 
 
 def _likely_labels(classes: tuple[str, ...], probabilities: tf.Tensor) -> tf.Tensor:

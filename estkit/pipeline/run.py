@@ -17,7 +17,7 @@ from estkit import training
 from estkit.errors import UsageError
 from estkit.files import PathLike
 from estkit.pipeline import batches, defaults, preparation, scores, store
-from estkit.pipeline.model import Model
+from estkit.pipeline.model import Model, local_config
 from estkit.pipeline.preparation import Datasets
 from estkit.pipeline.result import Result
 from estkit.pipeline.settings import Settings, request, resumed
@@ -95,7 +95,7 @@ def _exit_if_signalled(number: int | None) -> None:
 
 def _try_params(setup: Setup, datasets: Datasets) -> None:
     """Builds the training graph once, so that a mistaken param is refused before it is stored."""
-    config = tf.estimator.RunConfig(tf_random_seed=0)
+    config = local_config(tf_random_seed=0)
     with tf.Graph().as_default():
         tf.compat.v1.train.create_global_step()
         dataset = batches.training_batches(datasets.training, batch_size=1, seed=0)

@@ -21,7 +21,7 @@ from estkit.files import PathLike
 from estkit.pipeline import batches, store
 from estkit.pipeline.encoding import raw
 from estkit.pipeline.loading import Loader
-from estkit.pipeline.model import Model
+from estkit.pipeline.model import Model, local_config
 from estkit.pipeline.settings import read_options as stored_read_options
 from estkit.pipeline.spool import Spool
 from estkit.pipeline.store import Setup
@@ -169,7 +169,7 @@ class TrainedModel:
         return {"prediction": prediction, "probabilities": by_name}
 
     def _estimator(self, *, confusion: bool = False) -> Any:
-        config = tf.estimator.RunConfig(model_dir=str(self.directory))
+        config = local_config(model_dir=str(self.directory))
         return self._model.estimator(self.setup.settings["params"], config, confusion=confusion)
 
 

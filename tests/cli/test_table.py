@@ -148,6 +148,14 @@ def test_export_writes_the_averaged_or_the_raw_weights(cli, trained, folder, tmp
     np.testing.assert_array_equal(exported("--raw_weights"), raw)
 
 
+def test_a_task_of_a_cluster_with_no_chief_can_export(cli, trained, folder, tmp_path, monkeypatch):
+    cluster = {"worker": ["127.0.0.1:1", "127.0.0.1:2"]}  # never contacted
+    task = {"type": "worker", "index": 0}
+    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
+    outcome = cli("export", model_dir=folder / "model", export_dir=tmp_path)
+    assert tf.saved_model.contains_saved_model(outcome.out.strip())
+
+
 def test_a_stopped_and_moved_run_ends_as_an_unbroken_one(train, trained, folder, tmp_path):
     assert train(tmp_path / "first", max_steps=70).json["global_step"] == 70
     moved = shutil.move(tmp_path / "first", tmp_path / "moved")
