@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
 from estkit.bridge import allocator
+from estkit.bridge.prepared_runs import PreparedRunsHook
 from estkit.moving_average import MovingAverageOptimizer
 from estkit.moving_average.saver import SwappingSaver
 from estkit.moving_average.warm_start import statistics_hooks
@@ -96,7 +97,7 @@ def estimator_spec(
         spec = spec._replace(loss=tf.where(tf.math.is_nan(spec.loss), infinity, spec.loss))
     return spec._replace(
         scaffold=scaffolds[0] if scaffolds else spec.scaffold,
-        training_hooks=(*spec.training_hooks, *hooks),
+        training_hooks=(*spec.training_hooks, *hooks, PreparedRunsHook()),
     )
 
 

@@ -7,13 +7,13 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estkit.bridge import prepared_runs
 from estkit.errors import UsageError
 from estkit.training import checkpoints
 
@@ -90,7 +90,6 @@ class StepHook(v1.train.SessionRunHook):
         self._saved_time = self._report_time = time.monotonic()
         self._losses: list[float] = []
         self._stalled_runs = 0
-        self._plain_step: Callable[[], list[Any]] | None = None
 
     def begin(self) -> None:
         strategy = tf.distribute.get_strategy()
@@ -115,7 +114,7 @@ class StepHook(v1.train.SessionRunHook):
         self._summaries = tf.nest.flatten(
             collection(v1.GraphKeys.SUMMARY_OP) if own_summary is None else own_summary
         )
-        self._plain_step = None
+        prepared_runs.install(session)
         self._observer.on_session()
 
     def before_run(self, run_context: v1.train.SessionRunContext) -> v1.train.SessionRunArgs:
@@ -137,10 +136,7 @@ class StepHook(v1.train.SessionRunHook):
         while not self._finish_step(session, int(step), float(loss)):
             if self._has_step_hooks or self._summary_is_due():
                 return
-            if self._plain_step is None:
-                fetches = [*run_context.original_args.fetches, self._step_after]
-                self._plain_step = session.make_callable(fetches)
-            _, loss, step = self._plain_step()
+            _, loss, step = session.run([*run_context.original_args.fetches, self._step_after])
         self.end(session)  # Here, unlike later, the session can recover from a lost server.
         run_context.request_stop()
 
