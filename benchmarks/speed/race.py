@@ -24,7 +24,7 @@ class Row:
     title: str
     jobs: list[Job]
     steps: int = 1
-    rounds: int = 5
+    rounds: int = 9
     input_seconds: float | None = None
 
 

@@ -3,7 +3,8 @@
 from estkit.layers.core import batch_norm, dense, dropout
 from estkit.layers.inputs import input_layer, sequence_input_layer
 from estkit.layers.linear import linear_model
-from estkit.layers.recurrent import pool, recurrent_layer
+from estkit.layers.pooling import pool
+from estkit.layers.recurrent import recurrent_layer
 
 __all__ = [
     "batch_norm",

@@ -59,7 +59,9 @@ def row_lengths(feature: Feature) -> tf.Tensor:
         rows, steps = feature.indices[:, 0], tf.cast(feature.indices[:, 1], tf.int32)
         ends = tf.math.unsorted_segment_max(steps + 1, rows, feature.dense_shape[0])
     else:
-        present = tf.reduce_any(is_present(feature), tf.range(2, tf.rank(feature)))
+        # Unlike tf.reduce_any, a sum of floats is vectorised.
+        marks = tf.cast(is_present(feature), tf.float32)
+        present = tf.reduce_sum(marks, tf.range(2, tf.rank(feature))) > 0
         ends = tf.reduce_max(tf.where(present, tf.range(tf.shape(feature)[1]) + 1, 0), axis=1)
     return tf.maximum(ends, 0)  # The maximum of nothing is the lowest integer.
 

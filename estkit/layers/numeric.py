@@ -64,7 +64,9 @@ def sequence_values(column: Column, features: Features) -> tuple[tf.Tensor, tf.T
     missing = tf.math.is_nan(values)
     if column.normalizer_fn is not None:
         values = tf.cast(_normalize(column, values), tf.float32)
-    values = tf.where(missing, tf.cast(column.default_value, tf.float32), values)
+    # tf.where is several times as fast when it need not broadcast.
+    defaults = tf.broadcast_to(tf.cast(column.default_value, tf.float32), tf.shape(values))
+    values = tf.where(missing, defaults, values)
     return tf.reshape(values, [shape[0], steps, size]), lengths
 
 

@@ -1,7 +1,9 @@
-"""Recurrent layers over rows of unequal length, and the pooling of their outputs."""
+"""Recurrent layers over rows of unequal length."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -9,13 +11,14 @@ import tensorflow as tf
 from estkit.errors import UsageError, suggestion
 from estkit.layers import features as forms
 from estkit.layers.core import weight
+from estkit.layers.pooling import POOLINGS, pool, pool_time_major
 from estkit.layers.recurrence import paths
 from estkit.layers.recurrence.cells import CELLS, Cell, Weights
 from estkit.layers.recurrence.foreign import scan_cell
 
-v1 = tf.compat.v1
+__all__ = ["POOLINGS", "pool", "recurrent_layer"]
 
-POOLINGS = ("last", "mean", "max")
+v1 = tf.compat.v1
 
 
 def recurrent_layer(
@@ -27,6 +30,7 @@ def recurrent_layer(
     reverse: bool = False,
     training: bool = False,
     split: bool = True,
+    pooling: str | None = None,
     name: str = "recurrent",
 ) -> tf.Tensor:
     """Runs a cell along [batch, time, width], giving [batch, time, units].
@@ -41,6 +45,7 @@ def recurrent_layer(
         training: Picks the loops that are fastest with a backward pass.
         split: In training, gives each half of the batch to a core. Turn it off where another
             layer, such as the other direction, runs at the same time.
+        pooling: As for `pool`, and quicker than calling it. The result is then [batch, units].
         name: The variable scope.
     """
     with v1.variable_scope(name):
@@ -48,45 +53,31 @@ def recurrent_layer(
         # Padding comes last in either direction, so it cannot reach a real step, and the loop
         # needs no mask. It runs to the longest row, and at least once so that no list is empty.
         values = _fit(inputs, tf.maximum(tf.reduce_max(lengths), 1))
-        if reverse:
-            values = _reversed(values, lengths)
+        split = split and training and isinstance(cell, str)
         if isinstance(cell, str):
-            values = _built_in(cell, units, values, training, split)
+            scan = _built_in(cell, units, values, training, parts=2 if split else 1)
         else:
-            values = _swap(scan_cell(cell, _swap(values), lengths, training))
-        if reverse:
-            values = _reversed(values, lengths)
-        return _fit(values, tf.shape(inputs)[1])
+            scan = functools.partial(scan_cell, cell, training=training)
 
+        def run(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+            if not reverse:
+                outputs = scan(_swap(values), lengths)
+                return pool_time_major(outputs, lengths, pooling) if pooling else _swap(outputs)
+            # A gather copies whole vectors, and is several times as fast as tf.reverse_sequence.
+            rows, times = _mirrored(lengths, tf.shape(values)[1])
+            outputs = scan(tf.gather_nd(values, _swap(tf.stack([rows, times], 2))), lengths)
+            if pooling:
+                return pool_time_major(outputs, lengths, pooling)
+            return tf.gather_nd(outputs, tf.stack([times, rows], 2))
 
-def pool(
-    outputs: tf.Tensor, lengths: tf.Tensor, pooling: str = "last", *, reverse: bool = False
-) -> tf.Tensor:
-    """One vector per row from its real steps; zero for an empty row.
-
-    For the outputs of a reversed layer, "last" means the step it read last: the first.
-    """
-    if pooling not in POOLINGS:
-        raise UsageError(f"Unknown pooling {pooling!r}. {suggestion(pooling, POOLINGS)}")
-    with tf.name_scope("pooling"):
-        lengths = tf.cast(lengths, tf.int32)
-        batch, steps = tf.shape(outputs)[0], tf.shape(outputs)[1]
-        if pooling == "last":
-            rows = tf.cast(tf.where(lengths > 0), tf.int32)
-            ends = tf.zeros_like(rows) if reverse else tf.gather(lengths, rows) - 1
-            last = tf.gather_nd(outputs, tf.concat([rows, ends], 1))
-            return tf.scatter_nd(rows, last, [batch, outputs.shape[2]])
-        real = tf.sequence_mask(lengths, steps)[:, :, None]
-        if pooling == "mean":
-            counts = tf.cast(tf.maximum(lengths, 1), tf.float32)[:, None]
-            return tf.reduce_sum(tf.where(real, outputs, 0.0), axis=1) / counts
-        largest = tf.reduce_max(tf.where(real, outputs, tf.float32.min), axis=1)
-        return tf.where(lengths[:, None] > 0, largest, 0.0)
+        outputs = _in_halves(run, values, lengths) if split else run(values, lengths)
+        return outputs if pooling else _fit(outputs, tf.shape(inputs)[1])
 
 
 def _built_in(
-    cell_type: str, units: int | None, inputs: tf.Tensor, training: bool, split: bool
-) -> tf.Tensor:
+    cell_type: str, units: int | None, inputs: tf.Tensor, training: bool, parts: int
+) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """Makes the weights, and returns what runs the cell on a time-major part of `inputs`."""
     if cell_type not in CELLS:
         raise UsageError(f"Unknown cell_type {cell_type!r}. {suggestion(cell_type, CELLS)}")
     if units is None:
@@ -94,14 +85,9 @@ def _built_in(
     cell = CELLS[cell_type]
     weights = _weights(cell, inputs.shape[2], units)
     if not training:
-        return _swap(paths.infer(cell, _swap(inputs), weights))
-    batch, steps = tf.shape(inputs)[0], tf.shape(inputs)[1]
-    compiled = paths.compiling_pays(weights, batch, 2 if split else 1, steps)
-    if not split:
-        return _swap(paths.train(cell, _swap(inputs), weights, compiled))
-    halves = tf.split(tf.pad(inputs, [[0, batch % 2], [0, 0], [0, 0]]), 2)
-    outputs = [_swap(paths.train(cell, _swap(half), weights, compiled)) for half in halves]
-    return _cut(tf.concat(outputs, 0), [batch, -1, -1])
+        return lambda part, _: paths.infer(cell, part, weights)
+    compiled = paths.compiling_pays(weights, tf.shape(inputs)[0], parts, tf.shape(inputs)[1])
+    return lambda part, _: paths.train(cell, part, weights, compiled)
 
 
 def _weights(cell: Cell, width: int, units: int) -> Weights:
@@ -114,22 +100,39 @@ def _weights(cell: Cell, width: int, units: int) -> Weights:
     return Weights(*map(tf.convert_to_tensor, (kernel, recurrent, bias)))
 
 
+def _in_halves(
+    run: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], values: tf.Tensor, lengths: tf.Tensor
+) -> tf.Tensor:
+    """Runs two equal halves of the batch, which the session can then give to two cores."""
+    batch = tf.shape(values)[0]
+    spare = [0, batch % 2]
+    halves = (
+        tf.split(tf.pad(whole, [spare, *[[0, 0]] * (whole.shape.rank - 1)]), 2)
+        for whole in (values, tf.ensure_shape(lengths, [None]))
+    )
+    joined = tf.concat(list(map(run, *halves)), 0)
+    # Unlike an index, a slice that keeps everything copies nothing in the backward pass either.
+    kept = tf.slice(joined, [0] * joined.shape.rank, [batch, *[-1] * (joined.shape.rank - 1)])
+    kept.set_shape([None, *joined.shape[1:]])
+    return kept
+
+
+def _mirrored(lengths: tf.Tensor, steps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For each [row, time], its row, and the time that mirrors it within the row's real steps."""
+    time = tf.range(steps)
+    mirror = lengths[:, None] - 1 - time
+    rows = tf.broadcast_to(tf.range(tf.size(lengths))[:, None], tf.shape(mirror))
+    return rows, tf.where(mirror >= 0, mirror, time)
+
+
 def _swap(values: tf.Tensor) -> tf.Tensor:
     """Between batch-major and time-major."""
     return tf.transpose(values, [1, 0, 2])
 
 
-def _reversed(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    return tf.reverse_sequence(values, lengths, seq_axis=1, batch_axis=0)
-
-
 def _fit(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     """Cuts the time axis to `steps`, or extends it with zeros. Neither copies when it fits."""
     padded = forms.pad_steps(values, tf.maximum(steps, tf.shape(values)[1]))
-    return _cut(padded, [-1, steps, -1])
-
-
-def _cut(values: tf.Tensor, size: list[Any]) -> tf.Tensor:
-    part = tf.slice(values, [0, 0, 0], size)
+    part = tf.slice(padded, [0, 0, 0], [-1, steps, -1])
     part.set_shape([None, None, values.shape[2]])
     return part

@@ -126,18 +126,20 @@ def _encode(
         raise UsageError("pooling has no meaning with return_sequences. Remove one of them.")
     rate = settings.dropout_rate(params, "dropout", mode)
     directions = ("forward", "backward") if params.get("bidirectional") else ("forward",)
-    options = {"training": mode == tf.estimator.ModeKeys.TRAIN, "split": len(directions) == 1}
+    training = mode == tf.estimator.ModeKeys.TRAIN
+    options: dict[str, Any] = {"training": training, "split": len(directions) == 1}
     stacks = [_cells(params, mode, direction) for direction in directions]
     for number, level in enumerate(zip(*stacks, strict=True)):
+        if number == len(stacks[0]) - 1 and not params.get("return_sequences"):
+            options["pooling"] = pooling or "last"
         outputs = []
         for direction, (cell, units) in zip(directions, level, strict=True):
             name, reverse = f"layer_{number}/{direction}", direction == "backward"
-            output = layers.recurrent_layer(
-                net, lengths, cell, units, reverse=reverse, name=name, **options
+            outputs.append(
+                layers.recurrent_layer(
+                    net, lengths, cell, units, reverse=reverse, name=name, **options
+                )
             )
-            if number == len(stacks[0]) - 1 and not params.get("return_sequences"):
-                output = layers.pool(output, lengths, pooling or "last", reverse=reverse)
-            outputs.append(output)
         net = layers.dropout(tf.concat(outputs, -1), rate, config, f"layer_{number}/dropout")
     return net
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from estkit import layers
 from estkit.bridge import xla
-from estkit.layers.recurrence import fused, loops, paths
+from estkit.layers.recurrence import chunks, fused, paths
 from tests.layers import graphs
 
 v1 = tf.compat.v1
@@ -77,8 +77,8 @@ def test_every_path_matches_numpy_and_the_plain_path(cell, small, reverse, monke
         weights = [found[f"recurrent/{name}"] for name in NAMES]
         # Several chunks, exactly one, extra padding, a single step, and only empty rows.
         for steps, rows in [
-            (2 * loops.CHUNK + 3, [2 * loops.CHUNK + 3, 0, 7]),
-            (loops.CHUNK, [1, loops.CHUNK, 2, 5]),
+            (2 * chunks.CHUNK + 3, [2 * chunks.CHUNK + 3, 0, 7]),
+            (chunks.CHUNK, [1, chunks.CHUNK, 2, 5]),
             (6, [2, 4, 3]),
             (1, [1, 1, 0]),
             (0, [0, 0, 0]),

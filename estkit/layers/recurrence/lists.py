@@ -47,7 +47,7 @@ def loop(
     start: Tensors,
     results: Sequence[tf.Tensor],
     count: tf.Tensor,
-    reverse: bool,
+    reverse: bool = False,
 ) -> tuple[Tensors, Tensors]:
     """Calls `step(index, state)` `count` times, and puts what it gives in the lists `results`."""
 

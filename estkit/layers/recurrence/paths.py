@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from estkit.bridge import xla
-from estkit.layers.recurrence import fused, loops
+from estkit.layers.recurrence import chunks, fused, loops
 from estkit.layers.recurrence.cells import Cell, Tensors, Weights
 
 # What compiling costs, and what it saves at each time step, in seconds on two x86 cores. The saving
@@ -22,17 +22,14 @@ _MIN_STEPS, _MAX_COUNTED_STEPS = 8, 100
 
 def infer(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
     """The outputs, from ops that need no compiler."""
-    if fused.suits(cell, weights):
-        return fused.lstm(inputs, weights)
-    return loops.plain(cell, inputs, weights)
+    return _uncompiled(cell, weights).plain(cell, inputs, weights)
 
 
 def train(cell: Cell, inputs: tf.Tensor, weights: Weights, compiled: tf.Tensor | None) -> tf.Tensor:
     """The outputs, with a fast gradient. XLA may run where `compiled` is given and true."""
-    if fused.suits(cell, weights):
-        return fused.lstm(inputs, weights)
-    shape = weights.kernel.shape.as_list()
-    forward, backward = (_switched(f, cell, *shape) for f in (loops.forward, loops.backward))
+    path = _uncompiled(cell, weights)
+    forward = _switched(chunks.forward, path.forward, cell)
+    backward = _switched(chunks.backward, path.backward, cell)
 
     @tf.custom_gradient
     def recurrence(inputs: tf.Tensor, *tensors: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -69,15 +66,20 @@ def compiling_pays(
     return repaid & usual & (steps >= _MIN_STEPS)
 
 
+def _uncompiled(cell: Cell, weights: Weights) -> Any:
+    return fused if fused.suits(cell, weights) else loops
+
+
 @functools.cache
-def _switched(function: Callable[..., Any], cell: Cell, *kernel_shape: int) -> Any:
+def _switched(fast: Callable[..., Any], uncompiled: Callable[..., Any], cell: Cell) -> Any:
     """Traced once for each kind of layer, however many directions, halves and graphs use it."""
 
     @tf.function(autograph=False)
     def switched(compiled: tf.Tensor | None, *arguments: Any) -> Any:
-        run = functools.partial(function, cell, *arguments)
         if compiled is None:
-            return run(compiled=False)
-        return tf.cond(compiled, lambda: run(compiled=True), lambda: run(compiled=False))
+            return uncompiled(cell, *arguments)
+        return tf.cond(
+            compiled, lambda: fast(cell, *arguments), lambda: uncompiled(cell, *arguments)
+        )
 
     return switched
