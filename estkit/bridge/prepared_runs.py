@@ -25,7 +25,7 @@ def install(session: Any) -> None:
 
 
 @final
-class PreparedRunsHook(v1.train.SessionRunHook):
+class PreparedRunsHook(tf.compat.v1.train.SessionRunHook):
     def after_create_session(self, session: Any, coord: tf.train.Coordinator) -> None:
         install(session)
 

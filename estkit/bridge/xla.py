@@ -2,10 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla as xla_ops
 
 
 def speeds_up_loops() -> bool:
     """On 2.15 a compiled recurrence is slower than the plain one; 2.22 is where it is measured."""
     version = tuple(int(part) for part in tf.__version__.split(".")[:2])
     return version >= (2, 22) and tf.test.is_built_with_xla()
+
+
+def read(values: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+    """`values[index]` in compiled code, without the bounds checks of a gather."""
+    start = tf.stack([index, *[0] * (values.shape.rank - 1)])
+    size = tf.concat([[1], tf.shape(values)[1:]], 0)
+    item = tf.squeeze(xla_ops.dynamic_slice(values, start, size), 0)
+    item.set_shape(values.shape[1:])
+    return item
+
+
+def write(values: tf.Tensor, part: tf.Tensor, *start: Any) -> tf.Tensor:
+    """In compiled code, `values` with `part` put in place from the indices `start`."""
+    changed = xla_ops.dynamic_update_slice(values, part, tf.stack(start))
+    changed.set_shape(values.shape)
+    return changed

@@ -71,6 +71,8 @@ def recurrent_layer(
             return tf.gather_nd(outputs, tf.stack([times, rows], 2))
 
         outputs = _in_halves(run, values, lengths) if split else run(values, lengths)
+        if isinstance(cell, str) and outputs.shape[-1] != units:  # See `fused.widened`.
+            outputs = _first(outputs, units, axis=-1)
         return outputs if pooling else _fit(outputs, tf.shape(inputs)[1])
 
 
@@ -84,10 +86,11 @@ def _built_in(
         raise ValueError(f"A {cell_type!r} layer needs `units`.")
     cell = CELLS[cell_type]
     weights = _weights(cell, inputs.shape[2], units)
-    if not training:
-        return lambda part, _: paths.infer(cell, part, weights)
-    compiled = paths.compiling_pays(weights, tf.shape(inputs)[0], parts, tf.shape(inputs)[1])
-    return lambda part, _: paths.train(cell, part, weights, compiled)
+    if training:
+        scan = paths.for_training(cell, weights, tf.shape(inputs)[0], parts, tf.shape(inputs)[1])
+    else:
+        scan = paths.for_inference(cell, weights)
+    return lambda part, _: scan(part)
 
 
 def _weights(cell: Cell, width: int, units: int) -> Weights:
@@ -110,11 +113,7 @@ def _in_halves(
         tf.split(tf.pad(whole, [spare, *[[0, 0]] * (whole.shape.rank - 1)]), 2)
         for whole in (values, tf.ensure_shape(lengths, [None]))
     )
-    joined = tf.concat(list(map(run, *halves)), 0)
-    # Unlike an index, a slice that keeps everything copies nothing in the backward pass either.
-    kept = tf.slice(joined, [0] * joined.shape.rank, [batch, *[-1] * (joined.shape.rank - 1)])
-    kept.set_shape([None, *joined.shape[1:]])
-    return kept
+    return _first(tf.concat(list(map(run, *halves)), 0), batch, axis=0)
 
 
 def _mirrored(lengths: tf.Tensor, steps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -133,6 +132,13 @@ def _swap(values: tf.Tensor) -> tf.Tensor:
 def _fit(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     """Cuts the time axis to `steps`, or extends it with zeros. Neither copies when it fits."""
     padded = forms.pad_steps(values, tf.maximum(steps, tf.shape(values)[1]))
-    part = tf.slice(padded, [0, 0, 0], [-1, steps, -1])
-    part.set_shape([None, None, values.shape[2]])
+    return _first(padded, steps, axis=1)
+
+
+def _first(values: tf.Tensor, count: Any, axis: int) -> tf.Tensor:
+    """Unlike an index, a slice that keeps everything copies nothing in the backward pass either."""
+    size, shape = [-1] * values.shape.rank, values.shape.as_list()
+    size[axis], shape[axis] = count, None if tf.is_tensor(count) else count
+    part = tf.slice(values, [0] * len(size), size)
+    part.set_shape(shape)
     return part

@@ -3,13 +3,12 @@ import pytest
 import tensorflow as tf
 
 from estkit import layers
-from estkit.bridge import xla
-from estkit.layers.recurrence import chunks, fused, paths
+from estkit.layers.recurrence import chunks, compiling, fused
 from tests.layers import graphs
 
 v1 = tf.compat.v1
 
-WIDTH, UNITS = 3, 4
+WIDTH, UNITS, CHUNK = 3, 4, 8
 NAMES = ("kernel", "recurrent_kernel", "bias")
 
 
@@ -46,26 +45,28 @@ def reference_slope(cell, values, lengths, reverse, cotangent, which, direction)
 
 
 @pytest.mark.parametrize(
-    ("cell", "small", "reverse"),
+    ("cell", "units", "small", "reverse"),
     [
-        ("lstm", True, False),
-        ("lstm", False, True),
-        ("gru", False, True),
-        ("basic_rnn", False, False),
+        ("lstm", UNITS, True, False),
+        ("lstm", 32, True, True),  # Trained with spare units.
+        ("lstm", UNITS, False, True),
+        ("gru", UNITS, False, True),
+        ("basic_rnn", UNITS, False, False),
     ],
 )
-def test_every_path_matches_numpy_and_the_plain_path(cell, small, reverse, monkeypatch):
-    monkeypatch.setattr(fused, "_MAX_UNITS", UNITS if small else 0)
+def test_every_path_matches_numpy_and_the_plain_path(cell, units, small, reverse, monkeypatch):
+    monkeypatch.setattr(fused, "_MAX_UNITS", units if small else 0)
+    monkeypatch.setattr(chunks, "chunk_steps", lambda _: CHUNK)
     compiled = v1.placeholder(tf.bool, [])
-    monkeypatch.setattr(paths, "compiling_pays", lambda *_: compiled)
+    monkeypatch.setattr(compiling, "pays", lambda *_: compiled)
     inputs = v1.placeholder(tf.float32, [None, None, WIDTH])
-    cotangent = v1.placeholder(tf.float32, [None, None, UNITS])
+    cotangent = v1.placeholder(tf.float32, [None, None, units])
     lengths = v1.placeholder(tf.int32, [None])
     results = {}
     with v1.variable_scope("", reuse=v1.AUTO_REUSE):
         for training in (False, True):
             outputs = layers.recurrent_layer(
-                inputs, lengths, cell, UNITS, reverse=reverse, training=training
+                inputs, lengths, cell, units, reverse=reverse, training=training
             )
             outputs *= tf.sequence_mask(lengths, tf.shape(inputs)[1], tf.float32)[:, :, None]
             gradients = tf.gradients(outputs, [inputs, *v1.trainable_variables()], cotangent)
@@ -77,14 +78,14 @@ def test_every_path_matches_numpy_and_the_plain_path(cell, small, reverse, monke
         weights = [found[f"recurrent/{name}"] for name in NAMES]
         # Several chunks, exactly one, extra padding, a single step, and only empty rows.
         for steps, rows in [
-            (2 * chunks.CHUNK + 3, [2 * chunks.CHUNK + 3, 0, 7]),
-            (chunks.CHUNK, [1, chunks.CHUNK, 2, 5]),
+            (2 * CHUNK + 3, [2 * CHUNK + 3, 0, 7]),
+            (CHUNK, [1, CHUNK, 2, 5]),
             (6, [2, 4, 3]),
             (1, [1, 1, 0]),
             (0, [0, 0, 0]),
         ]:
             x = random.normal(size=[len(rows), steps, WIDTH]).astype(np.float32)
-            dy = random.normal(size=[len(rows), steps, UNITS]).astype(np.float32) / 4
+            dy = random.normal(size=[len(rows), steps, units]).astype(np.float32) / 4
             feed = {inputs: x, cotangent: dy, lengths: rows}
             both = session.run(results, feed | {compiled: False})
             plain = both[False]
@@ -99,23 +100,22 @@ def test_every_path_matches_numpy_and_the_plain_path(cell, small, reverse, monke
                     np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
 
 
-def test_the_compiler_waits_until_it_has_been_paid_for(monkeypatch):
-    monkeypatch.setattr(xla, "speeds_up_loops", lambda: True)
-    step = v1.train.get_or_create_global_step()
-    batch, steps = v1.placeholder(tf.int32, []), v1.placeholder(tf.int32, [])
-    weights = paths.Weights(tf.zeros([32, 256]), tf.zeros([64, 256]), tf.zeros([256]))
-    decision = paths.compiling_pays(weights, batch, 2, steps)
+@pytest.mark.parametrize("pooling", ["last", "mean", "max"])
+@pytest.mark.parametrize(("reverse", "training"), [(False, True), (True, True), (True, False)])
+def test_a_layer_that_pools_matches_numpy(pooling, reverse, training):
+    x, rows = np.random.default_rng(2).normal(size=[3, 6, WIDTH]).astype(np.float32), [5, 0, 2]
+    pooled = layers.recurrent_layer(
+        tf.constant(x), rows, "lstm", 32, reverse=reverse, training=training, pooling=pooling
+    )
+    assert pooled.shape[1] == 32
     with graphs.session() as session:
-
-        def pays(at, rows, length):
-            step.load(at, session)
-            return session.run(decision, {batch: rows, steps: length})
-
-        assert pays(10_000, 32, 30)
-        assert not pays(100, 32, 30)
-        assert not pays(100, 32, 3000), "one long batch"
-        assert not pays(10**6, 27, 30), "the end of an epoch"
-        assert not pays(10**6, 32, 3)
+        found = graphs.randomize(session)
+        got = session.run(pooled)
+    outputs = reference("lstm", x, rows, *(found[f"recurrent/{name}"] for name in NAMES), reverse)
+    for row, length, vector in zip(outputs, rows, got, strict=True):
+        real = row[: max(length, 1)]
+        expected = {"last": real[0 if reverse else -1], "mean": real.mean(0), "max": real.max(0)}
+        np.testing.assert_allclose(vector, expected[pooling], atol=1e-5)
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])

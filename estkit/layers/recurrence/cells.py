@@ -18,58 +18,63 @@ class Weights(NamedTuple):
 
 
 class Cell(abc.ABC):
-    """The element-wise part of a step. The loops do the matrix products."""
+    """The element-wise part of a step. The loops do the matrix products.
+
+    Its tensors are matrices, with the units along `axis` and the batch along the other.
+    """
 
     gates: int
     states: int
     records: int
-    gate_gradients: int
+    products: int  # 1 if it needs only the sum of the input's and the last output's; else 2.
 
     def initial_bias(self, units: int) -> np.ndarray:
         return np.zeros(self.gates * units, np.float32)
 
     @abc.abstractmethod
-    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
-        """The next state, which starts with the output, and a record for `backward`.
-
-        `x` and `h` are the input and the last output, each already multiplied by its kernel.
-        """
+    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+        """The next state, which starts with the output, and a record for `backward`."""
 
     @abc.abstractmethod
-    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
-        """The gradients of `x` and `h` (one tensor if they are equal), and those of `state`.
+    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+        """The gradients of `products` and of `state`.
 
-        The last leaves out the path through `h`, and is None where that is the only path.
+        The last output's leaves out the path through its product, and is None if that is all.
         """
+
+    def with_product(self, d_state: Tensors, d_output: tf.Tensor) -> Tensors:
+        """Completes the state's gradient from `backward` with the path that it left out."""
+        direct, *rest = d_state
+        return (d_output if direct is None else d_output + direct, *rest)
 
 
 @final
 class Basic(Cell):
-    gates, states, records, gate_gradients = 1, 1, 1, 1
+    gates, states, records, products = 1, 1, 1, 1
 
-    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
-        output = tf.tanh(x + h)
+    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+        output = tf.tanh(products[0])
         return (output,), (output,)
 
-    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
         return (_d_tanh(record[0], d_state[0]),), (None,)
 
 
 @final
 class LSTM(Cell):
-    gates, states, records, gate_gradients = 4, 2, 6, 1
+    gates, states, records, products = 4, 2, 6, 1
 
     def initial_bias(self, units: int) -> np.ndarray:
         return np.repeat(np.array([0, 1, 0, 0], np.float32), units)  # Forget little at first.
 
-    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
-        i, f, g, o = tf.split(x + h, 4, axis=1)
+    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+        i, f, g, o = tf.split(products[0], 4, axis)
         i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
         memory = f * state[1] + i * g
         squashed = tf.tanh(memory)
         return (o * squashed, memory), (i, f, g, o, state[1], squashed)
 
-    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
         i, f, g, o, old_memory, squashed = record
         d_memory = d_state[1] + _d_tanh(squashed, d_state[0] * o)
         d_gates = (
@@ -78,31 +83,32 @@ class LSTM(Cell):
             _d_tanh(g, d_memory * i),
             _d_sigmoid(o, d_state[0] * squashed),
         )
-        return (tf.concat(d_gates, 1),), (None, d_memory * f)
+        return (tf.concat(d_gates, axis),), (None, d_memory * f)
 
 
 @final
 class GRU(Cell):
     """Resets after the recurrent product, as Keras, PyTorch and cuDNN do."""
 
-    gates, states, records, gate_gradients = 3, 1, 5, 2
+    gates, states, records, products = 3, 1, 5, 2
 
     def initial_bias(self, units: int) -> np.ndarray:
         return np.zeros([2, 3 * units], np.float32)
 
-    def forward(self, x: tf.Tensor, h: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
-        (x_keep, x_reset, x_new), (h_keep, h_reset, h_new) = tf.split(x, 3, 1), tf.split(h, 3, 1)
+    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+        x_keep, x_reset, x_new = tf.split(products[0], 3, axis)
+        h_keep, h_reset, h_new = tf.split(products[1], 3, axis)
         keep, reset = tf.sigmoid(x_keep + h_keep), tf.sigmoid(x_reset + h_reset)
         new = tf.tanh(x_new + reset * h_new)
         gap = state[0] - new
         return (new + keep * gap,), (keep, reset, new, h_new, gap)
 
-    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
         keep, reset, new, h_new, gap = record
         d_kept = d_state[0] * keep
         d_new = _d_tanh(new, d_state[0] - d_kept)
         shared = _d_sigmoid(keep, d_state[0] * gap), _d_sigmoid(reset, d_new * h_new)
-        return (tf.concat([*shared, d_new], 1), tf.concat([*shared, d_new * reset], 1)), (d_kept,)
+        return tuple(tf.concat([*shared, d], axis) for d in (d_new, d_new * reset)), (d_kept,)
 
 
 CELLS: dict[str, Cell] = {"lstm": LSTM(), "gru": GRU(), "basic_rnn": Basic()}

@@ -1,36 +1,50 @@
-"""A recurrence that XLA compiles, a chunk of steps at a time.
+"""A recurrence that XLA compiles, a chunk of steps at a time, with its own backward pass.
 
-XLA compiles a function anew for every shape. So it is only ever shown CHUNK steps, with the
-number of real ones as a value, and one compilation serves sequences of every length. Each chunk's
-gate gradients are used up at once, while they are still in the cache.
+XLA compiles a function anew for every shape. So it is only ever shown one chunk of steps, with the
+number of real ones as a value, and one compilation serves sequences of every length.
+
+Inside a chunk the batch is the last axis. Each gate is then one run of memory, and the weights are
+the left side of each product, which XLA's CPU kernel reads in order.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from estkit.layers.recurrence import lists, steps
+from estkit.bridge import xla
+from estkit.layers.recurrence import lists
 from estkit.layers.recurrence.cells import Cell, Tensors, Weights
 
-CHUNK = 32
+RECORDS = 2
+
+
+def chunk_steps(weights: Weights) -> int:
+    """Fewer for a wider layer, so that a chunk's gate gradients stay in the cache."""
+    return min(max(5120 // int(weights.kernel.shape[1]), 8), 16)
 
 
 def forward(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor, Tensors]:
-    """The outputs, and lists of records for `backward`."""
-    constants, units = steps.split(weights), weights.recurrent_kernel.shape[0]
+    """The outputs, and RECORDS lists of records for `backward`."""
+    steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
+    size, units = chunk_steps(weights), weights.recurrent_kernel.shape[0]
+    count, x = _in_chunks(inputs, size)
+    kernels = tuple(map(tf.transpose, _sides(cell, weights.kernel, weights.recurrent_kernel, 0)))
+    biases = tuple(tf.unstack(tf.reshape(weights.bias, [cell.products, -1, 1])))
+    # XLA copies this on the calling thread. Its own zeros would wait for a second, busy one.
+    blank = tf.zeros([size, cell.records * units, rows])
 
     def chunk(k: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
-        part, real = _padded(_part(inputs, k))
-        state, (outputs, *records) = _compiled(_forward_chunk, cell)(constants, state, part, real)
-        return state, (outputs[:real], *records)
+        real = tf.minimum(steps - k * size, size)
+        run = _compiled(_forward_chunk, cell)
+        state, history, record = run(kernels, biases, state, x(k), blank, real)
+        return state, (history[1:], history, record)
 
-    count, start = _count(inputs), steps.zero_state(cell, inputs, weights)
-    blank = [lists.empty(count)] * (1 + cell.records)
-    _, (outputs, *records) = lists.loop(chunk, start, blank, count)
+    start = (tf.zeros([units, rows]),) * cell.states
+    _, (outputs, *records) = lists.loop(chunk, start, 1 + RECORDS, count)
     return _joined(outputs, inputs, units), tuple(records)
 
 
@@ -38,28 +52,34 @@ def backward(
     cell: Cell,
     inputs: tf.Tensor,
     weights: Weights,
-    outputs: tf.Tensor,
     records: Tensors,
     d_outputs: tf.Tensor,
 ) -> tuple[tf.Tensor, Weights]:
     """The gradients of the inputs and of the weights."""
-    kernel, units = tf.transpose(weights.recurrent_kernel), weights.recurrent_kernel.shape[0]
+    steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
+    size, units = chunk_steps(weights), weights.recurrent_kernel.shape[0]
+    width, gates = weights.kernel.shape
+    (count, x), (_, d_h) = _in_chunks(inputs, size), _in_chunks(d_outputs, size)
+    blanks = (tf.zeros([gates, size * rows]),) * cell.products
 
     def chunk(k: tf.Tensor, carried: Tensors) -> tuple[Tensors, Tensors]:
-        d_state, totals = carried[: cell.states], carried[cell.states :]
-        part, real = _padded(_part(d_outputs, k))
-        record = tuple(lists.get(items, k, [CHUNK, None, units]) for items in records)
-        d_state, d_gates = _compiled(_backward_chunk, cell)(kernel, d_state, part, record, real)
-        previous = outputs[tf.maximum(k * CHUNK - 1, 0) : k * CHUNK + real - 1]
-        d_inputs, d_weights = steps.gradients(
-            weights, _part(inputs, k), previous, tuple(d[:real] for d in d_gates)
+        history = lists.get(records[0], k, [size + 1, None, units])
+        record = lists.get(records[1], k, [size, cell.records * units, None])
+        real = tf.minimum(steps - k * size, size)
+        carried, d_product = _compiled(_backward_chunk, cell)(
+            weights.recurrent_kernel, carried, (x(k), history, record, d_h(k)), blanks, real
         )
-        return (*d_state, *map(tf.add, totals, d_weights)), (d_inputs,)
+        # Outside the compiled code, this is pruned if nothing needs the inputs' gradient.
+        d_x = tf.matmul(d_product, weights.kernel, transpose_a=True, transpose_b=True)
+        return carried, (tf.reshape(d_x, [size, rows, width]),)
 
-    count = _count(inputs)
-    start = *steps.zero_state(cell, inputs, weights), *map(tf.zeros_like, weights)
-    carried, (d_inputs,) = lists.loop(chunk, start, [lists.empty(count)], count, reverse=True)
-    return _joined(d_inputs, inputs, inputs.shape[2]), Weights(*carried[cell.states :])
+    sides = [width + units] if cell.products == 1 else [width, units]
+    start = *[tf.zeros([units, rows])] * cell.states, *(tf.zeros([gates, n + 1]) for n in sides)
+    carried, (d_inputs,) = lists.loop(chunk, start, 1, count, reverse=True)
+    totals = [tf.transpose(total) for total in carried[cell.states :]]
+    d_kernels = tf.concat([total[:-1] for total in totals], 0)
+    d_bias = tf.reshape([total[-1] for total in totals], weights.bias.shape)
+    return _joined(d_inputs, inputs, width), Weights(d_kernels[:width], d_kernels[width:], d_bias)
 
 
 @functools.cache
@@ -69,54 +89,80 @@ def _compiled(function: Callable[..., Any], cell: Cell) -> Any:
 
 
 def _forward_chunk(
-    cell: Cell, constants: tuple[Tensors, Tensors], state: Tensors, x: tf.Tensor, real: tf.Tensor
-) -> tuple[Tensors, Tensors]:
-    direct, recurrent = constants
+    cell: Cell,
+    kernels: Tensors,
+    biases: Tensors,
+    state: Tensors,
+    x: tf.Tensor,
+    blank: tf.Tensor,
+    real: tf.Tensor,
+) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+    """The last state, the outputs behind the one that preceded them, and the records."""
 
-    def step(t: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
-        # Compiled, a small product runs as fast as a large one, and its result stays in the cache.
-        return steps.forward(cell, recurrent, state, steps.project(tf.gather(x, t), *direct))
+    def step(t: tf.Tensor, state: Tensors, history: tf.Tensor, records: tf.Tensor) -> Any:
+        sides = _sides(cell, tf.transpose(xla.read(x, t)), state[0], 0)
+        products = tuple(k @ side + b for k, side, b in zip(kernels, sides, biases, strict=True))
+        state, record = cell.forward(products, state, axis=0)
+        history = xla.write(history, tf.transpose(state[0])[None], t + 1, 0, 0)
+        return state, history, xla.write(records, tf.concat(record, 0)[None], t, 0, 0)
 
-    shape = tf.shape(state[0])
-    state, found = lists.loop(step, state, [lists.empty(CHUNK, shape)] * (1 + cell.records), real)
-    return state, tuple(lists.stack(items, shape) for items in found)
+    history = tf.pad(tf.transpose(state[0])[None], [[0, x.shape[0]], [0, 0], [0, 0]])
+    return lists.repeat(step, (state, history, blank), real)
 
 
 def _backward_chunk(
     cell: Cell,
     kernel: tf.Tensor,
-    d_state: Tensors,
-    d_outputs: tf.Tensor,
-    records: Tensors,
+    carried: Tensors,
+    chunk: Tensors,
+    blanks: Tensors,
     real: tf.Tensor,
-) -> tuple[Tensors, Tensors]:
-    def step(t: tf.Tensor, d_state: Tensors) -> tuple[Tensors, Tensors]:
-        record = tuple(tf.gather(values, t) for values in records)
-        return steps.backward(cell, kernel, d_state, tf.gather(d_outputs, t), record)
+) -> tuple[Tensors, tf.Tensor]:
+    """Carries the state's gradient back, and adds to each product's kernel and bias gradient.
 
-    shape = tf.stack([tf.shape(d_outputs)[1], kernel.shape[0]])
-    blank = [lists.empty(CHUNK, shape)] * cell.gate_gradients
-    d_state, found = lists.loop(step, d_state, blank, real, reverse=True)
-    return d_state, tuple(lists.stack(items, shape) for items in found)
+    It also returns the gradient of the input's product, as [gates, steps * batch].
+    """
+    x, history, records, d_outputs = chunk
 
+    def step(t: tf.Tensor, d_state: Tensors, found: Tensors) -> Any:
+        record = tuple(tf.split(xla.read(records, t), cell.records))
+        d_state = d_state[0] + tf.transpose(xla.read(d_outputs, t)), *d_state[1:]
+        d_products, d_state = cell.backward(record, d_state, axis=0)
+        column = t * tf.shape(x)[1]
+        found = tuple(xla.write(a, d, 0, column) for a, d in zip(found, d_products, strict=True))
+        return cell.with_product(d_state, kernel @ d_products[-1]), found
 
-def _count(sequence: tf.Tensor) -> tf.Tensor:
-    return (tf.shape(sequence)[0] + CHUNK - 1) // CHUNK
-
-
-def _part(sequence: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
-    return sequence[k * CHUNK : (k + 1) * CHUNK]
-
-
-def _padded(part: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The part with CHUNK steps, and its number of real ones."""
-    real = tf.shape(part)[0]
-    padded = tf.pad(part, [[0, CHUNK - real], [0, 0], [0, 0]])
-    padded.set_shape([CHUNK, *part.shape[1:]])
-    return padded, real
+    d_state, found = lists.repeat(step, (carried[: cell.states], blanks), real, reverse=True)
+    totals = []
+    sides = _sides(cell, x, history[:-1], 2)
+    for total, d_product, side in zip(carried[cell.states :], found, sides, strict=True):
+        rows = tf.reshape(side, [-1, side.shape[2]])
+        # A column of ones makes the bias's gradient the last column of the kernel's.
+        totals.append(total + d_product @ tf.pad(rows, [[0, 0], [0, 1]], constant_values=1.0))
+    return (*d_state, *totals), found[0]
 
 
-def _joined(parts: tf.Tensor, inputs: tf.Tensor, width: int) -> tf.Tensor:
-    joined = lists.concat(parts, [-1, tf.shape(inputs)[1], width])
+def _sides(cell: Cell, x: tf.Tensor, h: tf.Tensor, axis: int) -> Sequence[tf.Tensor]:
+    """What goes into each product, from what belongs to the input and to the last output."""
+    return [tf.concat([x, h], axis)] if cell.products == 1 else [x, h]
+
+
+def _in_chunks(
+    sequence: tf.Tensor, size: int
+) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """The number of chunks, and what gives each. The last is filled up with zeros."""
+
+    def chunk(k: tf.Tensor) -> tf.Tensor:
+        part = sequence[k * size : (k + 1) * size]
+        part = tf.pad(part, [[0, size - tf.shape(part)[0]], [0, 0], [0, 0]])
+        part.set_shape([size, *sequence.shape[1:]])
+        return part
+
+    return (tf.shape(sequence)[0] + size - 1) // size, chunk
+
+
+def _joined(chunks: tf.Tensor, inputs: tf.Tensor, width: int) -> tf.Tensor:
+    """A list of chunks as one tensor with as many steps as `inputs`."""
+    joined = lists.concat(chunks, [-1, tf.shape(inputs)[1], width])[: tf.shape(inputs)[0]]
     joined.set_shape([None, None, width])
     return joined

@@ -1,4 +1,4 @@
-"""An LSTM in TensorFlow's own single op: nothing to trace or compile, and fast when small."""
+"""An LSTM in TensorFlow's own single op: nothing to trace or compile, and fastest when small."""
 
 from __future__ import annotations
 
@@ -6,62 +6,70 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit.layers.recurrence import lists
 from estkit.layers.recurrence.cells import LSTM, Cell, Tensors, Weights
 
 # Past this size, the op's many small products lose to a few large ones.
 _MAX_UNITS = 96
-_RECORDS = ("i", "cs", "f", "o", "ci", "co")
+_SPARE_UNITS = 2
 
 
 def suits(cell: Cell, weights: Weights) -> bool:
     return isinstance(cell, LSTM) and weights.recurrent_kernel.shape[0] <= _MAX_UNITS
 
 
-def plain(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
-    """The outputs alone, from an op that TensorFlow can differentiate by itself."""
+def widened(weights: Weights) -> Weights:
+    """The weights with spare units at the end where that speeds up training. Those output zeros.
+
+    At every step, the gradient op reads its kernel column by column. If the rows are a multiple of
+    512 bytes apart, a column's values evict each other from the cache.
+    """
+    if weights.recurrent_kernel.shape[0] % 32:
+        return weights
+
+    def pad(values: tf.Tensor, rows: int = 0) -> tf.Tensor:
+        by_gate = tf.reshape(values, [-1, 4, values.shape[-1] // 4])
+        padded = tf.pad(by_gate, [[0, rows], [0, 0], [0, _SPARE_UNITS]])
+        return tf.reshape(padded, [-1, 4 * padded.shape[2]] if values.shape.rank == 2 else [-1])
+
+    kernel, recurrent_kernel, bias = weights
+    return Weights(pad(kernel), pad(recurrent_kernel, _SPARE_UNITS), pad(bias))
+
+
+def infer(inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
     # BlockLSTMV2 takes our gates as they are, but the gradient that TensorFlow registers for it
-    # assumes the order of BlockLSTM, and is wrong.
-    arguments = _arguments(inputs, weights)
-    arguments |= {name: _swap_gates(arguments[name]) for name in ("w", "b")}
-    return tf.raw_ops.BlockLSTM(**arguments, forget_bias=0.0, cell_clip=-1.0).h
+    # assumes the order of BlockLSTM, and is wrong. An export could not carry a corrected one.
+    kernel, bias = _swap_gates(tf.concat(weights[:2], 0)), _swap_gates(weights.bias)
+    return tf.raw_ops.BlockLSTM(**_arguments(inputs, kernel, bias), forget_bias=0, cell_clip=-1).h
 
 
-def forward(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor, Tensors]:
-    """The outputs, and records for `backward`, in lists as those of the other paths are."""
-    found = tf.raw_ops.BlockLSTMV2(**_arguments(inputs, weights), cell_clip=-1.0)
-    return found.h, tuple(lists.put(lists.empty(1), 0, getattr(found, name)) for name in _RECORDS)
+def train(inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
+    @tf.custom_gradient
+    def lstm(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        arguments = _arguments(inputs, kernel, bias)
+        found = tf.raw_ops.BlockLSTMV2(**arguments, cell_clip=-1)
+
+        def gradient(d_outputs: tf.Tensor) -> Tensors:
+            d = tf.raw_ops.BlockLSTMGradV2(
+                **arguments,
+                **found._asdict(),
+                cs_grad=tf.zeros_like(found.cs),
+                h_grad=d_outputs,
+                use_peephole=False,
+            )
+            return d.x_grad, d.w_grad, d.b_grad
+
+        return found.h, gradient
+
+    return lstm(inputs, tf.concat(weights[:2], 0), weights.bias)
 
 
-def backward(
-    cell: Cell,
-    inputs: tf.Tensor,
-    weights: Weights,
-    outputs: tf.Tensor,
-    records: Tensors,
-    d_outputs: tf.Tensor,
-) -> tuple[tf.Tensor, Weights]:
-    """The gradients of the inputs and of the weights."""
-    recorded = (lists.get(items, 0, outputs.shape) for items in records)
-    found = tf.raw_ops.BlockLSTMGradV2(
-        **_arguments(inputs, weights),
-        **dict(zip(_RECORDS, recorded, strict=True)),
-        h=outputs,
-        cs_grad=tf.zeros_like(d_outputs),
-        h_grad=d_outputs,
-        use_peephole=False,
-    )
-    width = weights.kernel.shape[0]
-    return found.x_grad, Weights(found.w_grad[:width], found.w_grad[width:], found.b_grad)
-
-
-def _arguments(inputs: tf.Tensor, weights: Weights) -> dict[str, Any]:
-    units = weights.recurrent_kernel.shape[0]
+def _arguments(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> dict[str, Any]:
+    units = bias.shape[0] // 4
     return {
         "seq_len_max": tf.shape(inputs, tf.int64)[0],
         "x": inputs,
-        "w": tf.concat([weights.kernel, weights.recurrent_kernel], 0),
-        "b": weights.bias,
+        "w": kernel,
+        "b": bias,
         **dict.fromkeys(["cs_prev", "h_prev"], tf.zeros([tf.shape(inputs)[1], units])),
         **dict.fromkeys(["wci", "wcf", "wco"], tf.zeros([units])),  # No peepholes.
     }

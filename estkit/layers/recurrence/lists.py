@@ -1,8 +1,11 @@
-"""Lists of float tensors. Unlike a TensorArray, one is a plain tensor that functions can return."""
+"""Lists of float tensors, and loops that fill them.
+
+Unlike a TensorArray, such a list is a plain tensor that functions can return.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -12,9 +15,9 @@ from estkit.layers.recurrence.cells import Tensors
 _ANY_SHAPE = -1
 
 
-def empty(size: Any, item_shape: Any = _ANY_SHAPE) -> tf.Tensor:
+def empty(size: Any) -> tf.Tensor:
     return tf.raw_ops.TensorListReserve(
-        element_shape=item_shape, num_elements=size, element_dtype=tf.float32
+        element_shape=_ANY_SHAPE, num_elements=size, element_dtype=tf.float32
     )
 
 
@@ -45,23 +48,30 @@ def concat(items: tf.Tensor, item_shape: Any) -> tf.Tensor:
 def loop(
     step: Callable[[tf.Tensor, Tensors], tuple[Tensors, Tensors]],
     start: Tensors,
-    results: Sequence[tf.Tensor],
+    results: int,
     count: tf.Tensor,
     reverse: bool = False,
 ) -> tuple[Tensors, Tensors]:
-    """Calls `step(index, state)` `count` times, and puts what it gives in the lists `results`."""
+    """Calls `step(index, state)` `count` times, and collects each of its `results` in a list."""
 
-    def body(index: tf.Tensor, state: Tensors, results: Tensors) -> tuple[Any, Tensors, Tensors]:
-        new_state, items = step(index, state)
-        for new, old in zip(new_state, state, strict=True):
-            new.set_shape(old.shape)
-        results = tuple(put(one, index, item) for one, item in zip(results, items, strict=True))
-        return index + (-1 if reverse else 1), new_state, results
+    def collecting(index: tf.Tensor, state: Tensors, found: Tensors) -> tuple[Tensors, Tensors]:
+        state, items = step(index, state)
+        return state, tuple(put(one, index, item) for one, item in zip(found, items, strict=True))
 
-    _, state, filled = tf.while_loop(
-        lambda index, *_: index >= 0 if reverse else index < count,
+    return repeat(collecting, (start, (empty(count),) * results), count, reverse)
+
+
+def repeat(step: Callable[..., Any], start: Any, count: tf.Tensor, reverse: bool = False) -> Any:
+    """Feeds `step(index, *values)` its own results, for each index below `count`."""
+
+    def body(index: tf.Tensor, values: Any) -> tuple[tf.Tensor, Any]:
+        results = step(index, *values)
+        tf.nest.map_structure(lambda new, old: new.set_shape(old.shape), results, values)
+        return index + (-1 if reverse else 1), results
+
+    return tf.while_loop(
+        lambda index, _: index >= 0 if reverse else index < count,
         body,
-        (count - 1 if reverse else 0, start, tuple(results)),
+        (count - 1 if reverse else 0, start),
         parallel_iterations=1,
-    )
-    return state, filled
+    )[1]

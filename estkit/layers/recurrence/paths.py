@@ -8,28 +8,28 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit.bridge import xla
-from estkit.layers.recurrence import chunks, fused, loops
+from estkit.layers.recurrence import chunks, compiling, fused, lists, loops
 from estkit.layers.recurrence.cells import Cell, Tensors, Weights
 
-# What compiling costs, and what it saves at each time step, in seconds on two x86 cores. The saving
-# grows with the number of gate values until the matrix products take over.
-_COMPILE_COST = 0.9
-_SAVED_PER_STEP, _SAVED_PER_VALUE, _MOST_SAVED = 30e-6, 6e-9, 130e-6
-# Shorter batches gain nothing, and one freak long batch must not set off the compiler early.
-_MIN_STEPS, _MAX_COUNTED_STEPS = 8, 100
+# From time-major inputs to their outputs, which may be followed by spare units.
+Scan = Callable[[tf.Tensor], tf.Tensor]
 
 
-def infer(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
-    """The outputs, from ops that need no compiler."""
-    return _uncompiled(cell, weights).plain(cell, inputs, weights)
+def for_inference(cell: Cell, weights: Weights) -> Scan:
+    """Ops that need no compiler."""
+    if fused.suits(cell, weights):
+        return lambda inputs: fused.infer(inputs, weights)
+    return lambda inputs: loops.plain(cell, inputs, weights)
 
 
-def train(cell: Cell, inputs: tf.Tensor, weights: Weights, compiled: tf.Tensor | None) -> tf.Tensor:
-    """The outputs, with a fast gradient. XLA may run where `compiled` is given and true."""
-    path = _uncompiled(cell, weights)
-    forward = _switched(chunks.forward, path.forward, cell)
-    backward = _switched(chunks.backward, path.backward, cell)
+def for_training(
+    cell: Cell, weights: Weights, batch: tf.Tensor, parts: int, steps: tf.Tensor
+) -> Scan:
+    """Ops with a fast gradient, to be run on each of `parts` equal parts of the batch."""
+    if fused.suits(cell, weights):
+        return functools.partial(fused.train, weights=fused.widened(weights))
+    compiled = compiling.pays(weights, batch, parts, steps)
+    forward, backward = _traced(_forward, cell), _traced(_backward, cell)
 
     @tf.custom_gradient
     def recurrence(inputs: tf.Tensor, *tensors: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -44,42 +44,38 @@ def train(cell: Cell, inputs: tf.Tensor, weights: Weights, compiled: tf.Tensor |
 
         return outputs, gradient
 
-    return recurrence(inputs, *weights)
-
-
-def compiling_pays(
-    weights: Weights, batch: tf.Tensor, parts: int, steps: tf.Tensor
-) -> tf.Tensor | None:
-    """True once the run so far would have saved the cost of compiling; None if it never can be.
-
-    It depends on the global step and the shapes alone, so a resumed run rounds as an unbroken one.
-    """
-    global_step = tf.compat.v1.train.get_global_step()
-    if global_step is None or not xla.speeds_up_loops():
-        return None
-    values = tf.cast(batch, tf.float32) * (int(weights.kernel.shape[1]) / parts)
-    saved = tf.minimum(_SAVED_PER_STEP + _SAVED_PER_VALUE * values, _MOST_SAVED)
-    counted = tf.cast(tf.minimum(steps, _MAX_COUNTED_STEPS), tf.float32)
-    repaid = saved * counted * tf.cast(global_step, tf.float32) >= _COMPILE_COST
-    # Each batch size is compiled apart, and an odd one is most likely the rare end of an epoch.
-    usual = tf.equal(batch % 16, 0) | tf.equal(batch % 50, 0)
-    return repaid & usual & (steps >= _MIN_STEPS)
-
-
-def _uncompiled(cell: Cell, weights: Weights) -> Any:
-    return fused if fused.suits(cell, weights) else loops
+    return lambda inputs: recurrence(inputs, *weights)
 
 
 @functools.cache
-def _switched(fast: Callable[..., Any], uncompiled: Callable[..., Any], cell: Cell) -> Any:
+def _traced(function: Callable[..., Any], cell: Cell) -> Any:
     """Traced once for each kind of layer, however many directions, halves and graphs use it."""
+    return tf.function(functools.partial(function, cell), autograph=False)
 
-    @tf.function(autograph=False)
-    def switched(compiled: tf.Tensor | None, *arguments: Any) -> Any:
-        if compiled is None:
-            return uncompiled(cell, *arguments)
-        return tf.cond(
-            compiled, lambda: fast(cell, *arguments), lambda: uncompiled(cell, *arguments)
-        )
 
-    return switched
+def _forward(cell: Cell, compiled: tf.Tensor | None, *arguments: Any) -> Any:
+    """The outputs, the plain loop's records, and the compiled one's. One of those two is empty."""
+
+    def plain() -> Any:
+        outputs, records = loops.forward(cell, *arguments)
+        return outputs, (records, (lists.empty(0),) * chunks.RECORDS)
+
+    def fast() -> Any:
+        outputs, records = chunks.forward(cell, *arguments)
+        return outputs, ((lists.empty(0),) * cell.records, records)
+
+    return plain() if compiled is None else tf.cond(compiled, fast, plain)
+
+
+def _backward(
+    cell: Cell,
+    compiled: tf.Tensor | None,
+    inputs: tf.Tensor,
+    weights: Weights,
+    outputs: tf.Tensor,
+    records: tuple[Tensors, Tensors],
+    d_outputs: tf.Tensor,
+) -> tuple[tf.Tensor, Weights]:
+    plain = functools.partial(loops.backward, cell, inputs, weights, outputs, records[0], d_outputs)
+    fast = functools.partial(chunks.backward, cell, inputs, weights, records[1], d_outputs)
+    return plain() if compiled is None else tf.cond(compiled, fast, plain)
