@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import operator
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -51,16 +53,18 @@ def main() -> None:
 
 
 def _print_row(row: Row, results: dict[str, Any]) -> None:
-    ours = results["estkit"]["ms"]
+    ours = results["estkit"]["blocks_ms"]
     for label, found in results.items():
         if label.startswith("estkit, "):  # Another model, for the peers listed after it.
-            ours = found["ms"]
+            ours = found["blocks_ms"]
+        # Round by round, since the machine's speed drifts more between rounds than within one.
+        found["ratio"] = statistics.median(map(operator.truediv, found["blocks_ms"], ours))
         _print_line(
             row.title,
             label,
             _figure(found["ms"]),
             f"{_figure(min(found['blocks_ms']))} to {_figure(max(found['blocks_ms']))}",
-            f"{found['ms'] / ours:.2f}",
+            f"{found['ratio']:.2f}",
             _figure(found["warm_up_ms"]),
             f"{found['start_s']:.1f}",
             f"{found['peak_mib']:.0f}",

@@ -13,8 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.jobs import MARK, Job
+from estkit.bridge.allocator import LIMITS
 
 ROOT = Path(__file__).parents[2]
+# estkit raises malloc's limits by itself. They speed up the peers too, so everyone gets them.
+_MALLOC = {name: str(size) for name, (_, size) in LIMITS.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Row:
     title: str
     jobs: list[Job]
     steps: int = 1
-    rounds: int = 9
+    rounds: int = 15
     input_seconds: float | None = None
 
 
@@ -38,7 +41,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=ROOT,
-                env=os.environ | {"TMPDIR": str(scratch), "CUDA_VISIBLE_DEVICES": "-1"},
+                env=os.environ | _MALLOC | {"TMPDIR": str(scratch), "CUDA_VISIBLE_DEVICES": "-1"},
                 text=True,
             )
 

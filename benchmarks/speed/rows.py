@@ -18,9 +18,9 @@ from benchmarks.tasks import ADULT_COLUMNS
 # Batch, steps, input width and units; the steps in a block; and estkit's warm-up. That lasts
 # until it turns to a compiled loop, except for the small LSTM (never) and the large shape (late).
 _SHAPES = {
-    "small": ((32, 30, 32, 64), 60, {"lstm": 20, "gru": 630}),
-    "medium": ((64, 100, 64, 128), 6, {"lstm": 72, "gru": 90}),
-    "large": ((128, 50, 128, 256), 3, {"lstm": 3, "gru": 3}),
+    "small": ((32, 30, 32, 64), 50, {"lstm": 20, "gru": 1120}),
+    "medium": ((64, 100, 64, 128), 5, {"lstm": 60, "gru": 340}),
+    "large": ((128, 50, 128, 256), 2, {"lstm": 3, "gru": 3}),
 }
 
 

@@ -45,7 +45,7 @@ def _row(title: str, path: Path, label: str, names: Any, scratch: Path) -> Row:
         ),
         Job("stock, one direction", "stock", "text", model, at_random, 10, epoch // 3),
     ]
-    return Row(f"Epoch of {title}", jobs, steps=epoch, rounds=3, input_seconds=input_seconds)
+    return Row(f"Epoch of {title}", jobs, steps=epoch, rounds=5, input_seconds=input_seconds)
 
 
 def _encoded_epoch(path: Path, label: str, names: Any) -> tuple[list[Batch], dict[str, Any], float]:
