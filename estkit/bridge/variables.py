@@ -60,5 +60,5 @@ def saveables(variables: Iterable[Any]) -> list[Any]:
     return saveable_object_util.validate_and_slice_inputs(by_name)
 
 
-def warm_start_settings(estimator: Any) -> Any:
-    return estimator._warm_start_settings
+def in_v1_control_flow() -> bool:
+    return tf.compat.v1.get_default_graph()._get_control_flow_context() is not None

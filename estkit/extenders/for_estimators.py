@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit.bridge.variables import warm_start_settings
+from estkit.bridge.estimator_parts import warm_start_settings
 from estkit.errors import suggestion
 
 

@@ -33,22 +33,25 @@ def collect(source: Ids, per_step: bool = False, lengths: tf.Tensor | None = Non
     ids, weights = source
     axes = 2 if per_step else 1
     if isinstance(ids, tf.SparseTensor):
-        kept = tf.where(ids.values >= 0)
+        real = ids.values >= 0
+        if lengths is not None:
+            real &= ids.indices[:, 1] < tf.gather(tf.cast(lengths, tf.int64), ids.indices[:, 0])
+        kept = tf.where(real)
         indices, values = tf.gather_nd(ids.indices, kept), tf.gather_nd(ids.values, kept)
         shape = ids.dense_shape
     else:
-        indices = tf.where(ids >= 0)
-        values, shape = tf.gather_nd(ids, indices), tf.shape(ids, tf.int64)
+        real, shape = ids >= 0, tf.shape(ids, tf.int64)
+        if lengths is not None:
+            within = tf.sequence_mask(lengths, shape[1])
+            real &= tf.reshape(within, tf.concat([shape[:2], tf.ones_like(shape[2:])], 0))
+        indices = tf.where(real)
+        values = tf.gather_nd(ids, indices)
 
     if isinstance(ids, tf.SparseTensor) and isinstance(weights, tf.SparseTensor):
         weights = tf.gather_nd(weights.values, kept)
     elif weights is not None:
         weights = tf.gather_nd(tf.reshape(forms.to_padded(weights), shape), indices)
 
-    if lengths is not None:
-        kept = tf.where(indices[:, 1] < tf.gather(tf.cast(lengths, tf.int64), indices[:, 0]))
-        indices, values = tf.gather_nd(indices, kept), tf.gather_nd(values, kept)
-        weights = None if weights is None else tf.gather_nd(weights, kept)
     if ids.shape.rank != axes:
         indices, shape = indices[:, :axes], shape[:axes]
     is_dense = isinstance(ids, tf.Tensor)

@@ -61,7 +61,7 @@ class MovingAverageOptimizer(DelegatingOptimizer):
         shadows, caught_up = [], []
         for gradient, variable in gradients.present(pairs):
             shadows.append(self._shadow(gradient, primary(variable), remainder))
-            caught_up += shadows[-1].catch_up(gradient)
+            caught_up += shadows[-1].catch_up(gradient, remainder.reading_ahead)
         with tf.control_dependencies(caught_up):
             applied = remainder.apply(pairs)
         with tf.control_dependencies([applied] if self._sequential_update else caught_up):

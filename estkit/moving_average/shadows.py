@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import abc
 import functools
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, final
 
 import tensorflow as tf
@@ -16,11 +17,13 @@ from estkit.bridge.variables import (
     single_variable,
 )
 from estkit.gradients import Gradient
-from estkit.optimizers.kernels import descend, fused, scatter
+from estkit.optimizers.kernels import descend, fused, overwrite
 
 v1 = tf.compat.v1
 
 SUFFIX = "/ExponentialMovingAverage"
+
+_Scope = Callable[[], AbstractContextManager[None]]
 
 
 @final
@@ -87,8 +90,13 @@ class Shadow(abc.ABC):
         return tf.group(copy, [kept.initializer for kept in self.bookkeeping])
 
     @abc.abstractmethod
-    def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
-        """Brings `average` up to date where `gradient` is about to act, or everywhere."""
+    def catch_up(
+        self, gradient: Gradient | None = None, reading: _Scope = nullcontext
+    ) -> list[tf.Operation]:
+        """Brings `average` up to date where `gradient` is about to act, or everywhere.
+
+        All but the writing is built inside `reading()`.
+        """
 
     @abc.abstractmethod
     def advance(self, decay: Decay) -> tf.Operation:
@@ -100,7 +108,9 @@ class DenseShadow(Shadow):
     def __init__(self, variable: tf.Variable) -> None:
         super().__init__(variable, bookkeeping=[])
 
-    def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
+    def catch_up(
+        self, gradient: Gradient | None = None, reading: _Scope = nullcontext
+    ) -> list[tf.Operation]:
         return []
 
     def advance(self, decay: Decay) -> tf.Operation:
@@ -126,8 +136,10 @@ class LazyShadow(Shadow):
         self._stamps = _beside(variable, "/average_stamps", shape, tf.float64, [])
         super().__init__(variable, bookkeeping=[self._clock, self._stamps])
 
-    def catch_up(self, gradient: Gradient | None = None) -> list[tf.Operation]:
-        with _on_device_of(self.variable):
+    def catch_up(
+        self, gradient: Gradient | None = None, reading: _Scope = nullcontext
+    ) -> list[tf.Operation]:
+        with reading(), _on_device_of(self.variable):
             now = self._clock.read_value()
             if isinstance(gradient, tf.IndexedSlices):
                 rows = gradient.indices
@@ -139,9 +151,8 @@ class LazyShadow(Shadow):
             closed = tf.cast(tf.math.expm1(missed), self.average.dtype)
             average = tf.gather(self.average, rows)
             current = average + closed * (average - tf.gather(self.variable, rows))
-            with tf.control_dependencies([missed]):
-                stamped = scatter("Update", self._stamps, rows, now)
-            return [scatter("Update", self.average, rows, current), stamped]
+        with _on_device_of(self.variable), tf.control_dependencies([current]):
+            return [overwrite(self.average, rows, current), overwrite(self._stamps, rows, now)]
 
     def advance(self, decay: Decay) -> tf.Operation:
         return self._clock.assign_add(decay.logarithm, read_value=False)

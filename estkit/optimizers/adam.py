@@ -11,7 +11,7 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit import gradients, schedules
-from estkit.optimizers.kernels import descend, fused, scatter
+from estkit.optimizers.kernels import descend, fused, overwrite
 
 
 @final
@@ -78,7 +78,8 @@ class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
 
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
         scalars = self._scalars[grad.dtype.base_dtype]
-        decayed = [descend(var, scalars.shrinkage, var)] if self._weight_decay else []
+        with tf.control_dependencies([grad]):  # Or the forward pass could read decayed weights.
+            decayed = [descend(var, scalars.shrinkage, var)] if self._weight_decay else []
         with tf.control_dependencies(decayed):
             return self._step(grad, var, scalars)
 
@@ -115,12 +116,14 @@ class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
         first = scalars.beta1 * tf.gather(m, rows) + (1 - scalars.beta1) * values
         second = scalars.beta2 * tf.gather(v, rows) + (1 - scalars.beta2) * tf.square(values)
         step = scalars.corrected_rate * first / (tf.sqrt(second) + scalars.epsilon)
+        # Reading the rows and writing them back takes a third of the time of ScatterSub.
+        weights = tf.gather(var, rows)
         if self._weight_decay:
-            step += scalars.shrinkage * tf.gather(var, rows)
+            step += scalars.shrinkage * weights
         return tf.group(
-            scatter("Update", m, rows, first),
-            scatter("Update", v, rows, second),
-            scatter("Sub", var, rows, step),
+            overwrite(m, rows, first),
+            overwrite(v, rows, second),
+            overwrite(var, rows, weights - step),
         )
 
     def _finish(self, update_ops: list[tf.Operation], name_scope: str) -> tf.Operation:

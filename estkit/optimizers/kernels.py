@@ -24,10 +24,9 @@ def descend(variable: tf.Variable, rate: tf.Tensor, direction: tf.Tensor) -> tf.
     return fused("ApplyGradientDescent", {"var": variable}, alpha=rate, delta=direction)
 
 
-def scatter(how: str, variable: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> tf.Operation:
-    """Changes some rows; `how` is "Update" or "Sub"."""
+def overwrite(variable: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> tf.Operation:
     state = {"resource" if _is_resource(variable) else "ref": variable}
-    return fused(f"Scatter{how}", state, indices=rows, updates=values)
+    return fused("ScatterUpdate", state, indices=rows, updates=values)
 
 
 def _is_resource(variable: tf.Variable) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 import enum
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, final
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.bridge.variables import in_v1_control_flow
 from estkit.gradients import Pair, Pairs, Transform
 from estkit.optimizers import replicas
 
@@ -39,6 +41,16 @@ class Remainder:
     global_step: tf.Variable | None
     name: str | None
     name_scope: str
+    start: tf.Operation  # Waits for whatever the caller of `apply_gradients` is waiting for.
+
+    @contextlib.contextmanager
+    def reading_ahead(self) -> Iterator[None]:
+        """Lets ops that change nothing run beside the forward pass, before the earlier wrappers."""
+        if in_v1_control_flow():  # Dropping the dependencies would also leave the loop or branch.
+            yield
+            return
+        with tf.control_dependencies(None), tf.control_dependencies([self.start]):
+            yield
 
     def apply(self, pairs: Pairs) -> tf.Operation:
         if self.wrappers:
@@ -77,7 +89,7 @@ class DelegatingOptimizer(Optimizer, abc.ABC):
             raise ValueError(f"No gradients provided for any variable: {names}.")
         wrappers, core = unwrap(self)
         scope = tf.compat.v1.get_default_graph().get_name_scope()
-        remainder = Remainder(wrappers, core, global_step, name, scope and f"{scope}/")
+        remainder = Remainder(wrappers, core, global_step, name, scope and f"{scope}/", tf.no_op())
         return replicas.on_summed_gradients(remainder.apply, pairs)
 
     def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:

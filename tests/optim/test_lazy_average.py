@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from estkit import MovingAverageOptimizer
+from estkit import MovingAverageOptimizer, extenders
 from estkit.moving_average.optimizer import LAZY_FROM_ELEMENTS
 from tests.optim import support
 from tests.optim.support import SHADOW, initialize, read_checkpoint, v1
@@ -98,6 +98,29 @@ def test_a_dense_gradient_for_a_lazy_table(session, tmp_path):
     session.run(dense)
     saved = read_checkpoint(optimizer.swapping_saver().save(session, str(tmp_path / "m")))
     np.testing.assert_allclose(saved["table"][:2], [1.25, 0.5], 1e-6)
+
+
+def test_two_updates_in_one_run_keep_their_order(optimized_session, tmp_path):
+    table, rows, optimizer, first = lazy_table(0.5)
+    with tf.control_dependencies([first]):
+        second = optimizer.apply_gradients([(tf.IndexedSlices(-tf.ones(1), tf.range(1)), table)])
+    initialize(optimized_session)
+    optimized_session.run(second, {rows: [0]})
+    path = optimizer.swapping_saver().save(optimized_session, str(tmp_path / "m"))
+    assert read_checkpoint(path)["table"][0] == pytest.approx(0.5 * 0.5 + 0.5 * 2)
+
+
+def test_a_refused_step_leaves_the_average_exact(optimized_session, tmp_path):
+    table, rows, optimizer, _ = lazy_table(0.5)
+    factor = v1.placeholder(tf.float32, [])
+    update = extenders.check_gradients(optimizer).minimize(-factor * tf.gather(table, rows))
+    initialize(optimized_session)
+    optimized_session.run(update, {rows: [0], factor: 1})
+    with pytest.raises(tf.errors.InvalidArgumentError, match="NaN gradient"):
+        optimized_session.run(update, {rows: [0], factor: np.nan})
+    optimized_session.run(update, {rows: [0], factor: 1})
+    path = optimizer.swapping_saver().save(optimized_session, str(tmp_path / "m"))
+    assert read_checkpoint(path)["table"][0] == pytest.approx(0.5 * 0.5 + 0.5 * 2)
 
 
 def test_racing_workers_keep_the_average_behind_the_weights(optimized_session, tmp_path):

@@ -1,4 +1,5 @@
 import copy
+import time
 
 import numpy as np
 import pytest
@@ -194,3 +195,13 @@ def test_every_name_takes_a_schedule(session, name):
     session.run(updates)
     assert session.run(scheduled) == pytest.approx(session.run(constant))
     assert session.run(scheduled) != 1
+
+
+def test_weight_decay_waits_for_the_gradient(session):
+    weight = v1.get_variable("weight", initializer=8.0, use_resource=True)
+    # The forward pass reads the weight late, as it would behind a slow input.
+    with tf.control_dependencies([tf.numpy_function(lambda: time.sleep(0.05), [], [])]):
+        seen = weight.read_value()
+    update = optimizers.AdamWOptimizer(0.5, weight_decay=1.0).minimize(tf.square(seen))
+    session.run(v1.global_variables_initializer())
+    assert session.run([seen, update])[0] == 8
