@@ -1,5 +1,4 @@
 import copy
-import time
 
 import numpy as np
 import pytest
@@ -197,11 +196,18 @@ def test_every_name_takes_a_schedule(session, name):
     assert session.run(scheduled) != 1
 
 
-def test_weight_decay_waits_for_the_gradient(session):
+def end_of_input():
+    raise StopIteration
+
+
+def test_weight_decay_waits_for_the_gradient(optimized_session):
     weight = v1.get_variable("weight", initializer=8.0, use_resource=True)
-    # The forward pass reads the weight late, as it would behind a slow input.
-    with tf.control_dependencies([tf.numpy_function(lambda: time.sleep(0.05), [], [])]):
-        seen = weight.read_value()
-    update = optimizers.AdamWOptimizer(0.5, weight_decay=1.0).minimize(tf.square(seen))
-    session.run(v1.global_variables_initializer())
-    assert session.run([seen, update])[0] == 8
+    # The forward pass fails before it reads the weight, as it does at the end of the input.
+    with tf.control_dependencies([tf.numpy_function(end_of_input, [], [])]):
+        loss = tf.square(weight.read_value())
+    update = optimizers.AdamWOptimizer(0.5, weight_decay=1.0).minimize(loss)
+    initialize(optimized_session)
+    for _ in range(20):
+        with pytest.raises(tf.errors.OutOfRangeError):
+            optimized_session.run(update)
+    assert optimized_session.run(weight) == 8
