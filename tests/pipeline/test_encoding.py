@@ -50,7 +50,8 @@ def test_dates_agree_with_datetime(moments):
     for moment, (days, _, weekday, hour) in zip(moments, found, strict=True):
         since = moment.replace(second=0, microsecond=0) - datetime.datetime(1970, 1, 1)
         assert days == pytest.approx(since / datetime.timedelta(days=1), abs=1e-6)
-        assert (weekday, hour) == (moment.weekday(), moment.hour + moment.minute / 60)
+        assert weekday == moment.weekday()
+        assert hour == pytest.approx(moment.hour + moment.minute / 60, rel=1e-12)
 
 
 def test_a_date_may_be_missing_or_lack_its_time_but_not_be_ambiguous():
