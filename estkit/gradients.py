@@ -62,11 +62,21 @@ def present(pairs: Iterable[Pair]) -> list[tuple[Gradient, tf.Variable]]:
 
 def merge_rows(gradient: Gradient) -> Gradient:
     """Sums the slices that share an index. Anything not linear in the gradient needs this first."""
-    if not isinstance(gradient, tf.IndexedSlices) or _known_unique(gradient.indices):
+    if not isinstance(gradient, tf.IndexedSlices):
         return gradient
-    rows, positions = tf.unique(gradient.indices)
-    values = tf.math.unsorted_segment_sum(gradient.values, positions, tf.size(rows))
+    rows, values = _before_reshape(gradient.indices), _before_reshape(gradient.values)
+    if not known_unique(rows):
+        rows, positions = tf.unique(rows)
+        values = tf.math.unsorted_segment_sum(values, positions, tf.size(rows))
     return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def known_unique(indices: tf.Tensor) -> bool:
+    if not tf.is_symbolic_tensor(indices):
+        return False
+    if indices.op.type == "Reshape":
+        return known_unique(indices.op.inputs[0])
+    return indices.op.type == "Unique" and not indices.value_index
 
 
 def scale(gradient: Gradient, factor: Any) -> Gradient:
@@ -153,12 +163,18 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
-def _known_unique(indices: tf.Tensor) -> bool:
-    if not tf.is_symbolic_tensor(indices):
-        return False
-    if indices.op.type == "Reshape":  # As in the gradient of a gather.
-        return _known_unique(indices.op.inputs[0])
-    return indices.op.type == "Unique" and not indices.value_index
+def _before_reshape(tensor: tf.Tensor) -> tf.Tensor:
+    """The gradient of a gather spends five ops on flattening what may be flat already."""
+    if (
+        tf.is_symbolic_tensor(tensor)
+        and tensor.op.type == "Reshape"
+        and not tensor.op.control_inputs
+    ):
+        source = tensor.op.inputs[0]
+        row = source.shape[1:]
+        if source.shape.rank and row.is_fully_defined() and row == tensor.shape[1:]:
+            return source
+    return tensor
 
 
 def _names(variable: tf.Variable) -> tuple[str, str]:

@@ -61,12 +61,13 @@ def sequence_values(column: Column, features: Features) -> tuple[tf.Tensor, tf.T
     else:  # Any integer may be data, so only floats can show where a row ends.
         lengths = forms.row_lengths(values) if feature.dtype.is_floating else None
 
-    missing = tf.math.is_nan(values)
+    present = forms.is_present(values)
     if column.normalizer_fn is not None:
         values = tf.cast(_normalize(column, values), tf.float32)
-    # tf.where is several times as fast when it need not broadcast.
-    defaults = tf.broadcast_to(tf.cast(column.default_value, tf.float32), tf.shape(values))
-    values = tf.where(missing, defaults, values)
+    if column.default_value == 0:  # The usual case, in a fraction of the time of tf.where.
+        values = tf.math.multiply_no_nan(values, tf.cast(present, tf.float32))
+    else:
+        values = tf.where(present, values, tf.cast(column.default_value, tf.float32))
     return tf.reshape(values, [shape[0], steps, size]), lengths
 
 

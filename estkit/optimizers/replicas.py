@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.bridge import unique_rows
 from estkit.gradients import Gradient, Pair, Pairs
 
 # A strategy would otherwise spend seconds putting all that these functions call through AutoGraph.
@@ -77,7 +78,8 @@ def apply_summed_gradients(
 ) -> tf.Operation:
     """Has a plain optimizer apply gradients that are already summed over the replicas."""
     if not tf.distribute.has_strategy():
-        return optimizer.apply_gradients(pairs, global_step=global_step, name=name)
+        with unique_rows.trusting(optimizer, gradients.known_unique):
+            return optimizer.apply_gradients(pairs, global_step=global_step, name=name)
 
     strategy = tf.distribute.get_strategy()
     pairs = gradients.present(pairs)

@@ -179,3 +179,16 @@ def test_a_nan_input_changes_nothing_in_memory(tmp_path, policy):
 def test_mistakes_in_params_are_explained(tmp_path, params, message):
     with pytest.raises(ValueError, match=message), support.trainer(tmp_path, **params):
         pass
+
+
+@pytest.mark.parametrize("merged", [True, False], ids=["clipped", "only averaged"])
+def test_repeated_rows_are_summed_exactly_once(session, merged):
+    table = v1.get_variable("table", initializer=tf.zeros([3, 2]), use_resource=True)
+    adagrad = v1.train.AdagradOptimizer(1.0, initial_accumulator_value=7.0)
+    wrap = extenders.clip_gradients_by_norm if merged else estkit.MovingAverageOptimizer
+    rows = v1.placeholder(tf.int32, [None])
+    update = wrap(adagrad, 100.0 if merged else 0.5).minimize(tf.reduce_sum(tf.gather(table, rows)))
+    assert [op.type for op in session.graph.get_operations()].count("Unique") == 1
+    session.run(v1.global_variables_initializer())
+    session.run(update, {rows: [1, 1, 1]})
+    np.testing.assert_allclose(session.run(table)[:, 0], [0, -3 / np.sqrt(7 + 3**2), 0])
