@@ -43,18 +43,32 @@ class Loader:
             self._aligned_keys.append(LABEL_KEY)
         self._encode = GraphFunction(encoding.specs(), encoding.encode)
 
-    def spool(self, batches: Iterable[pa.RecordBatch], shards: int, seed: int = 0) -> Spool:
-        spool = Spool(shards, seed, self._aligned_keys)
-        for batch in filter(len, batches):
-            arrays = self._encode(batch)
-            arrays[LABEL_KEY] = from_arrow(batch[self._label.name], _LABEL_SPECS[self._label.task])
-            if self._schema.weight_column:
-                arrays[WEIGHT_KEY] = np.asarray(batch[self._schema.weight_column], np.float32)
-            spool.add(arrays)
-        spool.flush()
-        return spool
+    def spool_split(
+        self, marked: Iterable[tuple[pa.RecordBatch, np.ndarray]], shards: int, seed: int
+    ) -> tuple[Spool, Spool]:
+        """The rows to train on, and those marked as held out, from one pass."""
+        kept, held_out = (Spool(shards, own_seed, self._aligned_keys) for own_seed in (seed, 0))
+        for batch, is_held_out in marked:
+            self._add(kept, batch.filter(~is_held_out))
+            self._add(held_out, batch.filter(is_held_out))
+        kept.flush()
+        held_out.flush()
+        return kept, held_out
 
     def spool_file(self, pattern: PathLike, options: ReadOptions) -> Spool:
         """Spools an evaluation set, after a first pass that checks it and finds its size."""
         size = sum(batch.nbytes for batch in data.read_typed(pattern, self._schema, options))
-        return self.spool(data.read_typed(pattern, self._schema, options), shards_for(size))
+        spool = Spool(shards_for(size), aligned_keys=self._aligned_keys)
+        for batch in data.read_typed(pattern, self._schema, options):
+            self._add(spool, batch)
+        spool.flush()
+        return spool
+
+    def _add(self, spool: Spool, batch: pa.RecordBatch) -> None:
+        if not len(batch):
+            return
+        arrays = self._encode(batch)
+        arrays[LABEL_KEY] = from_arrow(batch[self._label.name], _LABEL_SPECS[self._label.task])
+        if self._schema.weight_column:
+            arrays[WEIGHT_KEY] = np.asarray(batch[self._schema.weight_column], np.float32)
+        spool.add(arrays)

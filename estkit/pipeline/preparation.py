@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, final
 
+import numpy as np
 import pyarrow as pa
 
 from estkit import data
@@ -64,10 +65,11 @@ def set_up(train_data: PathLike, schema: Schema, given: Mapping[str, Any]) -> Se
     settings = {"seed": 0, "rows": 0, "raw_bytes": 0, **given}
 
     def counted() -> Iterator[pa.RecordBatch]:
-        for batch in _rows(train_data, schema, settings, validation=False):
-            settings["rows"] += len(batch)
-            settings["raw_bytes"] += batch.nbytes
-            yield batch
+        for whole, held_out in _marked(train_data, schema, settings):
+            if len(batch := whole.filter(~held_out)):
+                settings["rows"] += len(batch)
+                settings["raw_bytes"] += batch.nbytes
+                yield batch
 
     encoding = fit_encoding(schema, counted(), given.get("model", "auto"))
     chosen = defaults.params(encoding, schema.label.task, settings["rows"], given.get("params", {}))
@@ -86,24 +88,21 @@ def load(train_data: PathLike, eval_sets: Mapping[str, PathLike], setup: Setup) 
     loader = Loader(schema, setup.encoding)
     options = dataclasses.replace(read_options(settings), skip_rows=None)
     evaluation = {name: loader.spool_file(path, options) for name, path in eval_sets.items()}
-    shards = shards_for(settings["raw_bytes"])
-    training = loader.spool(
-        _rows(train_data, schema, settings, validation=False), shards, settings["seed"]
+    training, held_out = loader.spool_split(
+        _marked(train_data, schema, settings), shards_for(settings["raw_bytes"]), settings["seed"]
     )
-    if not evaluation:
-        held_out = loader.spool(_rows(train_data, schema, settings, validation=True), shards)
-        if held_out.rows:
-            evaluation["validation"] = held_out
+    if held_out.rows and not evaluation:
+        evaluation["validation"] = held_out
+    else:
+        held_out.close()
     return Datasets(training, evaluation)
 
 
-def _rows(
-    train_data: PathLike, schema: Schema, settings: Mapping[str, Any], *, validation: bool
-) -> Iterator[pa.RecordBatch]:
+def _marked(
+    train_data: PathLike, schema: Schema, settings: Mapping[str, Any]
+) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
+    """The training file's batches, each with a mask of its rows that are held out."""
     batches = data.read_typed(train_data, schema, read_options(settings))
     if "eval_data" in settings:
-        yield from batches
-        return
-    for batch, held_out in mark_validation(batches, schema, settings["seed"]):
-        if len(rows := batch.filter(held_out == validation)):
-            yield rows
+        return ((batch, np.zeros(len(batch), bool)) for batch in batches)
+    return mark_validation(batches, schema, settings["seed"])
