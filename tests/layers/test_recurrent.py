@@ -119,6 +119,20 @@ def test_a_layer_that_pools_matches_numpy(pooling, reverse, training):
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_an_empty_batch_has_zero_gradients(cell):
+    """A replica can get one at the end of the data."""
+    inputs = v1.placeholder(tf.float32, [None, 3, WIDTH])
+    lengths = tf.fill(tf.shape(inputs)[:1], 3)
+    outputs = layers.recurrent_layer(inputs, lengths, cell, 32, training=True)
+    gradients = tf.gradients(outputs, v1.trainable_variables())
+    with graphs.session() as session:
+        graphs.randomize(session)
+        for _ in range(10):
+            assert session.run(gradients, {inputs: np.ones([2, 3, WIDTH])})[0].any()
+            assert not any(map(np.any, session.run(gradients, {inputs: np.ones([0, 3, WIDTH])})))
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_inference_needs_no_xla(cell, graph):
     v1.train.get_or_create_global_step()
     layers.recurrent_layer(tf.zeros([16, 9, WIDTH]), tf.fill([16], 9), cell, UNITS)

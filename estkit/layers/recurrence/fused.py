@@ -56,7 +56,9 @@ def train(inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
                 h_grad=d_outputs,
                 use_peephole=False,
             )
-            return d.x_grad, d.w_grad, d.b_grad
+            # For an empty batch, the op sums memory that it never wrote.
+            has_rows = tf.cast(tf.size(inputs) > 0, tf.float32)
+            return d.x_grad, tf.math.multiply_no_nan(d.w_grad, has_rows), d.b_grad
 
         return found.h, gradient
 
