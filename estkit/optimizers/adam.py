@@ -116,8 +116,10 @@ class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
         first = scalars.beta1 * tf.gather(m, rows) + (1 - scalars.beta1) * values
         second = scalars.beta2 * tf.gather(v, rows) + (1 - scalars.beta2) * tf.square(values)
         step = scalars.corrected_rate * first / (tf.sqrt(second) + scalars.epsilon)
-        # Reading the rows and writing them back takes a third of the time of ScatterSub.
-        weights = tf.gather(var, rows)
+        # Reading the rows and writing them back takes a third of the time of ScatterSub. They are
+        # read last, to keep what asynchronous workers have done to them during this step.
+        with tf.control_dependencies([step]):
+            weights = tf.gather(var, rows)
         if self._weight_decay:
             step += scalars.shrinkage * weights
         return tf.group(

@@ -31,7 +31,6 @@ def forward(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor,
     """The outputs, and RECORDS lists of records for `backward`."""
     steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
     size, units = chunk_steps(weights), weights.recurrent_kernel.shape[0]
-    count, x = _in_chunks(inputs, size)
     kernels = tuple(map(tf.transpose, _sides(cell, weights.kernel, weights.recurrent_kernel, 0)))
     biases = tuple(tf.unstack(tf.reshape(weights.bias, [cell.products, -1, 1])))
     # XLA copies this on the calling thread. Its own zeros would wait for a second, busy one.
@@ -40,11 +39,11 @@ def forward(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor,
     def chunk(k: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
         real = tf.minimum(steps - k * size, size)
         run = _compiled(_forward_chunk, cell)
-        state, history, record = run(kernels, biases, state, x(k), blank, real)
+        state, history, record = run(kernels, biases, state, _chunk(inputs, k, size), blank, real)
         return state, (history[1:], history, record)
 
     start = (tf.zeros([units, rows]),) * cell.states
-    _, (outputs, *records) = lists.loop(chunk, start, 1 + RECORDS, count)
+    _, (outputs, *records) = lists.loop(chunk, start, 1 + RECORDS, _count(steps, size))
     return _joined(outputs, inputs, units), tuple(records)
 
 
@@ -59,23 +58,22 @@ def backward(
     steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
     size, units = chunk_steps(weights), weights.recurrent_kernel.shape[0]
     width, gates = weights.kernel.shape
-    (count, x), (_, d_h) = _in_chunks(inputs, size), _in_chunks(d_outputs, size)
     blanks = (tf.zeros([gates, size * rows]),) * cell.products
 
     def chunk(k: tf.Tensor, carried: Tensors) -> tuple[Tensors, Tensors]:
         history = lists.get(records[0], k, [size + 1, None, units])
         record = lists.get(records[1], k, [size, cell.records * units, None])
         real = tf.minimum(steps - k * size, size)
-        carried, d_product = _compiled(_backward_chunk, cell)(
-            weights.recurrent_kernel, carried, (x(k), history, record, d_h(k)), blanks, real
-        )
+        given = _chunk(inputs, k, size), history, record, _chunk(d_outputs, k, size)
+        run = _compiled(_backward_chunk, cell)
+        carried, d_product = run(weights.recurrent_kernel, carried, given, blanks, real)
         # Outside the compiled code, this is pruned if nothing needs the inputs' gradient.
         d_x = tf.matmul(d_product, weights.kernel, transpose_a=True, transpose_b=True)
         return carried, (tf.reshape(d_x, [size, rows, width]),)
 
     sides = [width + units] if cell.products == 1 else [width, units]
     start = *[tf.zeros([units, rows])] * cell.states, *(tf.zeros([gates, n + 1]) for n in sides)
-    carried, (d_inputs,) = lists.loop(chunk, start, 1, count, reverse=True)
+    carried, (d_inputs,) = lists.loop(chunk, start, 1, _count(steps, size), reverse=True)
     totals = [tf.transpose(total) for total in carried[cell.states :]]
     d_kernels = tf.concat([total[:-1] for total in totals], 0)
     d_bias = tf.reshape([total[-1] for total in totals], weights.bias.shape)
@@ -147,18 +145,16 @@ def _sides(cell: Cell, x: tf.Tensor, h: tf.Tensor, axis: int) -> Sequence[tf.Ten
     return [tf.concat([x, h], axis)] if cell.products == 1 else [x, h]
 
 
-def _in_chunks(
-    sequence: tf.Tensor, size: int
-) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-    """The number of chunks, and what gives each. The last is filled up with zeros."""
+def _count(steps: tf.Tensor, size: int) -> tf.Tensor:
+    return (steps + size - 1) // size
 
-    def chunk(k: tf.Tensor) -> tf.Tensor:
-        part = sequence[k * size : (k + 1) * size]
-        part = tf.pad(part, [[0, size - tf.shape(part)[0]], [0, 0], [0, 0]])
-        part.set_shape([size, *sequence.shape[1:]])
-        return part
 
-    return (tf.shape(sequence)[0] + size - 1) // size, chunk
+def _chunk(sequence: tf.Tensor, k: tf.Tensor, size: int) -> tf.Tensor:
+    """The last one is filled up with zeros."""
+    part = sequence[k * size : (k + 1) * size]
+    part = tf.pad(part, [[0, size - tf.shape(part)[0]], [0, 0], [0, 0]])
+    part.set_shape([size, *sequence.shape[1:]])
+    return part
 
 
 def _joined(chunks: tf.Tensor, inputs: tf.Tensor, width: int) -> tf.Tensor:
