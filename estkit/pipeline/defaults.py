@@ -42,7 +42,7 @@ def max_steps(encoding: Encoding, steps_per_epoch: float) -> int:
 
 def params(encoding: Encoding, task: Task, rows: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """The model_fn's params, with those that were `given` in place of ours."""
-    chosen = _rnn(encoding, task) if encoding.recurrent_keys else _dnn(encoding, rows)
+    chosen = _rnn(encoding, task, rows) if encoding.recurrent_keys else _dnn(encoding, rows)
     if str(given.get("optimizer", chosen["optimizer"])).lower() != chosen["optimizer"].lower():
         del chosen["learning_rate"]  # Another optimizer has its own usual rate.
     if "num_units" in given:
@@ -61,7 +61,7 @@ def _dnn(encoding: Encoding, rows: int) -> dict[str, Any]:
     return {"optimizer": "LazyAdam", "learning_rate": 0.002, **network}
 
 
-def _rnn(encoding: Encoding, task: Task) -> dict[str, Any]:
+def _rnn(encoding: Encoding, task: Task, rows: int) -> dict[str, Any]:
     chosen: dict[str, Any] = {
         "optimizer": "LazyAdam",
         "learning_rate": 0.003,
@@ -72,6 +72,8 @@ def _rnn(encoding: Encoding, task: Task) -> dict[str, Any]:
     }
     if _reads_words(encoding):
         chosen["input_dropout"] = 0.3
+        if task is not Task.TAGGING and rows < _SMALL_DATA_ROWS:
+            chosen["learning_rate"] = 0.006  # With few labels, a word's vector gets few updates.
     if task is not Task.TAGGING:
         chosen["pooling"] = "max"
     if len(encoding.encoders) > len(encoding.recurrent_keys):
