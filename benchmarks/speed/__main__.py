@@ -18,7 +18,7 @@ from benchmarks.speed.rows import ROWS
 
 _PEERS = ("stock", "keras", "torch")
 _HEADER = (
-    "| Work | System | Median ms | Range | Over estkit | In warm-up | Start s | Peak MiB |\n"
+    "| Work | System | Median ms | Range | Over estkit | Start s | Pause s | Peak MiB |\n"
     "|---|---|--:|--:|--:|--:|--:|--:|"
 )
 
@@ -65,8 +65,8 @@ def _print_row(row: Row, results: dict[str, Any]) -> None:
             _figure(found["ms"]),
             f"{_figure(min(found['blocks_ms']))} to {_figure(max(found['blocks_ms']))}",
             f"{found['ratio']:.2f}",
-            _figure(found["warm_up_ms"]),
             f"{found['start_s']:.1f}",
+            f"{found['pause_s']:.1f}",
             f"{found['peak_mib']:.0f}",
         )
     if row.input_seconds is not None:

@@ -32,12 +32,14 @@ def dataset(job: Job, sparse: Collection[str] = ()) -> tf.data.Dataset:
     return source.map(split).cache().repeat()
 
 
-def train(estimator: Any, job: Job, clock: Clock, sparse: Collection[str] = ()) -> None:
+def train(
+    estimator: Any, job: Job, clock: Clock, sparse: Collection[str] = (), steps: int | None = None
+) -> None:
     class Tick(tf.estimator.SessionRunHook):
         def after_run(self, *_: Any) -> None:
             clock.tick()
 
-    estimator.train(lambda: dataset(job, sparse), hooks=[Tick()])
+    estimator.train(lambda: dataset(job, sparse), hooks=[Tick()], steps=steps)
 
 
 def table_columns(rows: int, sequence: bool) -> list[Any]:

@@ -67,16 +67,19 @@ class Clock:
 
     def tick(self) -> None:
         """Call it after every step. It ends the process once the driver has seen enough."""
+        now = time.perf_counter()
+        self._longest, self._last = max(self._longest, now - self._last), now
         self._left -= 1
         if not self._left:
-            self._answer(seconds=time.perf_counter() - self._start)
+            self._answer(seconds=now - self._start, longest=self._longest)
 
     def _answer(self, **measured: float) -> None:
         print(MARK + json.dumps({**measured, "peak_mib": _peak_mib()}), flush=True)
         if not sys.stdin.readline():
             os._exit(0)
         self._left = next(self._lengths, self._block)
-        self._start = time.perf_counter()
+        self._start = self._last = time.perf_counter()
+        self._longest = 0.0
 
 
 def _peak_mib() -> float:

@@ -76,7 +76,7 @@ def race(row: Row, jobs: list[Job], pythons: Mapping[str, str], scratch: Path) -
         results[job.label] = {
             "ms": statistics.median(times),
             "blocks_ms": times,
-            "warm_up_ms": 1000 * row.steps * warm_up["seconds"] / job.warm_up,
+            "pause_s": warm_up["longest"],
             "start_s": first["seconds"],
             "peak_mib": blocks[-1]["peak_mib"],
         }

@@ -22,6 +22,8 @@ _SHAPES = {
     "medium": ((64, 100, 64, 128), 5, {"lstm": 60, "gru": 340}),
     "large": ((128, 50, 128, 256), 2, {"lstm": 3, "gru": 3}),
 }
+# Calls of `train` that are too short to compile, for the shapes that gain most by it.
+_SHORT_RUNS = {("gru", "small"): 1000, ("lstm", "medium"): 300}
 
 
 def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:
@@ -44,6 +46,9 @@ def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:
         peer(label="Keras", system="keras"),
         peer(label="PyTorch", system="torch"),
     ]
+    if short := _SHORT_RUNS.get((cell, size)):
+        label = f"estkit in a run of {short:,} steps"
+        jobs.insert(1, peer(label=label, options=options | {"steps": short}))
     return Row(f"{cell.upper()} step: {batch}, {steps}, {width}, {units}", jobs)
 
 

@@ -12,12 +12,14 @@ from benchmarks.speed import estimator_inputs as inputs
 from benchmarks.speed.jobs import Clock, Job
 
 
-def recurrent(job: Job, clock: Clock, cell: str, width: int, units: int) -> None:
+def recurrent(
+    job: Job, clock: Clock, cell: str, width: int, units: int, steps: int | None = None
+) -> None:
     columns = [tf.feature_column.sequence_numeric_column("x", width)]
     model = estkit.RNNClassifier(
         columns, units=[units], cell_type=cell, optimizer="Adam", config=inputs.config()
     )
-    inputs.train(model, job, clock)
+    inputs.train(model, job, clock, steps=steps)
 
 
 def table(job: Job, clock: Clock, rows: int, sequence: bool, **params: Any) -> None:
