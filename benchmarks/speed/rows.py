@@ -23,7 +23,7 @@ _SHAPES = {
     "large": ((128, 50, 128, 256), 2, {"lstm": 3, "gru": 3}),
 }
 # Calls of `train` that are too short to compile, for the shapes that gain most by it.
-_SHORT_RUNS = {("gru", "small"): 1000, ("lstm", "medium"): 300}
+_SHORT_RUNS = {("gru", "small"): 1000, ("lstm", "medium"): 150}
 
 
 def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:

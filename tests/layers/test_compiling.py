@@ -42,7 +42,7 @@ def decide(units, planned, at, batch, length):
         pytest.param(64, None, 300, 32, 3000, False, id="one long batch"),
         pytest.param(64, None, 10**6, 27, 30, False, id="the end of an epoch"),
         pytest.param(64, None, 10**6, 32, 3, False, id="few steps"),
-        pytest.param(192, 400, 60, 64, 100, True, id="where it saves 18 ms"),
+        pytest.param(192, 200, 60, 64, 100, True, id="where it saves 18 ms"),
     ],
 )
 def test_when_a_layer_compiles(units, planned, at, batch, length, expected):
