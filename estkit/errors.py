@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Control codes, and the marks that turn the direction of text.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class UsageError(ValueError):
@@ -22,3 +26,8 @@ def suggestion(name: object, valid: Iterable[str]) -> str:
     names = sorted(valid)
     near = difflib.get_close_matches(str(name), names)
     return f"Did you mean {listing(near)}?" if near else f"Choose from {listing(names, 30)}."
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that a terminal would obey, line breaks apart."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -5,13 +5,17 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
-from estkit.errors import UsageError
+import msgspec
+
+from estkit.errors import UsageError, suggestion
 
 PathLike = str | os.PathLike[str]
+Json = dict[str, Any]
+Record = TypeVar("Record")
 
 UNFINISHED_SUFFIX = ".estkit-unfinished"
 
@@ -31,14 +35,28 @@ def atomic_writer(path: PathLike) -> Iterator[TextIO]:
         unfinished.unlink(missing_ok=True)
 
 
-def write_json(path: PathLike, content: Mapping[str, Any], format_version: int) -> None:
+def to_json(record: object, format_version: int) -> Json:
+    """A dataclass or a dict as the plain values of its file."""
+    return {"format_version": format_version, **msgspec.to_builtins(record)}
+
+
+def write_json(path: PathLike, record: object, format_version: int) -> None:
+    # The json module writes the text, because a score may be NaN and msgspec would lose that.
     with atomic_writer(path) as file:
-        json.dump({**content, "format_version": format_version}, file, indent=1, ensure_ascii=False)
+        json.dump(to_json(record, format_version), file, indent=1, ensure_ascii=False)
         file.write("\n")
 
 
-def read_json(path: PathLike, format_version: int) -> dict[str, Any]:
-    """Reads what `write_json` wrote, less the version, which must be one this release knows."""
+def read_json(
+    path: PathLike,
+    record_type: type[Record],
+    format_version: int,
+    migrations: Mapping[int, Callable[[Json], Json]] | None = None,
+) -> Record:
+    """Reads and checks what `write_json` wrote, in this release or an earlier one.
+
+    `migrations[n]` turns the content of version n into that of version n + 1.
+    """
     try:
         content = json.loads(Path(path).read_bytes())
     except OSError as error:
@@ -53,4 +71,23 @@ def read_json(path: PathLike, format_version: int) -> dict[str, Any]:
             f"{path} has format version {found}, and this estkit reads up to {format_version}. "
             "Upgrade estkit."
         )
-    return content
+    try:
+        for version, migrate in sorted((migrations or {}).items()):
+            content = migrate(content) if version >= found else content
+        record = msgspec.convert(content, record_type)
+        _refuse_unknown_keys(content, msgspec.to_builtins(record), "$")
+    except (msgspec.ValidationError, UsageError) as error:
+        raise UsageError(f"{path}: {error}") from None
+    return record
+
+
+def _refuse_unknown_keys(given: object, kept: Any, where: str) -> None:
+    """msgspec passes over a key that a dataclass lacks, and so over a slip in an edited file."""
+    if isinstance(given, dict):
+        for key, value in given.items():
+            if key not in kept:
+                raise UsageError(f"Unknown key {key!r} at `{where}`. {suggestion(key, kept)}")
+            _refuse_unknown_keys(value, kept[key], f"{where}.{key}")
+    elif isinstance(given, list) and given and isinstance(given[0], dict):
+        for index, pair in enumerate(zip(given, kept, strict=True)):
+            _refuse_unknown_keys(*pair, f"{where}[{index}]")

@@ -1,16 +1,88 @@
-"""The one convention for padded tensors, in training and in serving requests."""
+"""Padding, for tensors and for arrays: "", -1 or NaN, after a row's last step that has a value."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
+from estkit.base import Feature
 
-def padding_value(dtype: tf.DType) -> str | int | float:
+
+def padding_value(dtype: tf.DType | np.dtype) -> str | int | float:
     """What stands for a missing value, or for the steps after a sequence's end."""
+    dtype = tf.as_dtype(dtype)
     if dtype == tf.string:
         return ""
     if dtype.is_floating:
         return math.nan
     return False if dtype.is_bool else -1
+
+
+def is_present(values: tf.Tensor) -> tf.Tensor:
+    """Which elements are not padding."""
+    if values.dtype.is_floating:
+        return tf.logical_not(tf.math.is_nan(values))
+    if values.dtype.is_unsigned:
+        return tf.ones_like(values, tf.bool)
+    return tf.not_equal(values, padding_value(values.dtype))
+
+
+def to_padded(feature: Feature, steps: tf.Tensor | None = None) -> tf.Tensor:
+    """A dense tensor. Ragged rows are padded to `steps`, or else to the longest of them."""
+    if isinstance(feature, tf.RaggedTensor):
+        shape = None if steps is None else [-1, tf.cast(steps, tf.int64), *feature.shape[2:]]
+        padded = feature.to_tensor(padding_value(feature.dtype), shape=shape)
+        return padded if steps is None else tf.ensure_shape(padded, feature.shape)
+    if isinstance(feature, tf.SparseTensor):
+        # Validation would refuse entries that are merely out of order.
+        return tf.sparse.to_dense(feature, padding_value(feature.dtype), validate_indices=False)
+    return feature
+
+
+def to_sparse(feature: Feature) -> tf.SparseTensor:
+    """The elements that are not padding."""
+    if isinstance(feature, tf.SparseTensor):
+        return feature
+    values = to_padded(feature)
+    indices = tf.where(is_present(values))
+    return tf.SparseTensor(indices, tf.gather_nd(values, indices), tf.shape(values, tf.int64))
+
+
+def to_ragged(padded: tf.Tensor) -> tf.RaggedTensor:
+    """Each row up to its length."""
+    lengths = row_lengths(padded)
+    steps = tf.gather_nd(padded, tf.where(tf.sequence_mask(lengths, tf.shape(padded)[1])))
+    steps.set_shape([None, *padded.shape[2:]])
+    return tf.RaggedTensor.from_row_lengths(steps, tf.cast(lengths, tf.int64), validate=False)
+
+
+def row_lengths(feature: Feature) -> tf.Tensor:
+    """Each row's number of steps, as int32: up to its last one that is not padding."""
+    if isinstance(feature, tf.RaggedTensor):
+        return tf.cast(feature.row_lengths(), tf.int32)
+    if isinstance(feature, tf.SparseTensor):
+        rows, steps = feature.indices[:, 0], tf.cast(feature.indices[:, 1], tf.int32)
+        ends = tf.math.unsorted_segment_max(steps + 1, rows, feature.dense_shape[0])
+    else:
+        # Unlike tf.reduce_any, a sum of floats is vectorised.
+        marks = tf.cast(is_present(feature), tf.float32)
+        present = tf.reduce_sum(marks, tf.range(2, tf.rank(feature))) > 0
+        ends = tf.reduce_max(tf.where(present, tf.range(tf.shape(feature)[1]) + 1, 0), axis=1)
+    return tf.maximum(ends, 0)  # The maximum of nothing is the lowest integer.
+
+
+def array_lengths(present: np.ndarray) -> np.ndarray:
+    """`row_lengths` in NumPy, from the [batch, time] flags of the steps that hold a value."""
+    return (present * np.arange(1, present.shape[1] + 1)).max(axis=1, initial=0)
+
+
+def pad_arrays(rows: Sequence[np.ndarray], least: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """Stacks rows, with each axis padded to the longest row's size and to at least `least`."""
+    sizes = np.max([least, *(row.shape for row in rows)], axis=0)
+    padded = np.full([len(rows), *sizes], 0 if dtype.kind == "u" else padding_value(dtype), dtype)
+    for target, row in zip(padded, rows, strict=True):
+        target[tuple(map(slice, row.shape))] = row
+    return padded

@@ -1,7 +1,5 @@
 """What a user may say about a file, where detection cannot tell or is wrong."""
 
-from __future__ import annotations
-
 import codecs
 import dataclasses
 import re
@@ -11,6 +9,7 @@ from typing import final
 
 from estkit.data.names import tidy
 from estkit.errors import UsageError, listing
+from estkit.options import documented, option
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _CHOICES = {"decimal": (".", ","), "quoting": ("standard", "none"), "date_order": ("dmy", "mdy")}
@@ -19,32 +18,45 @@ _CHOICES = {"decimal": (".", ","), "quoting": ("standard", "none"), "date_order"
 _PAIR = re.compile(r"((?:\\.|[<>!]=|[<>!](?!=)|[^\\=<>!])+)=((?:\\.|[^\\,])+)(?:,|\Z)", re.DOTALL)
 
 
+def parse_label_map(text: str) -> dict[str, str]:
+    """Reads `old=new,old=new`. A backslash makes the next `=`, `,` or `\\` part of a label."""
+    mapping: dict[str, str] = {}
+    position = 0
+    while position < len(text):
+        pair = _PAIR.match(text, position)
+        old, new = (
+            (re.sub(r"\\(.)", r"\1", side).strip() for side in pair.groups()) if pair else ("", "")
+        )
+        if not (pair and old and new):
+            raise UsageError(
+                f"--label_map takes 'old=new,old=new', and {text[position:]!r} is no such pair. "
+                "Put a backslash before an '=' or ',' that belongs to a label."
+            )
+        if mapping.setdefault(old, new) != new:
+            raise UsageError(f"--label_map maps {old!r} to both {mapping[old]!r} and {new!r}.")
+        position = pair.end()
+    return mapping
+
+
 @final
+@documented
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file. Whatever is left as None is detected, file by file.
+    """How to read a file. Whatever is left as None is detected, file by file."""
 
-    Attributes:
-        column_names: The names for a file with no header. A first row that repeats them is one.
-        delimiter: One character, or `tab`, `space`, `comma` or `semicolon`.
-        encoding: A Python codec name, such as `cp1251`.
-        decimal: The decimal mark, `.` or `,`.
-        quoting: `standard` (RFC 4180), or `none` if quotation marks are ordinary text.
-        date_order: `dmy` or `mdy`, for dates such as 01/02/2024.
-        skip_rows: The number of lines above the table.
-        label_map: Labels to replace as they are read, from old to new.
-        label_separator: What stands between the labels of a list in one cell.
-    """
-
-    column_names: tuple[str, ...] | None = None
-    delimiter: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    quoting: str | None = None
-    date_order: str | None = None
-    skip_rows: int | None = None
-    label_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    label_separator: str | None = None
+    column_names: tuple[str, ...] | None = option(
+        "The names for a file with no header: a,b,c. A first row that repeats them is a header."
+    )
+    delimiter: str | None = option("One character, or tab, space, comma or semicolon.")
+    encoding: str | None = option("A Python codec name, such as utf-8 or cp1251.")
+    decimal: str | None = option("The decimal mark: '.' or ','.")
+    quoting: str | None = option("'standard', or 'none' if quotation marks are ordinary text.")
+    date_order: str | None = option("'dmy' or 'mdy', for dates such as 01/02/2024.")
+    skip_rows: int | None = option("The number of lines above the table.")
+    label_map: Mapping[str, str] = option(
+        "Labels to replace as they are read: old=new,old=new.", factory=dict, parse=parse_label_map
+    )
+    label_separator: str | None = option("What stands between several labels in one cell.")
 
     def __post_init__(self) -> None:
         if isinstance(self.column_names, str):
@@ -73,26 +85,6 @@ class ReadOptions:
         object.__setattr__(self, "column_names", names or None)
         object.__setattr__(self, "delimiter", delimiter)
         object.__setattr__(self, "label_map", label_map)
-
-
-def parse_label_map(text: str) -> dict[str, str]:
-    """Reads `old=new,old=new`. A backslash makes the next `=`, `,` or `\\` part of a label."""
-    mapping: dict[str, str] = {}
-    position = 0
-    while position < len(text):
-        pair = _PAIR.match(text, position)
-        old, new = (
-            (re.sub(r"\\(.)", r"\1", side).strip() for side in pair.groups()) if pair else ("", "")
-        )
-        if not (pair and old and new):
-            raise UsageError(
-                f"--label_map takes 'old=new,old=new', and {text[position:]!r} is no such pair. "
-                "Put a backslash before an '=' or ',' that belongs to a label."
-            )
-        if mapping.setdefault(old, new) != new:
-            raise UsageError(f"--label_map maps {old!r} to both {mapping[old]!r} and {new!r}.")
-        position = pair.end()
-    return mapping
 
 
 def label_map_flag(mapping: Mapping[str, str]) -> str:

@@ -156,7 +156,7 @@ class Schema:
 
     @classmethod
     def load(cls, path: files.PathLike) -> Schema:
-        content = files.read_json(path, FORMAT_VERSION)
+        content = files.read_json(path, dict, FORMAT_VERSION)
         try:
             return _from_json(cls, content, "the schema")
         except UsageError as error:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature
 from estkit.bridge import column_types as types
 from estkit.bridge.column_types import Column
-from estkit.layers import features as forms
 from estkit.layers.categorical import is_sequence
 
 ReceiverFn = Callable[[], Any]
@@ -18,7 +19,7 @@ ReceiverFn = Callable[[], Any]
 
 class _Input(NamedTuple):
     spec: tf.TensorSpec
-    to_feature: Callable[[tf.Tensor], forms.Feature]
+    to_feature: Callable[[tf.Tensor], Feature]
 
 
 def raw_receiver_fn(
@@ -132,10 +133,10 @@ def _column_input(column: Column, parsing: Any) -> _Input:
         # Floats even for a column of integers, where -1 is a value like any other.
         return _Input(
             tf.TensorSpec([None, None, *_unless_scalar(column.shape)], tf.float32),
-            lambda steps: tf.cast(forms.to_sparse(steps), column.dtype),
+            lambda steps: tf.cast(padding.to_sparse(steps), column.dtype),
         )
     if is_sequence(column):
-        return _Input(tf.TensorSpec([None, None], parsing.dtype), forms.to_sparse)
+        return _Input(tf.TensorSpec([None, None], parsing.dtype), padding.to_sparse)
     if isinstance(parsing, tf.io.FixedLenFeature):
         return _Input(
             tf.TensorSpec([None, *_unless_scalar(parsing.shape)], parsing.dtype),
@@ -144,7 +145,7 @@ def _column_input(column: Column, parsing: Any) -> _Input:
     # A categorical column does not say whether a row holds one value or a list: take either.
     any_rank = tf.TensorSpec(None, parsing.dtype)
     if _is_weighted(column):
-        return _Input(any_rank, lambda values: forms.to_sparse(_as_lists(values)))
+        return _Input(any_rank, lambda values: padding.to_sparse(_as_lists(values)))
     return _Input(any_rank, _as_lists)
 
 
@@ -164,5 +165,5 @@ def _sample_input(sample: Any) -> _Input:
         return _Input(tf.TensorSpec([None, *sample.shape[1:]], sample.dtype), lambda dense: dense)
     spec = tf.TensorSpec([None, None, *sample.shape[2:]], sample.dtype)
     if isinstance(sample, tf.SparseTensorSpec):
-        return _Input(spec, forms.to_sparse)
-    return _Input(spec, lambda dense: tf.RaggedTensor.from_tensor(dense, forms.row_lengths(dense)))
+        return _Input(spec, padding.to_sparse)
+    return _Input(spec, padding.to_ragged)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from estkit import padding
 from estkit.errors import suggestion
-from estkit.layers import features as forms
 from estkit.layers.categorical import Ids
 
 _COMBINERS = {
@@ -50,7 +50,7 @@ def collect(source: Ids, per_step: bool = False, lengths: tf.Tensor | None = Non
     if isinstance(ids, tf.SparseTensor) and isinstance(weights, tf.SparseTensor):
         weights = tf.gather_nd(weights.values, kept)
     elif weights is not None:
-        weights = tf.gather_nd(tf.reshape(forms.to_padded(weights), shape), indices)
+        weights = tf.gather_nd(tf.reshape(padding.to_padded(weights), shape), indices)
 
     if ids.shape.rank != axes:
         indices, shape = indices[:, :axes], shape[:axes]

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature, Features
 from estkit.bridge import column_types as types
 from estkit.bridge.column_types import Column
 from estkit.layers import features as forms
-from estkit.layers.features import Feature, Features
 from estkit.layers.numeric import bucket_numbers
 from estkit.padding import padding_value
 
@@ -67,7 +68,7 @@ def _value_ids(column: Column, feature: Feature) -> Feature:
         feature = tf.cast(feature, tf.int64)
     if isinstance(feature, tf.SparseTensor):
         return feature.with_values(_look_up(column, feature.values))
-    values = forms.to_padded(feature)
+    values = padding.to_padded(feature)
     if isinstance(column, types.Identity) and column.default_value is None:
         return values
     if values.shape.rank == 1:
@@ -77,7 +78,7 @@ def _value_ids(column: Column, feature: Feature) -> Feature:
         ids.set_shape(values.shape)
     if _has_no_id_for(column, padding_value(values.dtype)):
         return ids
-    return tf.where(forms.is_present(values), ids, tf.constant(-1, tf.int64))
+    return tf.where(padding.is_present(values), ids, tf.constant(-1, tf.int64))
 
 
 def _look_up(column: Column, values: tf.Tensor) -> tf.Tensor:
@@ -106,14 +107,14 @@ def _crossed_ids(column: Column, features: Features) -> tf.SparseTensor:
 
 def _crossed_part(key: Column | str, features: Features) -> tf.SparseTensor:
     if isinstance(key, str):
-        part = forms.to_sparse(forms.get(features, key))
+        part = padding.to_sparse(forms.get(features, key))
     elif isinstance(key, _ONE_ID_PER_VALUE):  # Sparse first: an unknown value is crossed as -1.
-        part = _value_ids(key, forms.to_sparse(forms.get(features, key.key)))
+        part = _value_ids(key, padding.to_sparse(forms.get(features, key.key)))
     else:
         ids, weights = categorical_ids(key, features)
         if weights is not None:
             raise ValueError(f"crossed_column cannot cross the weighted column {key.name!r}.")
-        part = forms.to_sparse(ids)
+        part = padding.to_sparse(ids)
     if part.shape.rank == 2:
         return part
     return tf.sparse.reshape(part, [part.dense_shape[0], tf.reduce_prod(part.dense_shape[1:])])

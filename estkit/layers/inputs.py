@@ -10,13 +10,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Features
 from estkit.bridge import column_types as types
 from estkit.bridge.column_types import Column
 from estkit.errors import listing
 from estkit.layers import bags, numeric
 from estkit.layers import features as forms
 from estkit.layers.categorical import base_column, categorical_ids, is_sequence
-from estkit.layers.features import Features
 
 v1 = tf.compat.v1
 
@@ -139,7 +140,7 @@ def step_values(
     if feature.shape.rank == 1:
         raise ValueError(f"Sequence feature {key!r} has shape {feature.shape}, not [batch, time].")
     values = _encode(column, features, per_step=True, lengths=lengths)
-    return values, forms.row_lengths(feature) if lengths is None else None
+    return values, padding.row_lengths(feature) if lengths is None else None
 
 
 def _encode(

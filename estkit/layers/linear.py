@@ -7,12 +7,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.base import Features
 from estkit.bridge import column_types as types
 from estkit.bridge.column_types import Column
 from estkit.layers import bags, inputs
 from estkit.layers import features as forms
 from estkit.layers.categorical import categorical_ids, is_sequence
-from estkit.layers.features import Features
 
 v1 = tf.compat.v1
 

@@ -7,9 +7,10 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature, Features
 from estkit.bridge.column_types import Column
 from estkit.layers import features as forms
-from estkit.layers.features import Features
 
 
 def numeric_values(column: Column, features: Features) -> tf.Tensor:
@@ -49,19 +50,19 @@ def sequence_values(column: Column, features: Features) -> tuple[tf.Tensor, tf.T
     flat = feature.shape.rank in (2, None)  # A row may hold its steps end to end.
     if not flat:
         _check_size(column, feature.shape[2:])
-    values = forms.to_padded(tf.cast(feature, tf.float32))
+    values = padding.to_padded(tf.cast(feature, tf.float32))
     shape = tf.shape(values)
     steps = tf.reduce_prod(shape[1:]) // size if flat else shape[1]
     values = tf.reshape(values, [shape[0], steps, *column.shape])
 
     if isinstance(feature, tf.SparseTensor | tf.RaggedTensor):
-        lengths = forms.row_lengths(feature)
+        lengths = padding.row_lengths(feature)
         if feature.shape.rank == 2:
             lengths = (lengths + size - 1) // size
     else:  # Any integer may be data, so only floats can show where a row ends.
-        lengths = forms.row_lengths(values) if feature.dtype.is_floating else None
+        lengths = padding.row_lengths(values) if feature.dtype.is_floating else None
 
-    present = forms.is_present(values)
+    present = padding.is_present(values)
     if column.normalizer_fn is not None:
         values = tf.cast(_normalize(column, values), tf.float32)
     if column.default_value == 0:  # The usual case, in a fraction of the time of tf.where.
@@ -76,10 +77,10 @@ def _normalize(column: Column, values: tf.Tensor) -> tf.Tensor:
         return column.normalizer_fn(values)
     except (AttributeError, TypeError, ValueError):
         # The stock layers pass a SparseTensor, and a function written for them may insist on one.
-        return forms.to_padded(column.normalizer_fn(forms.to_sparse(values)))
+        return padding.to_padded(column.normalizer_fn(padding.to_sparse(values)))
 
 
-def _numbers(column: Column, features: Features) -> forms.Feature:
+def _numbers(column: Column, features: Features) -> Feature:
     feature = forms.get(features, column.key)
     if feature.dtype == tf.string:
         raise ValueError(

@@ -7,9 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.base import Feature, Features
 from estkit.errors import UsageError
 from estkit.layers import features as forms
-from estkit.layers.features import Feature, Features
 
 _HASH_BUCKETS = 10_000
 _EMBEDDING_SIZE = 16

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estkit import layers
-from estkit.layers.features import Features
+from estkit.base import Features
 from estkit.models import default_columns, parts
 from estkit.models import params as settings
 from estkit.models.params import Params

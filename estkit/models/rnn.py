@@ -9,9 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from estkit import heads, layers
+from estkit.base import Features
 from estkit.errors import UsageError
 from estkit.layers import features as forms
-from estkit.layers.features import Features
 from estkit.layers.recurrence.foreign import stable_variable_names
 from estkit.models import default_columns, parts
 from estkit.models import params as settings

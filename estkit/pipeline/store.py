@@ -48,7 +48,7 @@ class Setup:
         return cls(
             Schema.load(directory / SCHEMA_FILE),
             Encoding.load(directory / ENCODING_FILE),
-            files.read_json(directory / RUN_FILE, FORMAT_VERSION)["settings"],
+            files.read_json(directory / RUN_FILE, dict, FORMAT_VERSION)["settings"],
         )
 
 

@@ -183,6 +183,6 @@ class Follower:
 
     def _read(self) -> dict[str, Any] | None:
         try:
-            return files.read_json(self._path, _FORMAT_VERSION)
+            return files.read_json(self._path, dict, _FORMAT_VERSION)
         except UsageError:
             return None  # not there yet, or replaced under a network file system's feet

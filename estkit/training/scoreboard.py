@@ -53,7 +53,7 @@ def best_checkpoint(model_dir: files.PathLike) -> str | None:
     """The best checkpoint if any was scored, else the newest intact one. Changes no file."""
     directory = Path(model_dir)
     scores = directory / BEST_DIR / SCORES_FILE
-    kept = files.read_json(scores, _FORMAT_VERSION)["kept"] if scores.exists() else []
+    kept = files.read_json(scores, dict, _FORMAT_VERSION)["kept"] if scores.exists() else []
     candidates = checkpoints.committed(directory) or checkpoints.on_disk(directory)
     candidates += [Checkpoint(scores.parent, evaluation["step"]) for evaluation in kept]
     for candidate in reversed(candidates):
@@ -91,7 +91,7 @@ class Scoreboard:
         path = self.directory / SCORES_FILE
         if not path.exists():
             return
-        content = files.read_json(path, _FORMAT_VERSION)
+        content = files.read_json(path, dict, _FORMAT_VERSION)
         goal = Goal(**content["goal"])
         if goal != self.goal:
             raise UsageError(

@@ -61,7 +61,7 @@ class Encoding:
 
     @classmethod
     def load(cls, path: files.PathLike) -> Encoding:
-        content = files.read_json(path, FORMAT_VERSION)
+        content = files.read_json(path, dict, FORMAT_VERSION)
         encoders = tuple(_ENCODERS[e.pop("type")](**e) for e in content.pop("encoders"))
         return cls(encoders, **content)
 
