@@ -1,9 +1,50 @@
-"""Warnings about a file, which is read many times and should be remarked on once."""
+"""Warnings about data, which is read many times and should be remarked on once."""
 
-import functools
+from __future__ import annotations
+
+import contextlib
+import contextvars
 import logging
+from collections.abc import Iterator
+from typing import TypeVar
+
+from estkit.errors import printable
+
+Item = TypeVar("Item")
+
+_given: contextvars.ContextVar[set[str]] = contextvars.ContextVar("given")
 
 
-@functools.lru_cache(maxsize=4096)
+@contextlib.contextmanager
+def once() -> Iterator[None]:
+    """Within this block, or a function that it decorates, no warning is given twice.
+
+    An inner block shares the record of the outer one, and each thread has its own. A generator
+    must not yield inside the block, which would then cover its caller: see `once_over`.
+    """
+    token = _given.set(_given.get(set()))
+    try:
+        yield
+    finally:
+        _given.reset(token)
+
+
+def once_over(items: Iterator[Item]) -> Iterator[Item]:
+    """As `once`, for the life of a generator, whichever thread advances it."""
+    context = contextvars.copy_context()
+    context.run(_given.set, _given.get(set()))
+
+    def advance() -> Iterator[Item]:
+        with contextlib.suppress(StopIteration):
+            while True:
+                yield context.run(next, items)
+
+    return advance()
+
+
 def warn_once(message: str) -> None:
-    logging.getLogger("estkit").warning("%s", message)
+    """Logs a warning to the `estkit` logger, unless the enclosing `once` has seen it."""
+    given = _given.get(set())
+    if message not in given:
+        given.add(message)
+        logging.getLogger("estkit").warning("%s", printable(message))

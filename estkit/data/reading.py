@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from estkit.data import formats, names
 from estkit.data.formats.chunk import Chunk, missing_column
-from estkit.data.notices import warn_once
+from estkit.data.notices import once_over, warn_once
 from estkit.data.options import ReadOptions
 from estkit.data.schema import Column, Kind, Label, Schema, Task
 from estkit.data.values import cells, dates, labels, lists, numbers, strings
@@ -43,6 +43,12 @@ def read_typed(
     Raises:
         UsageError: At the first value that does not fit, with its file and line.
     """
+    return once_over(_read(pattern, schema, options, labelled))
+
+
+def _read(
+    pattern: PathLike, schema: Schema, options: ReadOptions, labelled: bool
+) -> Iterator[pa.RecordBatch]:
     if labelled and schema.label is None:
         raise UsageError("The schema has no label. Name the column to predict with --label.")
     converter = _Converter(schema, options, labelled)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from estkit.data import ReadOptions, infer_schema, read_typed
+from estkit.data import ReadOptions, infer_schema, notices, read_typed
 
 
 class Files:
@@ -36,8 +36,9 @@ class Files:
     def load(self, content, label="y", **options):
         """Infers the schema and reads the rows with it."""
         path = content if hasattr(content, "exists") else self.write(content)
-        schema = infer_schema(path, ReadOptions(**options), label=label)
-        return self.read(path, schema, labelled=label is not None, **options)
+        with notices.once():
+            schema = infer_schema(path, ReadOptions(**options), label=label)
+            return self.read(path, schema, labelled=label is not None, **options)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from estkit.data.formats.chunk import NO_HEADER_HINT, Chunk, check_names, header
 from estkit.data.inference import kinds, tasks
 from estkit.data.inference.classes import LabelSurvey
 from estkit.data.inference.profile import Profile
-from estkit.data.notices import warn_once
+from estkit.data.notices import once, warn_once
 from estkit.data.options import ReadOptions
 from estkit.data.reading import read_typed, read_weights
 from estkit.data.schema import Column, Kind, Schema, Task, member
@@ -25,6 +25,7 @@ _DISTINCT_VALUES = 2_000_000  # Shared among the columns.
 _TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*")
 
 
+@once()
 def infer_schema(
     pattern: PathLike,
     options: ReadOptions = ReadOptions(),  # noqa: B008  (frozen)

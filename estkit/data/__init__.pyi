@@ -1,0 +1,13 @@
+from . import notices as notices
+from .formats import expand as expand
+from .inference import infer_schema as infer_schema
+from .options import ReadOptions as ReadOptions
+from .options import parse_label_map as parse_label_map
+from .reading import read_typed as read_typed
+from .schema import Column as Column
+from .schema import Kind as Kind
+from .schema import Label as Label
+from .schema import Schema as Schema
+from .schema import Task as Task
+from .values.strings import CATEGORY_SPELLINGS as CATEGORY_SPELLINGS
+from .values.strings import MISSING_MARKERS as MISSING_MARKERS
