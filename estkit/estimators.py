@@ -5,15 +5,19 @@ Each takes any further key of its model_fn's `params` as a keyword argument.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any, final
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import final
 
 import tensorflow as tf
 
 from estkit import heads
+from estkit.base import Activation, FeatureColumn, OptimizerLike, RNNCell
+from estkit.files import PathLike
 from estkit.heads.losses import DEFAULT_REDUCTION
-from estkit.models import params as settings
 from estkit.models.dnn import dnn_model_fn
+from estkit.models.params import DNNParams, RNNParams
+from estkit.models.parts import classifier_head
 from estkit.models.rnn import rnn_model_fn
 
 __all__ = ["DNNClassifier", "DNNEstimator", "DNNRegressor", "RNNClassifier", "RNNEstimator"]
@@ -25,22 +29,21 @@ class DNNEstimator(tf.estimator.Estimator):
 
     def __init__(
         self,
-        head: Any,
+        head: heads.Head,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[Any],
-        model_dir: Any = None,
-        optimizer: Any = "Adagrad",
-        activation_fn: Any = tf.nn.relu,
+        feature_columns: Iterable[FeatureColumn],
+        model_dir: PathLike | None = None,
+        optimizer: OptimizerLike = "Adagrad",
+        activation_fn: Activation | str | None = tf.nn.relu,
         dropout: float | None = None,
-        config: Any = None,
-        warm_start_from: Any = None,
+        config: tf.estimator.RunConfig | None = None,
+        warm_start_from: str | tf.estimator.WarmStartSettings | None = None,
         batch_norm: bool = False,
-        **params: Any,
+        **params: object,
     ) -> None:
         params |= _dnn(hidden_units, feature_columns, optimizer, activation_fn, dropout, batch_norm)
-        super().__init__(
-            _bound(dnn_model_fn, head, params), model_dir, config, None, warm_start_from
-        )
+        model_fn = functools.partial(dnn_model_fn, params=DNNParams.of({"head": head, **params}))
+        super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
 @final
@@ -50,25 +53,24 @@ class DNNClassifier(tf.estimator.Estimator):
     def __init__(
         self,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[Any],
-        model_dir: Any = None,
+        feature_columns: Iterable[FeatureColumn],
+        model_dir: PathLike | None = None,
         n_classes: int = 2,
-        weight_column: Any = None,
-        label_vocabulary: Any = None,
-        optimizer: Any = "Adagrad",
-        activation_fn: Any = tf.nn.relu,
+        weight_column: str | FeatureColumn | None = None,
+        label_vocabulary: Sequence[str] | None = None,
+        optimizer: OptimizerLike = "Adagrad",
+        activation_fn: Activation | str | None = tf.nn.relu,
         dropout: float | None = None,
-        config: Any = None,
-        warm_start_from: Any = None,
+        config: tf.estimator.RunConfig | None = None,
+        warm_start_from: str | tf.estimator.WarmStartSettings | None = None,
         loss_reduction: str = DEFAULT_REDUCTION,
         batch_norm: bool = False,
-        **params: Any,
+        **params: object,
     ) -> None:
-        head = settings.classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
+        head = classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
         params |= _dnn(hidden_units, feature_columns, optimizer, activation_fn, dropout, batch_norm)
-        super().__init__(
-            _bound(dnn_model_fn, head, params), model_dir, config, None, warm_start_from
-        )
+        model_fn = functools.partial(dnn_model_fn, params=DNNParams.of({"head": head, **params}))
+        super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
 @final
@@ -78,24 +80,23 @@ class DNNRegressor(tf.estimator.Estimator):
     def __init__(
         self,
         hidden_units: Iterable[int],
-        feature_columns: Iterable[Any],
-        model_dir: Any = None,
+        feature_columns: Iterable[FeatureColumn],
+        model_dir: PathLike | None = None,
         label_dimension: int = 1,
-        weight_column: Any = None,
-        optimizer: Any = "Adagrad",
-        activation_fn: Any = tf.nn.relu,
+        weight_column: str | FeatureColumn | None = None,
+        optimizer: OptimizerLike = "Adagrad",
+        activation_fn: Activation | str | None = tf.nn.relu,
         dropout: float | None = None,
-        config: Any = None,
-        warm_start_from: Any = None,
+        config: tf.estimator.RunConfig | None = None,
+        warm_start_from: str | tf.estimator.WarmStartSettings | None = None,
         loss_reduction: str = DEFAULT_REDUCTION,
         batch_norm: bool = False,
-        **params: Any,
+        **params: object,
     ) -> None:
         head = heads.RegressionHead(label_dimension, weight_column, loss_reduction)
         params |= _dnn(hidden_units, feature_columns, optimizer, activation_fn, dropout, batch_norm)
-        super().__init__(
-            _bound(dnn_model_fn, head, params), model_dir, config, None, warm_start_from
-        )
+        model_fn = functools.partial(dnn_model_fn, params=DNNParams.of({"head": head, **params}))
+        super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
 @final
@@ -104,26 +105,25 @@ class RNNEstimator(tf.estimator.Estimator):
 
     def __init__(
         self,
-        head: Any,
-        sequence_feature_columns: Iterable[Any],
-        context_feature_columns: Iterable[Any] | None = None,
+        head: heads.Head,
+        sequence_feature_columns: Iterable[FeatureColumn],
+        context_feature_columns: Iterable[FeatureColumn] | None = None,
         units: int | Iterable[int] | None = None,
-        cell_type: Any = None,
-        rnn_cell_fn: Callable[..., Any] | None = None,
+        cell_type: str | Callable[..., RNNCell] | None = None,
+        rnn_cell_fn: Callable[..., RNNCell] | None = None,
         return_sequences: bool = False,
-        model_dir: Any = None,
-        optimizer: Any = "Adagrad",
-        config: Any = None,
-        warm_start_from: Any = None,
-        **params: Any,
+        model_dir: PathLike | None = None,
+        optimizer: OptimizerLike = "Adagrad",
+        config: tf.estimator.RunConfig | None = None,
+        warm_start_from: str | tf.estimator.WarmStartSettings | None = None,
+        **params: object,
     ) -> None:
         params |= _rnn(
             sequence_feature_columns, context_feature_columns, units, cell_type, rnn_cell_fn
         )
         params.update(return_sequences=return_sequences, optimizer=optimizer)
-        super().__init__(
-            _bound(rnn_model_fn, head, params), model_dir, config, None, warm_start_from
-        )
+        model_fn = functools.partial(rnn_model_fn, params=RNNParams.of({"head": head, **params}))
+        super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
 @final
@@ -132,40 +132,44 @@ class RNNClassifier(tf.estimator.Estimator):
 
     def __init__(
         self,
-        sequence_feature_columns: Iterable[Any],
-        context_feature_columns: Iterable[Any] | None = None,
+        sequence_feature_columns: Iterable[FeatureColumn],
+        context_feature_columns: Iterable[FeatureColumn] | None = None,
         units: int | Iterable[int] | None = None,
-        cell_type: Any = None,
-        rnn_cell_fn: Callable[..., Any] | None = None,
+        cell_type: str | Callable[..., RNNCell] | None = None,
+        rnn_cell_fn: Callable[..., RNNCell] | None = None,
         return_sequences: bool = False,
-        model_dir: Any = None,
+        model_dir: PathLike | None = None,
         n_classes: int = 2,
-        weight_column: Any = None,
-        label_vocabulary: Any = None,
-        optimizer: Any = "Adagrad",
+        weight_column: str | FeatureColumn | None = None,
+        label_vocabulary: Sequence[str] | None = None,
+        optimizer: OptimizerLike = "Adagrad",
         loss_reduction: str = DEFAULT_REDUCTION,
         sequence_mask: str = "sequence_mask",
-        config: Any = None,
-        warm_start_from: Any = None,
-        **params: Any,
+        config: tf.estimator.RunConfig | None = None,
+        warm_start_from: str | tf.estimator.WarmStartSettings | None = None,
+        **params: object,
     ) -> None:
-        head = settings.classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
+        head = classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
         if return_sequences:
             head = heads.SequentialHeadWrapper(head, sequence_mask)
         params |= _rnn(
             sequence_feature_columns, context_feature_columns, units, cell_type, rnn_cell_fn
         )
         params.update(return_sequences=return_sequences, optimizer=optimizer)
-        super().__init__(
-            _bound(rnn_model_fn, head, params), model_dir, config, None, warm_start_from
-        )
+        model_fn = functools.partial(rnn_model_fn, params=RNNParams.of({"head": head, **params}))
+        super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
 def _dnn(
-    hidden_units: Any, columns: Any, optimizer: Any, activation: Any, dropout: Any, batch_norm: bool
-) -> dict[str, Any]:
+    hidden_units: Iterable[int],
+    columns: Iterable[FeatureColumn] | None,
+    optimizer: OptimizerLike,
+    activation: Activation | str | None,
+    dropout: float | None,
+    batch_norm: bool,
+) -> dict[str, object]:
     return {
-        "hidden_units": settings.sizes("hidden_units", hidden_units),
+        "hidden_units": hidden_units,
         "feature_columns": tuple(columns or ()),
         "optimizer": optimizer,
         "activation_fn": activation,
@@ -174,21 +178,17 @@ def _dnn(
     }
 
 
-def _rnn(sequences: Any, context: Any, units: Any, cell_type: Any, cell_fn: Any) -> dict[str, Any]:
-    params = {
+def _rnn(
+    sequences: Iterable[FeatureColumn] | None,
+    context: Iterable[FeatureColumn] | None,
+    units: int | Iterable[int] | None,
+    cell_type: str | Callable[..., RNNCell] | None,
+    cell_fn: Callable[..., RNNCell] | None,
+) -> dict[str, object]:
+    return {
         "sequence_feature_columns": tuple(sequences or ()),
         "context_feature_columns": tuple(context or ()),
         "units": units,
         "cell_type": "simple_rnn" if cell_type is None and cell_fn is None else cell_type,
         "rnn_cell_fn": cell_fn,
     }
-    settings.check_cell_choice(params)
-    return params
-
-
-def _bound(model_fn: Callable[..., Any], head: Any, params: dict[str, Any]) -> Callable[..., Any]:
-    """Closes over the params, as the stock classes do: Estimator would deep-copy them, and not
-    every column, initializer or optimizer can be copied."""
-    keys = settings.DNN_KEYS if model_fn is dnn_model_fn else settings.RNN_KEYS
-    given = settings.checked({"head": head, **params}, keys)
-    return lambda features, labels, mode, config: model_fn(features, labels, mode, given, config)

@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any
+import dataclasses
 
 import tensorflow as tf
 
 from estkit import layers
-from estkit.base import Features
+from estkit.base import Features, Labels
 from estkit.models import default_columns, parts
-from estkit.models import params as settings
-from estkit.models.params import Params
+from estkit.models.params import DNNParams, Params, listing_keys
 from estkit.models.spec import estimator_spec
 
 _DEFAULT_HIDDEN_UNITS = (128, 64)
 
 
+@listing_keys(DNNParams)
 def dnn_model_fn(
-    features: Features, labels: Any, mode: str, params: Params | None = None, config: Any = None
+    features: Features,
+    labels: Labels,
+    mode: str,
+    params: Params | None = None,
+    config: tf.estimator.RunConfig | None = None,
 ) -> tf.estimator.EstimatorSpec:
-    """A model_fn for `tf.estimator.Estimator`. `params` may hold any of `DNN_KEYS`."""
-    settings.check_features(features)
-    params = settings.checked(params, settings.DNN_KEYS)
-    head = settings.head(params)
-    if params.get("feature_columns") is None and not params.get("linear_feature_columns"):
+    """A feed-forward model_fn for `tf.estimator.Estimator`. `params` is a dict or `DNNParams`.
+
+    >>> def input_fn():
+    ...     return {"x": tf.constant([[-1.0], [1.0]])}, tf.constant([0, 1])
+    >>> estimator = tf.estimator.Estimator(dnn_model_fn, params={"hidden_units": [16]})
+    >>> float(estimator.train(input_fn, steps=50).evaluate(input_fn, steps=1)["accuracy"])
+    1.0
+    """
+    parts.check_features(features)
+    params = DNNParams.of(params)
+    head = parts.head(params)
+    if params.feature_columns is None and not params.linear_feature_columns:
         columns = default_columns.for_dnn(features, skip=getattr(head, "feature_keys", ()))
-        params = {**params, "feature_columns": columns}
+        params = dataclasses.replace(params, feature_columns=columns)
     return estimator_spec(
         head,
         features=features,
@@ -39,24 +50,32 @@ def dnn_model_fn(
 
 
 def dnn_logits(
-    features: Features, logits_dimension: int, mode: str, params: Params, config: Any = None
+    features: Features,
+    logits_dimension: int,
+    mode: str,
+    params: Params,
+    config: tf.estimator.RunConfig | None = None,
 ) -> tf.Tensor:
     """The network alone, as [batch, logits_dimension]. `params` must name its columns."""
-    if not params.get("linear_feature_columns"):
+    params = DNNParams.among(params)
+    if not params.linear_feature_columns:
         return _deep_logits(features, logits_dimension, mode, params, config)
     wide = parts.linear_logits(features, logits_dimension, params, config)
-    if not params.get("feature_columns"):
+    if not params.feature_columns:
         return wide
     return wide + _deep_logits(features, logits_dimension, mode, params, config)
 
 
 def _deep_logits(
-    features: Features, logits_dimension: int, mode: str, params: Params, config: Any
+    features: Features,
+    logits_dimension: int,
+    mode: str,
+    params: DNNParams,
+    config: tf.estimator.RunConfig | None,
 ) -> tf.Tensor:
-    hidden_units = params.get("hidden_units")
-    if hidden_units is None:
-        hidden_units = _DEFAULT_HIDDEN_UNITS
-    with parts.scope("dnn", settings.partitioner(config)):
-        with parts.scope("input_from_feature_columns", settings.input_partitioner(params, config)):
-            net = layers.input_layer(features, params.get("feature_columns") or ())
-        return parts.dense_stack(net, hidden_units, logits_dimension, mode, params, config)
+    if params.hidden_units is None:
+        params = dataclasses.replace(params, hidden_units=_DEFAULT_HIDDEN_UNITS)
+    with parts.scope("dnn", parts.partitioner(config)):
+        with parts.input_scope(params, config):
+            net = layers.input_layer(features, params.feature_columns or ())
+        return parts.dense_stack(net, logits_dimension, mode, params, config)

@@ -1,128 +1,228 @@
-"""The keys of the canned model_fns' `params`, their checks and their defaults."""
+"""The `params` of the canned model_fns. The launcher's flags come from here, so no TensorFlow."""
 
-from __future__ import annotations
-
+import dataclasses
+import difflib
+import inspect
+import logging
 import numbers
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, final
 
-import tensorflow as tf
-
-from estkit import heads
 from estkit.errors import UsageError, suggestion
-from estkit.heads.losses import DEFAULT_REDUCTION
-from estkit.models.spec import TRAINING_KEYS
+from estkit.options import describe, documented, option, options_of
 
-Params = Mapping[str, Any]
+if TYPE_CHECKING:
+    from estkit import base, heads
 
-_SHARED_KEYS = frozenset(TRAINING_KEYS) | {
-    "activation_fn",
-    "dropout",
-    "head",
-    "hidden_units",
-    "input_layer_partitioner",
-    "linear_feature_columns",
-    "n_classes",
-}
-DNN_KEYS = _SHARED_KEYS | {"batch_norm", "feature_columns"}
-RNN_KEYS = _SHARED_KEYS | {
-    "bidirectional",
-    "cell_type",
-    "context_feature_columns",
-    "input_dropout",
-    "num_units",
-    "pooling",
-    "return_sequences",
-    "rnn_cell_fn",
-    "sequence_feature_columns",
-    "sequence_length_key",
-    "units",
-}
+Self = TypeVar("Self", bound="TrainingParams")
+Function = TypeVar("Function", bound=Callable[..., object])
 
-_MIN_TABLE_SLICE_BYTES = 64 << 20
-_ACTIVATIONS = ("elu", "gelu", "linear", "relu", "selu", "sigmoid", "softplus", "swish", "tanh")
+ACTIVATIONS = ("elu", "gelu", "linear", "relu", "selu", "sigmoid", "softplus", "swish", "tanh")
+
+_SIZES = int | list[int]
+# Close enough for "clipnorm" and "optimiser", but not for a user's own "learning_rate_decay".
+_MISSPELLING = 0.85
 
 
-def checked(params: Params | None, valid: frozenset[str]) -> Params:
-    for key in params or ():
-        if key not in valid:
-            raise UsageError(f"Unknown key {key!r} in params. {suggestion(key, valid)}")
-    return params or {}
+@documented
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingParams:
+    """How `estimator_spec` trains: it accumulates, multiplies, clips, applies and averages."""
+
+    optimizer: "base.OptimizerLike" = option(
+        "Adagrad, Adam, AdamW, Ftrl, LazyAdam, Momentum, Muon, RMSProp or SGD. In Python, also "
+        "an optimizer or a function that makes one.",
+        "Adagrad",
+        type=str,
+    )
+    learning_rate: "base.LearningRate | None" = option(
+        "The rate of an optimizer that is given by name, in place of its usual one.", type=float
+    )
+    weight_decay: float | None = option("For AdamW and Muon, in place of 0.01.")
+    accumulate_steps: int | None = option("Batches for each update.", 1, type=int)
+    gradient_multipliers: "Mapping[Any, base.Scalar] | None" = option(
+        "Factors for the gradients of some variables: variable=factor,variable=factor.",
+        type=dict[str, float],
+    )
+    clip_value: "base.Scalar | None" = option(
+        "A limit on the size of each number in a gradient.", type=float
+    )
+    clip_each_norm: "base.Scalar | None" = option(
+        "A limit on each gradient's own norm.", type=float
+    )
+    clip_norm: "base.Scalar | Literal['auto'] | None" = option(
+        "The limit on the gradients' global norm, or none. By default it is 5, but none for an "
+        "optimizer instance.",
+        "auto",
+        type=float | None,
+    )
+    nonfinite: str = option("What an infinite or NaN gradient does: 'stop' or 'skip'.", "stop")
+    average_decay: "base.Scalar | None" = option(
+        "The decay of the weights' moving average, or none.", 0.999, type=float | None
+    )
+    linear_optimizer: "base.OptimizerLike | None" = option(
+        "The optimizer of the wide part; none means the main one.", "Ftrl", type=str | None
+    )
+    linear_learning_rate: "base.LearningRate | None" = option("The rate of that one.", type=float)
+
+    @classmethod
+    def of(cls: type[Self], params: "Params | None") -> Self:
+        """Typed params as they are, or those of a dict, in which an unknown key is an error."""
+        if isinstance(params, cls):
+            return params
+        if not isinstance(params, Mapping | None):
+            raise UsageError(f"params must be a dict or {cls.__name__}, not {type(params)}.")
+        keys = options_of(cls)
+        for key in params or ():
+            if key not in keys:
+                raise UsageError(f"Unknown key {key!r} in params. {suggestion(key, keys)}")
+        return cls(**params or {})
+
+    @classmethod
+    def among(cls: type[Self], params: "Params | None") -> Self:
+        """As `of`, from a dict with a model_fn's own keys too. A likely typo gets a warning."""
+        if not isinstance(params, Mapping):
+            return cls.of(params)
+        keys = options_of(cls).keys()
+        unset = keys - params.keys() - {"n_classes"}  # A model_fn's own num_classes is no typo.
+        for key in sorted(map(str, params.keys() - keys)):
+            if near := difflib.get_close_matches(key, unset, 1, _MISSPELLING):
+                logging.getLogger("estkit").warning(
+                    "params has %r, which estkit does not read. Did you mean %r?", key, near[0]
+                )
+        return cls(**{key: params[key] for key in keys & params.keys()})
+
+    def __deepcopy__(self: Self, memo: object) -> Self:
+        # Estimator copies its params at every call, and not every column or optimizer allows it.
+        return self
 
 
-def check_features(features: Any) -> None:
-    if not isinstance(features, Mapping):
-        raise ValueError(
-            f"features should be a dictionary of `Tensor`s. Given type: {type(features)}. "
-            "Have the input_fn give ({'name': tensor}, labels)."
-        )
+Params = Mapping[str, Any] | TrainingParams
 
 
-def either(params: Params, key: str, other: str) -> Any:
-    """The value of whichever of two exclusive keys is set."""
-    given = [params[k] for k in (key, other) if params.get(k) is not None]
-    if len(given) > 1:
-        raise UsageError(f"params has both {key!r} and {other!r}. Remove one of them.")
-    return given[0] if given else None
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NetworkParams(TrainingParams):
+    """What the canned models share."""
+
+    head: "heads.Head | None" = option("One of estkit.heads, in place of n_classes.", type=None)
+    n_classes: int | None = option("The number of classes, if it is not two.", type=None)
+    hidden_units: Sequence[int] | None = option(
+        "The sizes of the dense layers. A DNN has 128,64 without it, and an RNN none.", type=_SIZES
+    )
+    activation_fn: "str | base.Activation | None" = option(
+        "The dense layers' activation, such as relu or tanh.", "relu", type=str
+    )
+    dropout: float | None = option("The share of each layer's outputs to drop in training.")
+    batch_norm: bool = option("Normalise each dense layer's outputs.", False)
+    linear_feature_columns: "Iterable[base.FeatureColumn] | None" = option(
+        "The columns of a wide part, which is added to the logits.", type=None
+    )
+    input_layer_partitioner: "base.Partitioner | None" = option(
+        "Splits tables over parameter servers, in place of slices of 64 MiB or more.", type=None
+    )
+
+    def __post_init__(self) -> None:
+        self._normalise_sizes("hidden_units")
+        self._check_share("dropout")
+        chosen = self.activation_fn
+        if not (chosen is None or callable(chosen) or chosen in ACTIVATIONS):
+            raise UsageError(f"Unknown activation_fn {chosen!r}. {suggestion(chosen, ACTIVATIONS)}")
+
+    def _normalise_sizes(self, key: str) -> None:
+        if (value := getattr(self, key)) is None:
+            return
+        sizes = list(value) if isinstance(value, Iterable) else [value]
+        if not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in sizes):
+            raise UsageError(f"{key} must be positive integers, such as [128, 64], not {value!r}.")
+        object.__setattr__(self, key, [int(size) for size in sizes])
+
+    def _check_share(self, key: str) -> None:
+        rate = getattr(self, key) or 0.0
+        if not (isinstance(rate, numbers.Real) and 0 <= float(rate) < 1):
+            raise UsageError(f"{key} is the share to drop, at least 0 and below 1, not {rate!r}.")
 
 
-def head(params: Params) -> Any:
-    either(params, "head", "n_classes")
-    if params.get("head") is None:
-        n_classes = params.get("n_classes")
-        return classifier_head(2 if n_classes is None else n_classes)
-    if not hasattr(params["head"], "create_estimator_spec"):
-        raise UsageError(f"head must be one of estkit.heads, not {params['head']!r}.")
-    return params["head"]
+@final
+@documented
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DNNParams(NetworkParams):
+    """The params of `dnn_model_fn`.
+
+    >>> DNNParams.of({"hidden_units": 32}) == DNNParams(hidden_units=[32])
+    True
+    """
+
+    feature_columns: "Iterable[base.FeatureColumn] | None" = option(
+        "The network's inputs. Without any columns, each feature gets one.", type=None
+    )
 
 
-def classifier_head(
-    n_classes: int,
-    weight_column: Any = None,
-    label_vocabulary: Any = None,
-    loss_reduction: str = DEFAULT_REDUCTION,
-) -> Any:
-    if n_classes == 2:
-        return heads.BinaryClassHead(weight_column, None, label_vocabulary, loss_reduction)
-    return heads.MultiClassHead(n_classes, weight_column, label_vocabulary, loss_reduction)
+@final
+@documented
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RNNParams(NetworkParams):
+    """The params of `rnn_model_fn`.
+
+    >>> RNNParams(units=[32, 16], cell_type="gru").layer_sizes
+    [32, 16]
+    """
+
+    sequence_feature_columns: "Iterable[base.FeatureColumn] | None" = option(
+        "The inputs at each step. Without them, each feature gets a column.", type=None
+    )
+    context_feature_columns: "Iterable[base.FeatureColumn] | None" = option(
+        "Inputs that hold for a whole row.", type=None
+    )
+    sequence_length_key: str | None = option(
+        "The feature with each row's length, where padding does not show it.", type=None
+    )
+    return_sequences: bool = option("Give logits for each step.", False, type=None)
+    units: Sequence[int] | None = option(
+        "The sizes of the recurrent layers. Without it there is one of 64.", type=_SIZES
+    )
+    num_units: Sequence[int] | None = option("Another name for units.", type=_SIZES)
+    cell_type: "str | Callable[..., base.RNNCell] | None" = option(
+        "lstm (without it), gru or basic_rnn. In Python, also a class that takes units.", type=str
+    )
+    rnn_cell_fn: "Callable[..., base.RNNCell] | None" = option(
+        "In place of units and cell_type, a function that makes a cell or a list of them.",
+        type=None,
+    )
+    bidirectional: bool = option("Read in both directions.", False)
+    pooling: str | None = option("last (without it), mean or max.")
+    input_dropout: float | None = option("The share of each step's inputs to drop in training.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._normalise_sizes("units")
+        self._normalise_sizes("num_units")
+        self._check_share("input_dropout")
+        if self.units is not None and self.num_units is not None:
+            raise UsageError("params has both 'units' and 'num_units'. Remove one of them.")
+        built_in = (self.units, self.num_units, self.cell_type) != (None, None, None)
+        if built_in and self.rnn_cell_fn is not None:
+            raise UsageError("units and cell_type must not be specified when using rnn_cell_fn.")
+        for key in ("pooling", "batch_norm"):
+            if self.return_sequences and getattr(self, key):
+                raise UsageError(f"{key} has no meaning with return_sequences. Remove one of them.")
+
+    @property
+    def layer_sizes(self) -> list[int]:
+        """The units of each recurrent layer."""
+        given = self.num_units if self.units is None else self.units
+        return [64] if given is None else list(given)
 
 
-def check_cell_choice(params: Params) -> None:
-    built_in = any(params.get(key) is not None for key in ("units", "num_units", "cell_type"))
-    if built_in and params.get("rnn_cell_fn") is not None:
-        raise UsageError("units and cell_type must not be specified when using rnn_cell_fn.")
+TRAINING_KEYS = tuple(sorted(options_of(TrainingParams)))
+DNN_KEYS = frozenset(options_of(DNNParams))
+RNN_KEYS = frozenset(options_of(RNNParams))
 
 
-def sizes(key: str, value: Any) -> list[int]:
-    """Layer sizes, from one number or several."""
-    values = list(value) if isinstance(value, Iterable) else [value]
-    if not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in values):
-        raise UsageError(f"{key} must be positive integers, such as [128, 64], not {value!r}.")
-    return [int(size) for size in values]
+def listing_keys(params_type: type[TrainingParams]) -> Callable[[Function], Function]:
+    """Adds each key, with its default, to the docstring of a function that takes such params."""
 
+    def decorate(function: Function) -> Function:
+        function.__doc__ = f"{inspect.getdoc(function)}\n\nKeys of params:\n{describe(params_type)}"
+        return function
 
-def dropout_rate(params: Params, key: str, mode: str) -> float:
-    rate = params.get(key) or 0.0
-    if not (isinstance(rate, numbers.Real) and 0 <= float(rate) < 1):
-        raise UsageError(f"{key} is the share to drop, at least 0 and below 1, not {rate!r}.")
-    return float(rate) if mode == tf.estimator.ModeKeys.TRAIN else 0.0
-
-
-def activation(params: Params) -> Callable[[tf.Tensor], tf.Tensor] | None:
-    chosen = params.get("activation_fn", tf.nn.relu)
-    if chosen is None or callable(chosen):
-        return chosen
-    if chosen not in _ACTIVATIONS:
-        raise UsageError(f"Unknown activation_fn {chosen!r}. {suggestion(chosen, _ACTIVATIONS)}")
-    return None if chosen == "linear" else getattr(tf.nn, chosen)
-
-
-def partitioner(config: Any, **options: Any) -> Any:
-    """Spreads a large variable over the parameter servers; None when there are not several."""
-    servers = config.num_ps_replicas if config is not None else 0
-    return tf.compat.v1.min_max_variable_partitioner(servers, **options) if servers > 1 else None
-
-
-def input_partitioner(params: Params, config: Any) -> Any:
-    default = partitioner(config, min_slice_size=_MIN_TABLE_SLICE_BYTES)
-    return params.get("input_layer_partitioner") or default
+    return decorate

@@ -3,40 +3,95 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import tensorflow as tf
 
-from estkit import layers
-from estkit.base import Features
-from estkit.models import params as settings
-from estkit.models.params import Params
+from estkit import heads, layers
+from estkit.base import Activation, FeatureColumn, Features, Partitioner
+from estkit.errors import UsageError
+from estkit.heads.losses import DEFAULT_REDUCTION
+from estkit.models.params import NetworkParams
 
 v1 = tf.compat.v1
 
 _LINEAR_SCOPE = "linear"
+_MIN_TABLE_SLICE_BYTES = 64 << 20
+
+
+def check_features(features: object) -> None:
+    if not isinstance(features, Mapping):
+        raise UsageError(
+            f"features should be a dictionary of `Tensor`s. Given type: {type(features)}. "
+            "Have the input_fn give ({'name': tensor}, labels)."
+        )
+
+
+def head(params: NetworkParams) -> heads.Head:
+    if params.head is None:
+        return classifier_head(2 if params.n_classes is None else params.n_classes)
+    if params.n_classes is not None:
+        raise UsageError("params has both 'head' and 'n_classes'. Remove one of them.")
+    if not hasattr(params.head, "create_estimator_spec"):
+        raise UsageError(f"head must be one of estkit.heads, not {params.head!r}.")
+    return params.head
+
+
+def classifier_head(
+    n_classes: int,
+    weight_column: str | FeatureColumn | None = None,
+    label_vocabulary: Sequence[str] | None = None,
+    loss_reduction: str = DEFAULT_REDUCTION,
+) -> heads.Head:
+    if n_classes == 2:
+        return heads.BinaryClassHead(weight_column, None, label_vocabulary, loss_reduction)
+    return heads.MultiClassHead(n_classes, weight_column, label_vocabulary, loss_reduction)
+
+
+def partitioner(config: tf.estimator.RunConfig | None, **options: int) -> Partitioner | None:
+    """Spreads a large variable over the parameter servers; None when there are not several."""
+    servers = config.num_ps_replicas if config is not None else 0
+    return v1.min_max_variable_partitioner(servers, **options) if servers > 1 else None
 
 
 @contextlib.contextmanager
-def scope(name: str, partitioner: Any) -> Iterator[None]:
+def scope(name: str, partitioner: Partitioner | None) -> Iterator[None]:
     """A variable scope with exactly this partitioner: None does not mean the outer scope's."""
     with v1.variable_scope(name) as entered:
         entered.set_partitioner(partitioner)
         yield
 
 
+def input_scope(
+    params: NetworkParams,
+    config: tf.estimator.RunConfig | None,
+    name: str = "input_from_feature_columns",
+) -> contextlib.AbstractContextManager[None]:
+    default = partitioner(config, min_slice_size=_MIN_TABLE_SLICE_BYTES)
+    return scope(name, params.input_layer_partitioner or default)
+
+
+def dropout(
+    net: tf.Tensor, rate: float | None, mode: str, config: tf.estimator.RunConfig | None, name: str
+) -> tf.Tensor:
+    training = mode == tf.estimator.ModeKeys.TRAIN
+    return layers.dropout(net, float(rate), config, name) if training and rate else net
+
+
 def dense_stack(
-    net: tf.Tensor, hidden_units: Any, logits_dimension: int, mode: str, params: Params, config: Any
+    net: tf.Tensor,
+    logits_dimension: int,
+    mode: str,
+    params: NetworkParams,
+    config: tf.estimator.RunConfig | None,
 ) -> tf.Tensor:
     """The hidden layers and the logits, with the stock DNN's order of steps and its names."""
-    activation, rate = settings.activation(params), settings.dropout_rate(params, "dropout", mode)
     training = mode == tf.estimator.ModeKeys.TRAIN
-    for number, units in enumerate(settings.sizes("hidden_units", hidden_units)):
+    for number, units in enumerate(params.hidden_units or ()):
         name = f"hiddenlayer_{number}"
-        net = layers.dense(net, units, activation, name)
-        net = layers.dropout(net, rate, config, f"{name}/dropout")
-        if params.get("batch_norm"):
+        net = layers.dense(net, units, _activation(params.activation_fn), name)
+        net = dropout(net, params.dropout, mode, config, f"{name}/dropout")
+        if params.batch_norm:
             net = layers.batch_norm(net, training, f"{name}/batchnorm_{number}")
         if training:
             _summarize(net, name)
@@ -47,17 +102,30 @@ def dense_stack(
 
 
 def linear_logits(
-    features: Features, logits_dimension: int, params: Params, config: Any, **options: Any
+    features: Features,
+    logits_dimension: int,
+    params: NetworkParams,
+    config: tf.estimator.RunConfig | None,
+    lengths: tf.Tensor | None = None,
+    steps: tf.Tensor | None = None,
 ) -> tf.Tensor:
-    with scope(_LINEAR_SCOPE, settings.input_partitioner(params, config)):
-        columns = params["linear_feature_columns"]
-        return layers.linear_model(features, columns, logits_dimension, **options)
+    with input_scope(params, config, _LINEAR_SCOPE):
+        columns = params.linear_feature_columns or ()
+        return layers.linear_model(
+            features, columns, logits_dimension, lengths=lengths, steps=steps
+        )
 
 
 def linear_variables() -> list[tf.Variable]:
     outer = v1.get_variable_scope().name
     prefix = f"{outer}/{_LINEAR_SCOPE}/" if outer else f"{_LINEAR_SCOPE}/"
     return [variable for variable in v1.trainable_variables() if variable.name.startswith(prefix)]
+
+
+def _activation(chosen: str | Activation | None) -> Activation | None:
+    if not isinstance(chosen, str):
+        return chosen
+    return None if chosen == "linear" else getattr(tf.nn, chosen)
 
 
 def _summarize(values: tf.Tensor, name: str) -> None:

@@ -2,37 +2,46 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from estkit import heads, layers
-from estkit.base import Features
+from estkit.base import Features, Labels, RNNCell
 from estkit.errors import UsageError
 from estkit.layers import features as forms
 from estkit.layers.recurrence.foreign import stable_variable_names
 from estkit.models import default_columns, parts
-from estkit.models import params as settings
-from estkit.models.params import Params
+from estkit.models.params import Params, RNNParams, listing_keys
 from estkit.models.spec import estimator_spec
 
-_DEFAULT_UNITS = (64,)
-_DEFAULT_CELL_TYPE = "lstm"
 
-
+@listing_keys(RNNParams)
 def rnn_model_fn(
-    features: Features, labels: Any, mode: str, params: Params | None = None, config: Any = None
+    features: Features,
+    labels: Labels,
+    mode: str,
+    params: Params | None = None,
+    config: tf.estimator.RunConfig | None = None,
 ) -> tf.estimator.EstimatorSpec:
-    """A model_fn for `tf.estimator.Estimator`. `params` may hold any of `RNN_KEYS`."""
-    settings.check_features(features)
-    params = settings.checked(params, settings.RNN_KEYS)
-    if params.get("return_sequences") and params.get("head") is None:
-        head = heads.SequentialHeadWrapper(settings.head(params))
-    else:
-        head = settings.head(params)
-    mask_keys = _mask_keys(head, bool(params.get("return_sequences")))
+    """A recurrent model_fn for `tf.estimator.Estimator`. `params` is a dict or `RNNParams`.
+
+    >>> def input_fn():
+    ...     return {"words": tf.ragged.constant([["not", "good"], ["good"]])}, tf.constant([0, 1])
+    >>> params = RNNParams(units=[8], optimizer="Adam", learning_rate=0.05)
+    >>> estimator = tf.estimator.Estimator(rnn_model_fn, params=params)
+    >>> float(estimator.train(input_fn, steps=50).evaluate(input_fn, steps=1)["accuracy"])
+    1.0
+    """
+    parts.check_features(features)
+    params = RNNParams.of(params)
+    head = parts.head(params)
+    if params.return_sequences and params.head is None:
+        head = heads.SequentialHeadWrapper(head)
+    mask_keys = _mask_keys(head, params.return_sequences)
     params = _with_columns(features, params, getattr(head, "feature_keys", ()))
     logits, lengths = rnn_logits(features, head.logits_dimension, mode, params, config)
     masks = {key: tf.sequence_mask(lengths, tf.shape(logits)[1]) for key in mask_keys}
@@ -49,31 +58,32 @@ def rnn_model_fn(
 
 
 def rnn_logits(
-    features: Features, logits_dimension: int, mode: str, params: Params, config: Any = None
+    features: Features,
+    logits_dimension: int,
+    mode: str,
+    params: Params,
+    config: tf.estimator.RunConfig | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The network alone, and each row's length. `params` must name its columns.
 
     The logits are [batch, logits_dimension], or [batch, time, logits_dimension] with
     `return_sequences`.
     """
-    per_step = bool(params.get("return_sequences"))
-    with parts.scope("rnn", settings.partitioner(config)):
-        with parts.scope("input_from_feature_columns", settings.input_partitioner(params, config)):
+    params = RNNParams.among(params)
+    with parts.scope("rnn", parts.partitioner(config)):
+        with parts.input_scope(params, config):
             net, lengths = _sequence_inputs(features, mode, params)
-            columns = params.get("context_feature_columns")
+            columns = params.context_feature_columns
             context = layers.input_layer(features, columns) if columns else None
-        steps = tf.shape(net)[1]
-        net = layers.dropout(net, settings.dropout_rate(params, "input_dropout", mode), config)
-        given = params.get("hidden_units")
-        hidden_units = [] if given is None else settings.sizes("hidden_units", given)
+        steps = tf.shape(net)[1] if params.return_sequences else None
+        net = parts.dropout(net, params.input_dropout, mode, config, "dropout")
         # Context needs some later layer in which to meet the sequence: a dense one, or the cell.
-        early, late = (None, context) if hidden_units else (context, None)
+        early, late = (None, context) if params.hidden_units else (context, None)
         net = _joined(_encode(_joined(net, early), lengths, mode, params, config), late)
-        logits = parts.dense_stack(net, hidden_units, logits_dimension, mode, params, config)
-    if params.get("linear_feature_columns"):
-        options = {"lengths": lengths, "steps": steps if per_step else None}
-        logits += parts.linear_logits(features, logits_dimension, params, config, **options)
-    if per_step and mode == tf.estimator.ModeKeys.PREDICT:
+        logits = parts.dense_stack(net, logits_dimension, mode, params, config)
+    if params.linear_feature_columns:
+        logits += parts.linear_logits(features, logits_dimension, params, config, lengths, steps)
+    if params.return_sequences and mode == tf.estimator.ModeKeys.PREDICT:
         logits = tf.where(tf.sequence_mask(lengths, steps)[:, :, None], logits, 0.0)
     return logits, lengths
 
@@ -86,17 +96,19 @@ def _joined(net: tf.Tensor, context: tf.Tensor | None) -> tf.Tensor:
     return tf.concat([net, context], -1)
 
 
-def _with_columns(features: Features, params: Params, head_keys: Any) -> Params:
-    if params.get("sequence_feature_columns") is not None:
+def _with_columns(features: Features, params: RNNParams, head_keys: Iterable[str]) -> RNNParams:
+    if params.sequence_feature_columns is not None:
         return params
-    if params.get("context_feature_columns"):
+    if params.context_feature_columns:
         raise UsageError("params has context_feature_columns. Add sequence_feature_columns too.")
-    skip = {*head_keys, params.get("sequence_length_key")}
+    skip = {*head_keys, params.sequence_length_key}
     sequences, context = default_columns.for_rnn(features, skip)
-    return {**params, "sequence_feature_columns": sequences, "context_feature_columns": context}
+    return dataclasses.replace(
+        params, sequence_feature_columns=sequences, context_feature_columns=context
+    )
 
 
-def _mask_keys(head: Any, per_step: bool) -> set[str]:
+def _mask_keys(head: heads.Head, per_step: bool) -> set[str]:
     keys = {getattr(one, "input_sequence_mask_key", "") for one in getattr(head, "heads", [head])}
     if per_step and "" in keys:
         raise UsageError("With return_sequences, wrap the head in heads.SequentialHeadWrapper.")
@@ -105,33 +117,35 @@ def _mask_keys(head: Any, per_step: bool) -> set[str]:
     return keys - {""}
 
 
-def _sequence_inputs(features: Features, mode: str, params: Params) -> tuple[tf.Tensor, tf.Tensor]:
-    key = params.get("sequence_length_key")
+def _sequence_inputs(
+    features: Features, mode: str, params: RNNParams
+) -> tuple[tf.Tensor, tf.Tensor]:
+    key = params.sequence_length_key
     # A serving request need not carry lengths: its padding shows them.
     absent = key is None or (mode == tf.estimator.ModeKeys.PREDICT and key not in features)
     return layers.sequence_input_layer(
         features,
-        params.get("sequence_feature_columns") or (),
+        params.sequence_feature_columns or (),
         None if absent else forms.get(features, str(key)),
         equal_lengths=key is None,
     )
 
 
 def _encode(
-    net: tf.Tensor, lengths: tf.Tensor, mode: str, params: Params, config: Any
+    net: tf.Tensor,
+    lengths: tf.Tensor,
+    mode: str,
+    params: RNNParams,
+    config: tf.estimator.RunConfig | None,
 ) -> tf.Tensor:
     """The recurrent layers, pooled unless `return_sequences` is set."""
-    pooling = params.get("pooling")
-    if pooling and params.get("return_sequences"):
-        raise UsageError("pooling has no meaning with return_sequences. Remove one of them.")
-    rate = settings.dropout_rate(params, "dropout", mode)
-    directions = ("forward", "backward") if params.get("bidirectional") else ("forward",)
+    directions = ("forward", "backward") if params.bidirectional else ("forward",)
     training = mode == tf.estimator.ModeKeys.TRAIN
     options: dict[str, Any] = {"training": training, "split": len(directions) == 1}
     stacks = [_cells(params, mode, direction) for direction in directions]
     for number, level in enumerate(zip(*stacks, strict=True)):
-        if number == len(stacks[0]) - 1 and not params.get("return_sequences"):
-            options["pooling"] = pooling or "last"
+        if number == len(stacks[0]) - 1 and not params.return_sequences:
+            options["pooling"] = params.pooling or "last"
         outputs = []
         for direction, (cell, units) in zip(directions, level, strict=True):
             name, reverse = f"layer_{number}/{direction}", direction == "backward"
@@ -140,32 +154,30 @@ def _encode(
                     net, lengths, cell, units, reverse=reverse, name=name, **options
                 )
             )
-        net = layers.dropout(tf.concat(outputs, -1), rate, config, f"layer_{number}/dropout")
+        net = parts.dropout(
+            tf.concat(outputs, -1), params.dropout, mode, config, f"layer_{number}/dropout"
+        )
     return net
 
 
-def _cells(params: Params, mode: str, direction: str) -> list[tuple[Any, int | None]]:
+def _cells(params: RNNParams, mode: str, direction: str) -> list[tuple[RNNCell, int | None]]:
     """Each layer's cell type with its units, or its cell object."""
-    units = settings.either(params, "units", "num_units")
-    cell_type, cell_fn = params.get("cell_type"), params.get("rnn_cell_fn")
-    settings.check_cell_choice(params)
-    cells: list[tuple[Any, int | None]]
+    cell_type, cell_fn = params.cell_type, params.rnn_cell_fn
+    cells: list[tuple[RNNCell, int | None]]
     with tf.compat.v1.variable_scope(f"{direction}_cells"), stable_variable_names():
         if cell_fn is not None:
             made = _call_cell_fn(cell_fn, mode)
             cells = [(cell, None) for cell in (made if isinstance(made, list | tuple) else [made])]
+        elif callable(cell_type):
+            cells = [(cell_type(units=size), None) for size in params.layer_sizes]
         else:
-            sizes = settings.sizes("units", _DEFAULT_UNITS if units is None else units)
-            if callable(cell_type):
-                cells = [(cell_type(units=size), None) for size in sizes]
-            else:
-                cells = [(cell_type or _DEFAULT_CELL_TYPE, size) for size in sizes]
+            cells = [(cell_type or "lstm", size) for size in params.layer_sizes]
     if not cells:
         raise UsageError("The RNN needs at least one layer: set units, such as [64].")
     return cells
 
 
-def _call_cell_fn(cell_fn: Callable[..., Any], mode: str) -> Any:
+def _call_cell_fn(cell_fn: Callable[..., RNNCell], mode: str) -> RNNCell:
     if hasattr(cell_fn, "state_size") or not callable(cell_fn):
         raise UsageError(f"rnn_cell_fn must be a function that makes a new cell, not {cell_fn!r}.")
     parameters = inspect.signature(cell_fn).parameters

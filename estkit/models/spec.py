@@ -5,14 +5,17 @@ from __future__ import annotations
 import contextlib
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
+from estkit.base import Features, Labels, Logits
 from estkit.bridge import allocator
 from estkit.bridge.prepared_runs import PreparedRunsHook
+from estkit.heads import Head
+from estkit.models.params import TRAINING_KEYS, Params, TrainingParams, listing_keys
 from estkit.moving_average import MovingAverageOptimizer
 from estkit.moving_average.saver import SwappingSaver
 from estkit.moving_average.warm_start import statistics_hooks
@@ -26,40 +29,32 @@ __all__ = ["TRAINING_KEYS", "estimator_spec"]
 
 v1 = tf.compat.v1
 
-TRAINING_KEYS = (
-    "accumulate_steps",
-    "average_decay",
-    "clip_each_norm",
-    "clip_norm",
-    "clip_value",
-    "gradient_multipliers",
-    "learning_rate",
-    "linear_learning_rate",
-    "linear_optimizer",
-    "nonfinite",
-    "optimizer",
-    "weight_decay",
-)
 
-
+@listing_keys(TrainingParams)
 def estimator_spec(
-    head: Any,
+    head: Head,
     *,
-    features: Any,
-    labels: Any,
+    features: Features,
+    labels: Labels,
     mode: str,
-    logits: Any,
-    params: Mapping[str, Any] | None,
-    config: Any,
-    linear_variables: Iterable[Any] = (),
-) -> Any:
-    """Returns the head's `EstimatorSpec`, trained as the `TRAINING_KEYS` of `params` say.
+    logits: Logits,
+    params: Params | None,
+    config: tf.estimator.RunConfig | None,
+    linear_variables: Iterable[tf.Variable] = (),
+) -> tf.estimator.EstimatorSpec:
+    """Returns the head's `EstimatorSpec`, trained as `params`, a dict or typed ones, say.
 
     Each update accumulates, multiplies, clips, applies and averages, in that order. Checkpoints
     hold the averages under the variables' own names, so the other modes need nothing special.
-    `linear_variables` are trained by `params["linear_optimizer"]`. Other keys are ignored.
+    `linear_variables` are trained by `params["linear_optimizer"]`. Other keys are ignored,
+    with a warning if one looks like a misspelling.
     """
-    inputs = {"features": features, "labels": labels, "mode": mode, "logits": logits}
+    inputs: dict[str, Any] = {
+        "features": features,
+        "labels": labels,
+        "mode": mode,
+        "logits": logits,
+    }
     if penalties := v1.losses.get_regularization_losses():
         inputs["regularization_losses"] = penalties
     hooks = statistics_hooks()
@@ -72,7 +67,7 @@ def estimator_spec(
 
     allocator.keep_freed_memory()
     global_step = v1.train.get_or_create_global_step()
-    optimizer = _optimizer(params or {}, _parts(linear_variables), global_step)
+    optimizer = _optimizer(TrainingParams.among(params), _parts(linear_variables), global_step)
     scaffolds = []  # Under a strategy, only the first replica builds the update and the scaffold.
 
     def update(pairs: gradients.Pairs) -> tf.Operation:
@@ -102,38 +97,40 @@ def estimator_spec(
 
 
 def _optimizer(
-    params: Mapping[str, Any], linear_variables: Sequence[tf.Variable], global_step: tf.Variable
+    params: TrainingParams, linear_variables: Sequence[tf.Variable], global_step: tf.Variable
 ) -> Optimizer:
     """Wraps the optimizer from the inside out, so the last step of an update comes first here."""
-    given = params.get("optimizer") or "Adagrad"
+    given = params.optimizer or "Adagrad"
     optimizer = _instance(given, params, "learning_rate", "weight_decay")
-    linear = params.get("linear_optimizer", "Ftrl")
+    linear = params.linear_optimizer
     if linear_variables and linear is not None:
         other = _instance(linear, params, "linear_learning_rate")
         optimizer = RoutingOptimizer(optimizer, other, linear_variables)
 
-    decay = params.get("average_decay", 0.999)
+    decay = params.average_decay
     if decay is not None and not find(optimizer, MovingAverageOptimizer):
         optimizer = MovingAverageOptimizer(optimizer, decay, num_updates=global_step, lazy=True)
-    clip_norm = params.get("clip_norm", 5.0 if isinstance(given, str) or callable(given) else None)
+    clip_norm = params.clip_norm
+    if isinstance(clip_norm, str) and clip_norm == "auto":
+        clip_norm = 5.0 if isinstance(given, str) or callable(given) else None
     if clip_norm is not None:
         optimizer = extenders.clip_gradients_by_norm(optimizer, clip_norm)
-    if (limit := params.get("clip_each_norm")) is not None:
+    if (limit := params.clip_each_norm) is not None:
         optimizer = extenders.clip_each_gradient_by_norm(optimizer, limit)
-    if (limit := params.get("clip_value")) is not None:
+    if (limit := params.clip_value) is not None:
         gradients.require_positive("clip_value", limit)
         optimizer = extenders.clip_gradients_by_value(optimizer, -limit, limit)
-    if multipliers := params.get("gradient_multipliers"):
+    if multipliers := params.gradient_multipliers:
         optimizer = extenders.multiply_gradients(optimizer, multipliers)
-    if (steps := params.get("accumulate_steps")) not in (None, 1):
+    if (steps := params.accumulate_steps) is not None and steps != 1:
         optimizer = extenders.accumulate_gradients(optimizer, steps)
     if not (find(optimizer, StopOnNonFinite) or find(optimizer, SkipNonFinite)):
-        optimizer = extenders.check_gradients(optimizer, params.get("nonfinite") or "stop")
+        optimizer = extenders.check_gradients(optimizer, params.nonfinite or "stop")
     return optimizer
 
 
-def _instance(given: Any, params: Mapping[str, Any], *keys: str) -> Optimizer:
-    settings = {key: params[key] for key in keys if params.get(key) is not None}
+def _instance(given: Any, params: TrainingParams, *keys: str) -> Optimizer:
+    settings = {key: value for key in keys if (value := getattr(params, key)) is not None}
     if settings and not isinstance(given, str):
         logging.getLogger("estkit").warning(
             "%s is ignored: it applies only to an optimizer given by name.", " and ".join(settings)
