@@ -12,10 +12,11 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, final
 
+import numpy as np
 import tensorflow as tf
 
 from estkit.bridge.variables import checkpoint_name, primary
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 
 __all__ = [
     "Pairs",
@@ -114,7 +115,7 @@ def clip_by_value(pairs: Pairs, low: Any, high: Any) -> list[Pair]:
 
     def clip(gradient: Gradient) -> Gradient:
         if excludes_zero and isinstance(gradient, tf.IndexedSlices):
-            raise ValueError(
+            raise UsageError(
                 f"The range {low} to {high} would change the zeros that a sparse gradient leaves "
                 "out. Use a range that includes 0."
             )
@@ -129,15 +130,17 @@ def multiply(pairs: Pairs, multipliers: Mapping[Any, Any]) -> list[Pair]:
     A partitioned variable, or its name, stands for all its parts; a part's own entry wins.
     """
     if not isinstance(multipliers, Mapping):
-        raise ValueError(
+        raise UsageError(
             f"gradient_multipliers must map variable names to factors, not be {multipliers!r}."
         )
     pairs = list(pairs)
     factors = {_key_name(key): factor for key, factor in multipliers.items()}
     known = {name for _, variable in pairs for name in _names(variable)}
-    for name in factors:
+    for name, factor in factors.items():
+        if not (tf.is_tensor(factor) or isinstance(factor, numbers.Real | np.ndarray)):
+            raise UsageError(f"gradient_multipliers needs a number for {name!r}, not {factor!r}.")
         if name not in known:
-            raise ValueError(
+            raise UsageError(
                 f"gradient_multipliers has {name!r}, which matches no variable being trained. "
                 + suggestion(name, {checkpoint_name(variable) for _, variable in pairs})
             )
@@ -151,12 +154,17 @@ def multiply(pairs: Pairs, multipliers: Mapping[Any, Any]) -> list[Pair]:
 
 def require_positive(name: str, value: Any) -> None:
     if not tf.is_tensor(value) and not (_is_number(value) and 0 < value < math.inf):
-        raise ValueError(f"{name} must be a finite number above 0, not {value!r}.")
+        raise UsageError(f"{name} must be a finite number above 0, not {value!r}.")
+
+
+def require_fraction(name: str, value: Any) -> None:
+    if not (_is_number(value) and 0 <= value < 1):
+        raise UsageError(f"{name} must be at least 0 and below 1, not {value!r}.")
 
 
 def require_range(low: Any, high: Any) -> None:
     if _is_number(low) and _is_number(high) and not low <= high:
-        raise ValueError(f"Cannot clip to the range {low} to {high}: the low end must come first.")
+        raise UsageError(f"Cannot clip to the range {low} to {high}: the low end must come first.")
 
 
 def _is_number(value: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit import gradients, schedules
+from estkit.errors import UsageError
 
 __all__ = ["RMSPropApplier"]
 
@@ -47,7 +48,7 @@ class RMSPropApplier:
     ) -> tf.Operation:
         """An op that updates each variable by the gradient in the same position, unless None."""
         if len(var_list) != len(accum_grad_list):
-            raise ValueError(
+            raise UsageError(
                 f"var_list has {len(var_list)} variables but accum_grad_list has "
                 f"{len(accum_grad_list)} gradients. Give one gradient, or None, for each."
             )

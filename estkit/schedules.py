@@ -11,6 +11,7 @@ from typing import Any, final
 
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.gradients import require_positive
 
 __all__ = ["Cosine", "Exponential", "Schedule", "Warmup"]
@@ -27,7 +28,7 @@ class Schedule(abc.ABC):
         if step is None:
             step = tf.compat.v1.train.get_global_step()
         if step is None:
-            raise ValueError(
+            raise UsageError(
                 "A learning-rate schedule needs the global step. Call "
                 "tf.compat.v1.train.get_or_create_global_step() and pass it to minimize()."
             )
@@ -75,7 +76,7 @@ class Cosine(Schedule):
         require_positive("Cosine's rate", self.rate)
         require_positive("Cosine's steps", self.steps)
         if not 0 <= self.final_fraction <= 1:
-            raise ValueError(f"final_fraction must be from 0 to 1, not {self.final_fraction!r}.")
+            raise UsageError(f"final_fraction must be from 0 to 1, not {self.final_fraction!r}.")
 
     def rate_at(self, step: tf.Tensor) -> tf.Tensor:
         amplitude = self.rate * (1 - self.final_fraction) / 2

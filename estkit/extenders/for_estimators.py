@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estkit.bridge.estimator_parts import warm_start_settings
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 
 
 def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> Any:
@@ -73,17 +73,17 @@ def _select(
     features: Any, names: list[str] | None, paddings: Mapping[str, Any]
 ) -> dict[str, tf.Tensor]:
     if not isinstance(features, Mapping):
-        raise ValueError(f"Features should be a dict to be forwarded, not {type(features)}.")
+        raise UsageError(f"Features should be a dict to be forwarded, not {type(features)}.")
     selected = {}
     for name in features if names is None else names:
         if name not in features:
-            raise ValueError(
+            raise UsageError(
                 f"keys should exist in features; {name!r} does not. {suggestion(name, features)}"
             )
         value = features[name]
         if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
             if name not in paddings:
-                raise ValueError(
+                raise UsageError(
                     f"Feature {name!r} is a {type(value).__name__}, and a prediction must be a "
                     "Tensor. Give its padding in sparse_default_values, or leave it out of keys."
                 )
@@ -96,12 +96,12 @@ def _select(
 
 def _join(predictions: Any, forwarded: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     if not isinstance(predictions, Mapping):
-        raise ValueError(
+        raise UsageError(
             f"Predictions should be a dict to be able to forward features, not {type(predictions)}."
         )
     for name in forwarded:
         if name in predictions:
-            raise ValueError(
+            raise UsageError(
                 f"Cannot forward feature key {name!r}: a prediction has that name. Rename the "
                 "feature, or leave it out of keys."
             )

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from estkit import gradients
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 from estkit.optimizers.accumulation import AccumulatingOptimizer
 from estkit.optimizers.names import get_optimizer_instance
 from estkit.optimizers.nonfinite import SkipNonFinite, StopOnNonFinite
@@ -65,6 +65,6 @@ def check_gradients(optimizer: Any, nonfinite: str = "stop") -> Optimizer:
     "stop" raises `tf.errors.InvalidArgumentError` with the variables' names. "skip" drops the
     update, advances the global step, and adds 1 to the variable `skipped_steps`.
     """
-    if nonfinite not in _POLICIES:
-        raise ValueError(f"nonfinite cannot be {nonfinite!r}. {suggestion(nonfinite, _POLICIES)}")
+    if not isinstance(nonfinite, str) or nonfinite not in _POLICIES:
+        raise UsageError(f"nonfinite cannot be {nonfinite!r}. {suggestion(nonfinite, _POLICIES)}")
     return _POLICIES[nonfinite](get_optimizer_instance(optimizer))

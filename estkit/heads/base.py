@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from estkit import optimizers
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 from estkit.heads import metrics
 
 Features = Mapping[str, Any]
@@ -66,7 +66,7 @@ class Head(abc.ABC):
         predictions = self._predictions(logits)
         for key in keys or ():
             if key not in predictions:
-                raise ValueError(
+                raise UsageError(
                     f"Unknown prediction key {key!r}. {suggestion(key, map(str, predictions))}"
                 )
         return {key: predictions[key] for key in keys or predictions}
@@ -110,7 +110,7 @@ class Head(abc.ABC):
         """
         modes = tf.estimator.ModeKeys
         if mode not in (modes.TRAIN, modes.EVAL, modes.PREDICT):
-            raise ValueError(f"mode must be one of tf.estimator.ModeKeys, not {mode!r}.")
+            raise UsageError(f"mode must be one of tf.estimator.ModeKeys, not {mode!r}.")
 
         with tf.name_scope("head"):
             if mode == modes.PREDICT:
@@ -157,9 +157,9 @@ def _train_op(
 ) -> Any:
     if train_op_fn is not None:
         if optimizer is not None:
-            raise ValueError("train_op_fn and optimizer cannot both be set. Pass one of them.")
+            raise UsageError("train_op_fn and optimizer cannot both be set. Pass one of them.")
         return train_op_fn(loss)
     if optimizer is None:
-        raise ValueError("train_op_fn and optimizer cannot both be None in TRAIN. Pass one.")
+        raise UsageError("train_op_fn and optimizer cannot both be None in TRAIN. Pass one.")
     instance: Any = optimizers.get_optimizer_instance(optimizer)
     return instance.minimize(loss, tf.compat.v1.train.get_global_step(), var_list=variables)

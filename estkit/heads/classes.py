@@ -10,7 +10,7 @@ from typing import Any, final
 
 import tensorflow as tf
 
-from estkit.errors import listing, suggestion
+from estkit.errors import UsageError, listing, suggestion
 from estkit.heads import tensors
 
 ClassWeights = Sequence[float] | Mapping[Any, float]
@@ -35,7 +35,7 @@ class Classes:
             return int(name_or_id)
         else:
             fix = f"Class ids run from 0 to {self.count - 1}."
-        raise ValueError(f"{argument} holds {name_or_id!r}, which is not a class. {fix}")
+        raise UsageError(f"{argument} holds {name_or_id!r}, which is not a class. {fix}")
 
     def reported(self, classes: Iterable[Any] | None) -> dict[str, int]:
         """The ids of the classes that get metrics of their own, by their name in metric keys."""
@@ -51,7 +51,7 @@ class Classes:
             by_id = {self.id_of(key, "class_weights"): weight for key, weight in given.items()}
             given = [by_id.get(index, 1.0) for index in range(self.count)]
         if len(given) != self.count or not all(0 <= weight < math.inf for weight in given):
-            raise ValueError(
+            raise UsageError(
                 f"class_weights must be {self.count} finite numbers, none below 0, or a dict "
                 f"from class to weight. Given: {listing(given)}."
             )
@@ -95,7 +95,7 @@ class Classes:
 
     def _looked_up(self, labels: tf.Tensor) -> tf.Tensor:
         if self._names is None:
-            raise ValueError(
+            raise UsageError(
                 "The labels are strings, but the head has no label_vocabulary. "
                 "Pass label_vocabulary=[...] with every label, or feed class ids."
             )
@@ -130,17 +130,17 @@ def class_predictions(classes: Classes, class_logits: tf.Tensor) -> dict[str, tf
 
 def _checked_vocabulary(vocabulary: Sequence[str], count: int) -> tuple[str, ...]:
     if not isinstance(vocabulary, list | tuple):
-        raise ValueError(
+        raise UsageError(
             f"label_vocabulary must be a list or a tuple, not {type(vocabulary).__name__}."
         )
     if others := [name for name in vocabulary if not isinstance(name, str | bytes)]:
-        raise ValueError(f"label_vocabulary must hold strings, not {listing(others)}.")
+        raise UsageError(f"label_vocabulary must hold strings, not {listing(others)}.")
     names = tuple(map(tf.compat.as_text, vocabulary))
     if len(names) != count:
-        raise ValueError(
+        raise UsageError(
             f"label_vocabulary must name each of the {count} classes, "
             f"but it has {len(names)} entries: {listing(names)}."
         )
     if repeated := [name for name, times in collections.Counter(names).items() if times > 1]:
-        raise ValueError(f"label_vocabulary repeats {listing(repeated)}. Name each class once.")
+        raise UsageError(f"label_vocabulary repeats {listing(repeated)}. Name each class once.")
     return names

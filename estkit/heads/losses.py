@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 
 LossFn = Callable[..., tf.Tensor]
 
@@ -26,7 +26,7 @@ _REDUCTIONS = {
 def canonical_reduction(reduction: str) -> str:
     """The `tf.compat.v1.losses.Reduction` that means the same as `reduction`."""
     if reduction not in _REDUCTIONS:
-        raise ValueError(
+        raise UsageError(
             f"Invalid loss_reduction: {reduction!r}. {suggestion(reduction, _REDUCTIONS)}"
         )
     return _REDUCTIONS[reduction]
@@ -61,7 +61,7 @@ def check_loss_fn(loss_fn: LossFn) -> None:
     try:
         signature.bind(**loss_fn_arguments(loss_fn, None, None, None))
     except TypeError:
-        raise ValueError(
+        raise UsageError(
             f"loss_fn must take (labels, logits) or (labels, logits, features), not {signature}."
         ) from None
 

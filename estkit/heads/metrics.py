@@ -11,6 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.errors import UsageError
+
 MetricOps = dict[str, tuple[tf.Tensor, tf.Operation]]
 Scalars = Mapping[str, tf.Tensor]
 
@@ -112,7 +114,7 @@ def class_scores(
 def checked_thresholds(thresholds: Iterable[float] | None) -> tuple[float, ...]:
     values = () if thresholds is None else tuple(thresholds)
     if not all(0 < value < 1 for value in values):
-        raise ValueError(f"thresholds must be between 0 and 1, exclusive. Given: {values}.")
+        raise UsageError(f"thresholds must be between 0 and 1, exclusive. Given: {values}.")
     return values
 
 

@@ -8,6 +8,7 @@ from typing import Any, final
 import numpy as np
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.heads import losses, metrics, signatures
 from estkit.heads.base import Features, Predictions
 from estkit.heads.classes import Classes, ClassWeights, class_predictions
@@ -36,7 +37,7 @@ class MultiClassHead(SingleHead):
         top_k: int | Iterable[int] = (),
     ) -> None:
         if not isinstance(n_classes, int | np.integer) or n_classes <= 2:
-            raise ValueError(
+            raise UsageError(
                 f"n_classes must be an integer above 2, not {n_classes!r}. "
                 "For two classes use BinaryClassHead."
             )
@@ -46,7 +47,7 @@ class MultiClassHead(SingleHead):
         self._reported = self._classes.reported(classes_for_class_based_metrics)
         self._top_k = tuple(top_k) if isinstance(top_k, Iterable) else (top_k,)
         if not all(isinstance(k, int | np.integer) and 1 <= k <= n_classes for k in self._top_k):
-            raise ValueError(f"top_k must hold integers from 1 to {n_classes}. Given: {top_k!r}.")
+            raise UsageError(f"top_k must hold integers from 1 to {n_classes}. Given: {top_k!r}.")
 
     def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
         return self._classes.ids(self._classes.one_per_row(labels, logits))

@@ -8,6 +8,7 @@ from typing import Any, final
 import numpy as np
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.heads import auc, losses, metrics, signatures, tensors
 from estkit.heads.base import Predictions
 from estkit.heads.classes import Classes, ClassWeights, for_each_row
@@ -36,12 +37,12 @@ class MultiLabelHead(SingleHead):
         class_weights: ClassWeights | None = None,
     ) -> None:
         if not isinstance(n_classes, int | np.integer) or n_classes < 2:
-            raise ValueError(
+            raise UsageError(
                 f"n_classes must be an integer above 1, not {n_classes!r}. "
                 "For a single yes or no use BinaryClassHead."
             )
         if loss_fn is not None and class_weights is not None:
-            raise ValueError(
+            raise UsageError(
                 "class_weights cannot weigh the result of loss_fn, which has one loss for all the "
                 "classes. Weigh the classes inside loss_fn."
             )

@@ -8,7 +8,7 @@ from typing import Any, final
 
 import tensorflow as tf
 
-from estkit.errors import listing
+from estkit.errors import UsageError, listing
 from estkit.heads import losses, metrics, signatures, tensors
 from estkit.heads.base import Features, Head, Predictions, Score
 
@@ -23,17 +23,17 @@ class MultiHead(Head):
 
     def __init__(self, heads: Sequence[Head], head_weights: Sequence[float] | None = None) -> None:
         if not heads or not all(isinstance(head, Head) for head in heads):
-            raise ValueError(f"heads must be a list of heads from estkit.heads. Given: {heads!r}.")
+            raise UsageError(f"heads must be a list of heads from estkit.heads. Given: {heads!r}.")
         self._heads = {head.name: head for head in heads if head.name}
         if len(self._heads) != len(heads):
-            raise ValueError(
+            raise UsageError(
                 "Each head needs a name of its own: pass name=... to it. "
                 f"The names given are {listing(head.name for head in heads)}."
             )
         weights = [1.0] * len(heads) if head_weights is None else head_weights
         self._head_weights = tuple(map(float, weights))
         if len(self._head_weights) != len(heads):
-            raise ValueError(
+            raise UsageError(
                 f"head_weights must have one entry for each of the {len(heads)} heads. "
                 f"Given: {head_weights!r}."
             )
@@ -50,7 +50,7 @@ class MultiHead(Head):
     def loss_reduction(self) -> str:
         reductions = [head.loss_reduction for head in self._heads.values()]
         if len(set(map(losses.canonical_reduction, reductions))) > 1:
-            raise ValueError(f"The heads have no loss_reduction in common: {listing(reductions)}.")
+            raise UsageError(f"The heads have no loss_reduction in common: {listing(reductions)}.")
         return reductions[0]
 
     @property
@@ -67,7 +67,7 @@ class MultiHead(Head):
     def _by_name(self, given: Any, what: str) -> Mapping[str, Any]:
         if not isinstance(given, Mapping) or not all(name in given for name in self._heads):
             found = f"keys {listing(given)}" if isinstance(given, Mapping) else type(given).__name__
-            raise ValueError(
+            raise UsageError(
                 f"{what} must be a dict with the keys {listing(self._heads)}. Given: {found}."
             )
         return given

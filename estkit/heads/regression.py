@@ -8,6 +8,7 @@ from typing import Any, ClassVar, final
 import numpy as np
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.heads import losses, metrics, signatures, tensors
 from estkit.heads.base import Predictions
 from estkit.heads.single import SingleHead
@@ -29,7 +30,7 @@ class _NumericHead(SingleHead):
         name: str | None = None,
     ) -> None:
         if not isinstance(label_dimension, int | np.integer) or label_dimension < 1:
-            raise ValueError(
+            raise UsageError(
                 f"label_dimension must be a positive integer, not {label_dimension!r}."
             )
         super().__init__(label_dimension, weight_column, loss_reduction, loss_fn, name)
@@ -41,7 +42,7 @@ class _NumericHead(SingleHead):
 
     def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
         if labels.dtype == tf.string:
-            raise ValueError(
+            raise UsageError(
                 "The labels are strings, but this head predicts numbers. "
                 "Parse them in the input_fn, or use a classification head."
             )

@@ -7,7 +7,7 @@ from typing import Any, final
 
 import tensorflow as tf
 
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 from estkit.heads import signatures, tensors
 from estkit.heads.base import Features, Head, Predictions, Score
 from estkit.heads.single import SingleHead
@@ -31,7 +31,7 @@ class SequentialHeadWrapper(Head):
         feature_columns: str | Iterable[str] | None = None,
     ) -> None:
         if not isinstance(static_head, SingleHead):
-            raise ValueError(
+            raise UsageError(
                 "static_head must be a head from estkit.heads with one task, not "
                 f"{type(static_head).__name__}. For several tasks, wrap each head and put the "
                 "wrappers in a MultiHead."
@@ -96,7 +96,7 @@ class SequentialHeadWrapper(Head):
             labels = steps.of(tensors.as_tensor(labels), "labels")
         logits = tensors.checked_logits(logits, self.logits_dimension)
         if logits.shape.rank < 3:
-            raise ValueError(
+            raise UsageError(
                 f"logits must have shape [batch, time, {self.logits_dimension}], not "
                 f"{logits.shape}. Have the network return an output for every step."
             )
@@ -109,7 +109,7 @@ class _RealSteps:
 
     def __init__(self, mask: tf.Tensor) -> None:
         if mask.shape.rank != 2:
-            raise ValueError(f"The sequence mask must have shape [batch, time], not {mask.shape}.")
+            raise UsageError(f"The sequence mask must have shape [batch, time], not {mask.shape}.")
         self._mask = tf.cast(mask, tf.bool)
         self._places = tf.where(self._mask)
         self._batch_size = tf.shape(mask, tf.int64)[0]
@@ -126,7 +126,7 @@ class _RealSteps:
     def of(self, tensor: Any, what: str) -> Any:
         rank = tensor.shape.rank
         if rank is None or rank < 2:
-            raise ValueError(
+            raise UsageError(
                 f"{what} must have shape [batch, time, ...], not {tensor.shape}. "
                 "For one label per sequence, use the head without SequentialHeadWrapper."
             )
@@ -160,7 +160,7 @@ class _RealSteps:
 
 def _feature(features: Features, key: str) -> Any:
     if key not in features:
-        raise ValueError(
+        raise UsageError(
             f"SequentialHeadWrapper needs the feature {key!r}. "
             f"{suggestion(key, map(str, features))}"
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.heads import losses, metrics, signatures, tensors
 from estkit.heads.base import Features, Head, Predictions, Score
 from estkit.heads.weights import WeightColumn
@@ -93,11 +94,11 @@ class SingleHead(Head):
 
     def _score(self, labels: Any, logits: Any, features: Features) -> Score:
         if labels is None:
-            raise ValueError(
+            raise UsageError(
                 "labels is None. To train or evaluate, the input_fn must return (features, labels)."
             )
         if isinstance(labels, dict):
-            raise ValueError(
+            raise UsageError(
                 f"labels is a dict with keys {list(labels)}. Pass one tensor, or use MultiHead."
             )
         logits = tensors.checked_logits(logits, self.logits_dimension)

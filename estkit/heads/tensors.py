@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.padding import padding_value
 
 
@@ -56,7 +57,7 @@ def checked_logits(logits: Any, dimension: int) -> tf.Tensor:
     rank = logits.shape.rank or 2
     expected = [None] * max(rank - 1, 1) + [dimension]
     if not logits.shape.is_compatible_with(expected):
-        raise ValueError(
+        raise UsageError(
             f"logits must have shape [batch, ..., {dimension}], not {logits.shape}. "
             "Give the last layer head.logits_dimension units."
         )
@@ -79,7 +80,7 @@ def aligned(tensor: tf.Tensor, logits: tf.Tensor, width: int, what: str, fix: st
         elif given.rank == leading.rank and width == 1:
             tensor = tf.expand_dims(tensor, -1)
         if not tensor.shape.is_compatible_with(expected):
-            raise ValueError(f"{what} must have shape {expected}, not {given}. {fix}")
+            raise UsageError(f"{what} must have shape {expected}, not {given}. {fix}")
         if tensor.shape.is_fully_defined() and expected.is_fully_defined():
             return tensor
 

@@ -7,7 +7,7 @@ from typing import Any, final
 
 import tensorflow as tf
 
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 from estkit.heads import tensors
 
 
@@ -26,7 +26,7 @@ class WeightColumn:
 
     def feature(self, features: Mapping[str, Any]) -> Any:
         if self.key not in features:
-            raise ValueError(
+            raise UsageError(
                 f"weight_column {self.key!r} is not among the features. "
                 f"{suggestion(self.key, map(str, features))}"
             )
@@ -37,7 +37,7 @@ class WeightColumn:
         what = f"weight_column {self.key!r}"
         weights = self.feature(features)
         if weights.dtype == tf.string:
-            raise ValueError(f"{what} holds strings. Parse them to numbers in the input_fn.")
+            raise UsageError(f"{what} holds strings. Parse them to numbers in the input_fn.")
         if self._normalizer_fn is not None:
             weights = self._normalizer_fn(weights)
         weights = tensors.padded(tf.cast(weights, tf.float32))

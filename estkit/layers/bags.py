@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from estkit import padding
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 from estkit.layers.categorical import Ids
 
 _COMBINERS = {
@@ -62,7 +62,7 @@ def collect(source: Ids, per_step: bool = False, lengths: tf.Tensor | None = Non
 def combine(table: Any, bags: Bags, combiner: str, max_norm: float | None = None) -> tf.Tensor:
     """Each bag's rows of `table` as one vector, which is zero for an empty bag."""
     if combiner not in _COMBINERS:
-        raise ValueError(f"Unknown combiner {combiner!r}. {suggestion(combiner, _COMBINERS)}")
+        raise UsageError(f"Unknown combiner {combiner!r}. {suggestion(combiner, _COMBINERS)}")
     if bags.ordered and not bags.single and bags.weights is None:
         return _combine_in_order(table, bags, combiner, max_norm)
     rows = _rows(table, bags.ids, max_norm)
@@ -118,5 +118,5 @@ def _gather(table: Any, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(table, ids)
     shards = list(table)
     if any(shard.shape[1] != table.shape[1] for shard in shards):
-        raise ValueError(f"The partitioner must split {table.name!r} along axis 0 only.")
+        raise UsageError(f"The partitioner must split {table.name!r} along axis 0 only.")
     return tf.nn.embedding_lookup(shards, ids)

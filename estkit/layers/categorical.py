@@ -12,6 +12,7 @@ from estkit import padding
 from estkit.base import Feature, Features
 from estkit.bridge import column_types as types
 from estkit.bridge.column_types import Column
+from estkit.errors import UsageError
 from estkit.layers import features as forms
 from estkit.layers.numeric import bucket_numbers
 from estkit.padding import padding_value
@@ -60,7 +61,7 @@ def is_sequence(column: Column) -> bool:
 def _value_ids(column: Column, feature: Feature) -> Feature:
     wants_integers = isinstance(column, types.Identity) or column.dtype.is_integer
     if not (feature.dtype.is_integer if wants_integers else feature.dtype == tf.string):
-        raise ValueError(
+        raise UsageError(
             f"Feature {column.key!r} holds {feature.dtype.name} values, and its column takes "
             f"{'integers' if wants_integers else 'strings'}. Convert one to match the other."
         )
@@ -113,7 +114,7 @@ def _crossed_part(key: Column | str, features: Features) -> tf.SparseTensor:
     else:
         ids, weights = categorical_ids(key, features)
         if weights is not None:
-            raise ValueError(f"crossed_column cannot cross the weighted column {key.name!r}.")
+            raise UsageError(f"crossed_column cannot cross the weighted column {key.name!r}.")
         part = padding.to_sparse(ids)
     if part.shape.rank == 2:
         return part

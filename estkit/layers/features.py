@@ -7,18 +7,18 @@ from typing import Any
 import tensorflow as tf
 
 from estkit.base import Feature, Features
-from estkit.errors import suggestion
+from estkit.errors import UsageError, suggestion
 
 
 def get(features: Features, key: str) -> Feature:
     if key not in features:
         known = suggestion(key, map(str, features))
-        raise ValueError(f"Feature {key!r} is not in the features dictionary. {known}")
+        raise UsageError(f"Feature {key!r} is not in the features dictionary. {known}")
     feature = features[key]
     if not isinstance(feature, tf.SparseTensor | tf.RaggedTensor):
         feature = tf.convert_to_tensor(feature)
     if feature.shape.rank == 0:
-        raise ValueError(f"Feature {key!r} is a scalar. Batch the dataset in the input_fn.")
+        raise UsageError(f"Feature {key!r} is a scalar. Batch the dataset in the input_fn.")
     return feature
 
 

@@ -14,7 +14,7 @@ from estkit import padding
 from estkit.base import Features
 from estkit.bridge import column_types as types
 from estkit.bridge.column_types import Column
-from estkit.errors import listing
+from estkit.errors import UsageError, listing
 from estkit.layers import bags, numeric
 from estkit.layers import features as forms
 from estkit.layers.categorical import base_column, categorical_ids, is_sequence
@@ -30,7 +30,7 @@ def input_layer(
     with v1.variable_scope(name):
         for column in in_order(feature_columns):
             if is_sequence(column):
-                raise ValueError(
+                raise UsageError(
                     f"{column.name!r} is a sequence column. Put it in sequence_feature_columns, "
                     "or build it on a categorical column that is not a sequence."
                 )
@@ -90,13 +90,13 @@ def in_order(feature_columns: Iterable[Column]) -> list[Column]:
     """Checks the columns and sorts them by name, as the stock layers do."""
     columns = [feature_columns] if isinstance(feature_columns, types.ALL) else list(feature_columns)
     if not columns:
-        raise ValueError("The list of feature columns is empty.")
+        raise UsageError("The list of feature columns is empty.")
     for column in columns:
         if not isinstance(column, types.ALL):
-            raise ValueError(f"{column!r} is not a feature column. Use tf.feature_column.")
+            raise UsageError(f"{column!r} is not a feature column. Use tf.feature_column.")
     repeated = [name for name, n in Counter(column.name for column in columns).items() if n > 1]
     if repeated:
-        raise ValueError(
+        raise UsageError(
             f"More than one feature column is named {listing(repeated)}. Remove one, or copy "
             "the feature to a second key."
         )
@@ -119,7 +119,7 @@ def column_values(column: Column, features: Features) -> tf.Tensor:
     if isinstance(column, types.Dense):
         values = types.own_dense_tensor(column, features)
         return tf.reshape(values, [-1, column.variable_shape.num_elements()])
-    raise ValueError(
+    raise UsageError(
         f"{column.name!r} is a categorical column. Wrap it in embedding_column or indicator_column."
     )
 
@@ -131,14 +131,14 @@ def step_values(
     if isinstance(column, types.SequenceNumeric):
         return numeric.sequence_values(column, features)
     if not (is_sequence(column) and isinstance(column, (types.Indicator, *types.Embeddings))):
-        raise ValueError(
+        raise UsageError(
             f"{column.name!r} cannot be a sequence input. Use sequence_numeric_column, or an "
             "embedding_column or indicator_column of a sequence_categorical_column_with_*."
         )
     key = base_column(column).key
     feature = forms.get(features, key)
     if feature.shape.rank == 1:
-        raise ValueError(f"Sequence feature {key!r} has shape {feature.shape}, not [batch, time].")
+        raise UsageError(f"Sequence feature {key!r} has shape {feature.shape}, not [batch, time].")
     values = _encode(column, features, per_step=True, lengths=lengths)
     return values, padding.row_lengths(feature) if lengths is None else None
 

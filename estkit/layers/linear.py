@@ -10,6 +10,7 @@ import tensorflow as tf
 from estkit.base import Features
 from estkit.bridge import column_types as types
 from estkit.bridge.column_types import Column
+from estkit.errors import UsageError
 from estkit.layers import bags, inputs
 from estkit.layers import features as forms
 from estkit.layers.categorical import categorical_ids, is_sequence
@@ -43,7 +44,7 @@ def linear_model(
                     term = _term(column, features, units, per_step, lengths)
                     terms.append(forms.pad_steps(term, steps) if per_step else term)
                 else:
-                    raise ValueError(
+                    raise UsageError(
                         f"{column.name!r} cannot be a linear column. Of the sequence columns, "
                         "only sequence_categorical_column_with_* can."
                     )

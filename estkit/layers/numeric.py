@@ -10,6 +10,7 @@ import tensorflow as tf
 from estkit import padding
 from estkit.base import Feature, Features
 from estkit.bridge.column_types import Column
+from estkit.errors import UsageError
 from estkit.layers import features as forms
 
 
@@ -17,7 +18,7 @@ def numeric_values(column: Column, features: Features) -> tf.Tensor:
     """A `numeric_column` as [batch, size]."""
     values = _numbers(column, features)
     if isinstance(values, tf.SparseTensor | tf.RaggedTensor):
-        raise ValueError(
+        raise UsageError(
             f"numeric_column {column.key!r} needs a dense feature, not a {type(values).__name__}. "
             "For a sequence of numbers use sequence_numeric_column."
         )
@@ -83,7 +84,7 @@ def _normalize(column: Column, values: tf.Tensor) -> tf.Tensor:
 def _numbers(column: Column, features: Features) -> Feature:
     feature = forms.get(features, column.key)
     if feature.dtype == tf.string:
-        raise ValueError(
+        raise UsageError(
             f"Feature {column.key!r} holds strings, and its column is numeric. "
             "Parse it in the input_fn, or use a categorical column."
         )
@@ -92,7 +93,7 @@ def _numbers(column: Column, features: Features) -> Feature:
 
 def _check_size(column: Column, found: tf.TensorShape) -> None:
     if found.num_elements() not in (None, math.prod(column.shape)):
-        raise ValueError(
+        raise UsageError(
             f"Feature {column.key!r} has values of shape {found}, and its column has shape "
             f"{column.shape}. Give the column shape={tuple(found) or (1,)}."
         )

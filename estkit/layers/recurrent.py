@@ -83,7 +83,7 @@ def _built_in(
     if cell_type not in CELLS:
         raise UsageError(f"Unknown cell_type {cell_type!r}. {suggestion(cell_type, CELLS)}")
     if units is None:
-        raise ValueError(f"A {cell_type!r} layer needs `units`.")
+        raise UsageError(f"A {cell_type!r} layer needs `units`.")
     cell = CELLS[cell_type]
     weights = _weights(cell, inputs.shape[2], units)
     if training:

@@ -9,6 +9,7 @@ from typing import Any, final
 
 import tensorflow as tf
 
+from estkit.errors import UsageError
 from estkit.files import PathLike
 from estkit.learning.train_op import Default
 
@@ -128,12 +129,12 @@ class _StepSession:
 
 def _check(train_op: Any, logdir: Any, steps: int | None, summary_op: Any, saver: Any) -> None:
     if train_op is None:
-        raise ValueError("train_op cannot be None. Make one with create_train_op.")
+        raise UsageError("train_op cannot be None. Make one with create_train_op.")
     if steps is not None and steps <= 0:
-        raise ValueError(f"number_of_steps must be None or above 0, not {steps!r}.")
+        raise UsageError(f"number_of_steps must be None or above 0, not {steps!r}.")
     for name, value in (("summary_op", summary_op), ("saver", saver)):
         if logdir is None and value is not None and value is not Default.VALUE:
-            raise ValueError(f"Cannot provide {name} because logdir is None. Give a logdir.")
+            raise UsageError(f"Cannot provide {name} because logdir is None. Give a logdir.")
 
 
 def _chosen(given: Any, default: Callable[[], Any], none: Callable[[], Any]) -> Any:

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
 from estkit.bridge.variables import primary
+from estkit.errors import UsageError
 from estkit.gradients import Pair, Pairs
 
 v1 = tf.compat.v1
@@ -37,9 +38,9 @@ def multiply_gradients(
 ) -> list[Pair]:
     """Scales gradients by factors, numbers or tensors, keyed by variable or by name."""
     if not isinstance(grads_and_vars, list | tuple):
-        raise ValueError(f"grads_and_vars must be a list of pairs, not {grads_and_vars!r}.")
+        raise UsageError(f"grads_and_vars must be a list of pairs, not {grads_and_vars!r}.")
     if not gradient_multipliers:
-        raise ValueError("gradient_multipliers is empty. Give a dict from variable name to factor.")
+        raise UsageError("gradient_multipliers is empty. Give a dict from variable name to factor.")
     return gradients.multiply(grads_and_vars, gradient_multipliers)
 
 
@@ -122,7 +123,7 @@ def create_train_op(
 def _transforms(multipliers: Any, norm: Any, value: Any) -> list[gradients.Transform]:
     by_norm, by_value = (tf.is_tensor(limit) or bool(limit) for limit in (norm, value))
     if by_norm and by_value:
-        raise ValueError("Set clip_gradient_norm or clip_gradient_value, not both.")
+        raise UsageError("Set clip_gradient_norm or clip_gradient_value, not both.")
     transforms: list[gradients.Transform] = []
     if multipliers:
         transforms.append(lambda pairs: gradients.multiply(pairs, multipliers))

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estkit import gradients
 from estkit.bridge.variables import primary, whole_shape
+from estkit.errors import UsageError
 from estkit.gradients import Gradient, Pairs
 from estkit.moving_average.saver import SwappingSaver
 from estkit.moving_average.shadows import Decay, DenseShadow, LazyShadow, Shadow
@@ -49,7 +50,7 @@ class MovingAverageOptimizer(DelegatingOptimizer):
     ) -> None:
         is_fraction = isinstance(average_decay, numbers.Real) and 0 <= float(average_decay) <= 1
         if not (is_fraction or tf.is_tensor(average_decay)):
-            raise ValueError(f"average_decay must be from 0 to 1, not {average_decay!r}.")
+            raise UsageError(f"average_decay must be from 0 to 1, not {average_decay!r}.")
         super().__init__(get_optimizer_instance(opt), "MovingAverage")
         self._average_decay = average_decay
         self._num_updates = num_updates

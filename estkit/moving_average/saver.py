@@ -8,6 +8,7 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit.bridge.variables import checkpoint_name, saveables
+from estkit.errors import UsageError
 from estkit.moving_average.shadows import SUFFIX, Shadow
 from estkit.optimizers.nonfinite import SKIPPED_STEPS, skipped_steps
 
@@ -93,7 +94,7 @@ def _swapped_entries(var_list: Any, shadows: Sequence[Shadow]) -> dict[str, list
         for spec in saveable.specs:
             name = partners.get(spec.name, spec.name)
             if (name, spec.slice_spec) not in slices:
-                raise ValueError(
+                raise UsageError(
                     f"Variable to swap {name} is not in var_list, though {spec.name} is. "
                     "List both or neither."
                 )

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estkit import gradients
 from estkit.bridge.variables import primary, single_variable
+from estkit.errors import UsageError
 from estkit.gradients import Gradient, Pairs
 from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, either
 
@@ -19,7 +20,7 @@ class AccumulatingOptimizer(DelegatingOptimizer):
 
     def __init__(self, optimizer: Optimizer, steps: int) -> None:
         if not isinstance(steps, numbers.Integral) or steps < 1:
-            raise ValueError(f"accumulate_steps must be a whole number from 1 up, not {steps!r}.")
+            raise UsageError(f"accumulate_steps must be a whole number from 1 up, not {steps!r}.")
         super().__init__(optimizer, "Accumulate")
         self.steps: int = int(steps)
 

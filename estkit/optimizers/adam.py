@@ -5,12 +5,14 @@ from __future__ import annotations
 import abc
 import dataclasses
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any, final
 
 import tensorflow as tf
 
 from estkit import gradients, schedules
+from estkit.errors import UsageError
 from estkit.optimizers.kernels import descend, fused, overwrite
 
 
@@ -42,11 +44,11 @@ class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
         name: str,
     ) -> None:
         super().__init__(use_locking=False, name=name)
-        require_fraction("beta1", beta1)
-        require_fraction("beta2", beta2)
+        gradients.require_fraction("beta1", beta1)
+        gradients.require_fraction("beta2", beta2)
         gradients.require_positive("epsilon", epsilon)
-        if not 0 <= weight_decay < math.inf:
-            raise ValueError(f"weight_decay must be 0 or more, not {weight_decay!r}.")
+        if not (isinstance(weight_decay, numbers.Real) and 0 <= float(weight_decay) < math.inf):
+            raise UsageError(f"weight_decay must be 0 or more, not {weight_decay!r}.")
         self._learning_rate = schedules.as_rate(learning_rate)
         self._weight_decay = weight_decay
         self._betas = (beta1, beta2)
@@ -171,8 +173,3 @@ class AdamWOptimizer(RowwiseAdam):
         name: str = "AdamW",
     ) -> None:
         super().__init__(learning_rate, weight_decay, beta1, beta2, epsilon, name)
-
-
-def require_fraction(name: str, value: float) -> None:
-    if not 0 <= value < 1:
-        raise ValueError(f"{name} must be at least 0 and below 1, not {value!r}.")

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estkit import gradients, schedules
 from estkit.bridge import keras_optimizers
-from estkit.errors import listing
+from estkit.errors import UsageError, listing
 from estkit.optimizers.accumulation import AccumulatingOptimizer
 from estkit.optimizers.adam import AdamWOptimizer
 from estkit.optimizers.wrapper import Optimizer, TransformingOptimizer
@@ -42,7 +42,7 @@ class ZeroStartRMSProp(tf.compat.v1.train.RMSPropOptimizer):
 def translate(source: Any) -> Optimizer:
     kind = type(source).__name__
     if kind not in _TRANSLATIONS or not keras_optimizers.is_keras_class(type(source)):
-        raise ValueError(
+        raise UsageError(
             f"The Keras optimizer {kind} cannot run in an Estimator's graph, and has no graph "
             f"counterpart. Use one of Keras's own {listing(_TRANSLATIONS)}, an optimizer name, or "
             "a tf.compat.v1.train optimizer."
@@ -55,7 +55,7 @@ def translate(source: Any) -> Optimizer:
     refused = _REFUSED if "Adam" in kind else {**_REFUSED, "weight_decay": "Use AdamW."}
     for name, fix in refused.items():
         if get(name):
-            raise ValueError(f"The Keras optimizer {kind} cannot use {name} in a graph. {fix}")
+            raise UsageError(f"The Keras optimizer {kind} cannot use {name} in a graph. {fix}")
     optimizer = _TRANSLATIONS[kind](_rate(get), get)
     keras_optimizers.forget_variables(source)
     return _with_extenders(optimizer, get)

@@ -9,7 +9,9 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit.bridge.variables import checkpoint_name, primary
-from estkit.optimizers.adam import RowwiseAdam, Scalars, require_fraction
+from estkit.errors import UsageError
+from estkit.gradients import require_fraction
+from estkit.optimizers.adam import RowwiseAdam, Scalars
 from estkit.optimizers.kernels import descend
 
 # Keller Jordan's quintic iteration, which takes singular values in (0, 1] to about 1.
@@ -52,7 +54,7 @@ class MuonOptimizer(RowwiseAdam):
         elif variable.shape.rank == 2:
             self._zeros_slot(variable, "momentum", "Muon")
         else:
-            raise ValueError(f"is_hidden chose {variable.name}, but Muon needs a 2-D variable.")
+            raise UsageError(f"is_hidden chose {variable.name}, but Muon needs a 2-D variable.")
 
     def _step(self, grad: tf.Tensor, var: tf.Variable, scalars: Scalars) -> tf.Operation:
         slot = self.get_slot(var, "momentum")

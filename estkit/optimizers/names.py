@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from estkit import schedules
 from estkit.bridge import keras_optimizers
-from estkit.errors import listing, suggestion
+from estkit.errors import UsageError, listing, suggestion
 from estkit.optimizers import from_keras
 from estkit.optimizers.adam import AdamWOptimizer, LazyAdamOptimizer
 from estkit.optimizers.muon import MuonOptimizer
@@ -55,7 +55,7 @@ def get_optimizer_instance(
         return opt
     if keras_optimizers.is_keras_optimizer(opt):
         return from_keras.translate(opt)
-    raise ValueError(
+    raise UsageError(
         f"The given object is not an Optimizer instance: {opt!r}. Give a name ({listing(NAMES)}), "
         "a tf.compat.v1.train or Keras optimizer, or a function that returns such an optimizer."
     )
@@ -64,13 +64,13 @@ def get_optimizer_instance(
 def _by_name(given: str, learning_rate: Any, weight_decay: float | None) -> Optimizer:
     name = next((name for name in NAMES if name.lower() == given.lower()), None)
     if name is None:
-        raise ValueError(f"Unsupported optimizer name: {given!r}. {suggestion(given, NAMES)}")
+        raise UsageError(f"Unsupported optimizer name: {given!r}. {suggestion(given, NAMES)}")
     constructor, usual_rate = _CONSTRUCTORS_AND_RATES[name]
     rate = schedules.as_rate(usual_rate if learning_rate is None else learning_rate)
     if weight_decay is not None and name in _DECAYING:
         return constructor(rate, weight_decay=weight_decay)
     if weight_decay:
-        raise ValueError(f"{name} has no weight_decay. Remove it, or use {' or '.join(_DECAYING)}.")
+        raise UsageError(f"{name} has no weight_decay. Remove it, or use {' or '.join(_DECAYING)}.")
     return constructor(rate)
 
 
@@ -78,7 +78,7 @@ def _call(function: Callable[[], Any]) -> Any:
     try:
         inspect.signature(function).bind()
     except TypeError as error:
-        raise ValueError(
+        raise UsageError(
             f"An optimizer function is called with no arguments, but {function!r} needs some "
             f"({error}). Wrap it in a lambda that supplies them."
         ) from None

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from estkit import gradients
 from estkit.bridge.variables import in_v1_control_flow
+from estkit.errors import UsageError
 from estkit.gradients import Pair, Pairs, Transform
 from estkit.optimizers import replicas
 
@@ -86,7 +87,7 @@ class DelegatingOptimizer(Optimizer, abc.ABC):
         pairs = grads_and_vars if isinstance(grads_and_vars, tuple) else list(grads_and_vars)
         if not gradients.present(pairs):
             names = [variable.name for _, variable in pairs]
-            raise ValueError(f"No gradients provided for any variable: {names}.")
+            raise UsageError(f"No gradients provided for any variable: {names}.")
         wrappers, core = unwrap(self)
         scope = tf.compat.v1.get_default_graph().get_name_scope()
         remainder = Remainder(wrappers, core, global_step, name, scope and f"{scope}/", tf.no_op())

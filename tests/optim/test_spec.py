@@ -130,3 +130,27 @@ def test_the_default_step_has_one_norm_and_no_branches(tmp_path):
     types = [node.op for node in step.node]
     assert types.count("L2Loss") == 4  # One for each variable.
     assert {"If", "StatelessIf", "Switch"}.isdisjoint(types)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"optimizer": "Adma"}, "Did you mean 'Adam'"),
+        ({"optimizer": ["Adam"]}, "not an Optimizer"),
+        ({"learning_rate": "fast"}, "learning_rate"),
+        ({"optimizer": "AdamW", "weight_decay": "much"}, "weight_decay"),
+        ({"weight_decay": 0.1}, "Adagrad has no weight_decay"),
+        ({"average_decay": 2}, "average_decay"),
+        ({"clip_norm": 0}, "clip_norm"),
+        ({"clip_each_norm": -1}, "clip_each_norm"),
+        ({"clip_value": [1]}, "clip_value"),
+        ({"gradient_multipliers": ["a"]}, "must map"),
+        ({"gradient_multipliers": {"c": 1}}, "matches no variable"),
+        ({"gradient_multipliers": {"a": "twice"}}, "a number for 'a'"),
+        ({"accumulate_steps": 0.5}, "accumulate_steps"),
+        ({"nonfinite": ["skip"]}, "nonfinite"),
+    ],
+)
+def test_a_mistake_in_params_is_a_usage_error(session, params, message):
+    with pytest.raises(estkit.UsageError, match=message):
+        one_update(session, params)

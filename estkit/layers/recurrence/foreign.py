@@ -10,6 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.errors import UsageError
+
 v1 = tf.compat.v1
 
 
@@ -61,14 +63,15 @@ def scan_cell(cell: Any, inputs: tf.Tensor, lengths: tf.Tensor, training: bool) 
 def _check(cell: Any) -> None:
     is_whole_layer = hasattr(cell, "return_sequences")
     if is_whole_layer or isinstance(cell, type) or not hasattr(cell, "state_size"):
-        raise ValueError(
-            f"rnn_cell_fn gave {cell!r}, which is not a cell. A cell has `state_size` and maps "
-            "(inputs, state) to (output, state): LSTMCell(64) is one, LSTM(64) is not."
+        raise UsageError(
+            f"{cell!r} is not a cell. Give a cell_type such as 'lstm', or an object that has "
+            "`state_size` and maps (inputs, state) to (output, state): LSTMCell(64) is one, "
+            "LSTM(64) is not."
         )
     for inner in getattr(cell, "cells", [cell]):
         drops = getattr(inner, "dropout", 0) or getattr(inner, "recurrent_dropout", 0)
         if drops and hasattr(inner, "seed_generator"):
-            raise ValueError(
+            raise UsageError(
                 "A Keras 3 cell would drop the same units at every training step here. Remove its "
                 "dropout and recurrent_dropout, and set params['dropout'] or ['input_dropout']."
             )
