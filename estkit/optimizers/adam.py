@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, final
 
 import tensorflow as tf
 
 from estkit import gradients, schedules
-from estkit.errors import UsageError
 from estkit.optimizers.kernels import descend, fused, overwrite
 
 
@@ -47,8 +44,8 @@ class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
         gradients.require_fraction("beta1", beta1)
         gradients.require_fraction("beta2", beta2)
         gradients.require_positive("epsilon", epsilon)
-        if not (isinstance(weight_decay, numbers.Real) and 0 <= float(weight_decay) < math.inf):
-            raise UsageError(f"weight_decay must be 0 or more, not {weight_decay!r}.")
+        if weight_decay != 0:
+            gradients.require_positive("weight_decay", weight_decay)
         self._learning_rate = schedules.as_rate(learning_rate)
         self._weight_decay = weight_decay
         self._betas = (beta1, beta2)
