@@ -38,11 +38,9 @@ class Schedule(abc.ABC):
     def rate_at(self, step: tf.Tensor) -> Any:
         """The rate at a float32 step."""
 
-
-# FtrlOptimizer converts its rate to a tensor without calling it first.
-tf.register_tensor_conversion_function(
-    Schedule, lambda schedule, dtype=None, **_: tf.cast(schedule(), dtype or tf.float32)
-)
+    def __tf_tensor__(self, dtype: tf.DType | None = None, name: str | None = None) -> tf.Tensor:
+        # FtrlOptimizer converts its rate to a tensor without calling it first.
+        return tf.cast(self(), dtype or tf.float32, name)
 
 
 @final

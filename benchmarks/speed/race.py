@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.jobs import MARK, Job
-from estkit.bridge.allocator import LIMITS
+from estkit.runtime.allocator import LIMITS
 
 ROOT = Path(__file__).parents[2]
 # estkit raises malloc's limits by itself. They speed up the peers too, so everyone gets them.
-_MALLOC = {name: str(size) for name, (_, size) in LIMITS.items()}
+_MALLOC = {name: str(size) for name, size in LIMITS.items()}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
+import functools
 import importlib
-import types
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, final
 
 import tensorflow as tf
 from tensorflow.python.eager import context
@@ -16,10 +16,12 @@ _BASES = ("BaseOptimizer", "_BaseOptimizer", "OptimizerV2")
 
 
 def is_keras_class(cls: type) -> bool:
+    """Whether the class is one of Keras's own, and not a user's subclass."""
     return cls.__module__.startswith(_PACKAGES)
 
 
 def is_keras_optimizer(value: object) -> bool:
+    """Recognises one without importing any Keras."""
     return any(is_keras_class(cls) and cls.__name__ in _BASES for cls in type(value).__mro__)
 
 
@@ -49,16 +51,42 @@ def forget_variables(optimizer: Any) -> None:
     variables[:] = [variable for variable in variables if id(variable) not in own]
 
 
+@functools.cache
 def allow_in_params() -> None:
-    """Has Estimator share the optimizers in `params` that its deep copy would fail on."""
+    """Has an Estimator share the Keras optimizers in its `params`, and copy the rest as before.
 
-    def deepcopy(value: Any) -> Any:
-        entries = value.values() if isinstance(value, Mapping) else ()
-        shared = [v for v in entries if is_keras_optimizer(v) and "_hyper" not in vars(v)]
-        return copy.deepcopy(value, {id(optimizer): optimizer for optimizer in shared})
+    It deep-copies them when it is made, and again in each graph. Keras 2's optimizers hold the
+    default strategy, which cannot be copied, and no Keras can read its variables inside a graph.
+    """
+    estimator = importlib.import_module("tensorflow_estimator.python.estimator.estimator").Estimator
+    construct = estimator.__init__
 
-    module: Any = importlib.import_module("tensorflow_estimator.python.estimator.estimator")
-    module.copy = types.SimpleNamespace(copy=copy.copy, deepcopy=deepcopy)
+    @functools.wraps(construct)
+    def __init__(
+        self: object,
+        model_fn: object,
+        model_dir: object = None,
+        config: object = None,
+        params: object = None,
+        warm_start_from: object = None,
+    ) -> None:
+        if isinstance(params, Mapping) and _uncopyable(params):
+            params = _SharingParams(params)
+        construct(self, model_fn, model_dir, config, params, warm_start_from)
+
+    estimator.__init__ = __init__
+
+
+@final
+class _SharingParams(dict[str, object]):
+    def __deepcopy__(self, memo: dict[int, object]) -> _SharingParams:
+        memo.update({id(optimizer): optimizer for optimizer in _uncopyable(self)})
+        return _SharingParams(copy.deepcopy(dict(self), memo))
+
+
+def _uncopyable(params: Mapping[str, object]) -> list[object]:
+    """All but the `legacy` optimizers, which keep plain numbers in `_hyper`."""
+    return [v for v in params.values() if is_keras_optimizer(v) and "_hyper" not in vars(v)]
 
 
 def _tensorflow_variable(value: Any) -> tf.Variable | None:

@@ -7,12 +7,13 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
-from tensorflow.python.util import deprecation
+
+from estkit.bridge import deprecations
 
 
 def load(session: tf.compat.v1.Session, export_dir: str) -> Any:
     """Restores the serving graph into `session` and returns its MetaGraphDef."""
-    with deprecation.silence():
+    with deprecations.silenced():
         return tf.compat.v1.saved_model.load(session, [tf.saved_model.SERVING], export_dir)
 
 

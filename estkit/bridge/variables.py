@@ -58,7 +58,3 @@ def saveables(variables: Iterable[Any]) -> list[Any]:
     """What a `Saver` would write for these variables, as objects whose `specs` hold the keys."""
     by_name = saveable_object_util.op_list_to_dict(list(variables))
     return saveable_object_util.validate_and_slice_inputs(by_name)
-
-
-def in_v1_control_flow() -> bool:
-    return tf.compat.v1.get_default_graph()._get_control_flow_context() is not None

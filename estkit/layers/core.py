@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
+
+from estkit.base import Activation
+from estkit.gradients import require_fraction
+from estkit.layers.compiled import require_xla, with_xla
+from estkit.runtime import seeds
 
 v1 = tf.compat.v1
 
@@ -14,26 +18,51 @@ _BATCH_NORM_MOMENTUM = 0.999
 _BATCH_NORM_EPSILON = 1e-3
 
 
-def weight(name: str, shape: list[int], initializer: Any, **options: Any) -> Any:
+def weight(
+    name: str, shape: list[int], initializer: Callable[..., tf.Tensor], **options: object
+) -> tf.Variable:
+    """A float32 resource variable of the current scope, which may partition it."""
     return v1.get_variable(name, shape, tf.float32, initializer, use_resource=True, **options)
 
 
 def dense(
     inputs: tf.Tensor,
     units: int,
-    activation: Callable[[tf.Tensor], tf.Tensor] | None = None,
+    activation: Activation | None = None,
     name: str = "dense",
+    *,
+    compile: bool = False,
 ) -> tf.Tensor:
-    """`activation(inputs @ kernel + bias)` over the last axis."""
+    """`activation(inputs @ kernel + bias)` over the last axis.
+
+    With `compile` it runs under XLA. Set that in TRAIN only, so that exports need no XLA.
+
+    >>> with tf.Graph().as_default():
+    ...     dense(tf.zeros([2, 5, 3]), 4, tf.nn.relu).shape.as_list()
+    [2, 5, 4]
+    """
     with v1.variable_scope(name):
-        width = inputs.shape[-1]
-        kernel = weight("kernel", [width, units], v1.glorot_uniform_initializer())
+        kernel = weight("kernel", [inputs.shape[-1], units], v1.glorot_uniform_initializer())
         bias = weight("bias", [units], v1.zeros_initializer())
-        rows = inputs if inputs.shape.rank == 2 else tf.reshape(inputs, [-1, width])
-        outputs = tf.nn.bias_add(tf.matmul(rows, kernel), bias)
-        if inputs.shape.rank != 2:
-            outputs = tf.reshape(outputs, [*tf.unstack(tf.shape(inputs))[:-1], units])
-        return outputs if activation is None else activation(outputs)
+        if not compile:
+            return _project(inputs, kernel, bias, activation)
+        require_xla()
+        tensors = inputs, tf.convert_to_tensor(kernel), tf.convert_to_tensor(bias)
+        if activation is None or activation in vars(tf.nn).values():
+            return with_xla(_project)(*tensors, activation)
+        # A user's own function may make variables, or use ops that XLA lacks.
+        return activation(with_xla(_project)(*tensors, None))
+
+
+def _project(
+    inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, activation: Activation | None
+) -> tf.Tensor:
+    width, units = kernel.shape
+    rows = inputs if inputs.shape.rank == 2 else tf.reshape(inputs, [-1, width])
+    outputs = tf.nn.bias_add(tf.matmul(rows, kernel), bias)
+    if inputs.shape.rank != 2:
+        outputs = tf.reshape(outputs, [*tf.unstack(tf.shape(inputs))[:-1], units])
+    return outputs if activation is None else activation(outputs)
 
 
 def batch_norm(inputs: tf.Tensor, training: bool, name: str = "batchnorm") -> tf.Tensor:
@@ -73,21 +102,26 @@ def _moments(inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def dropout(
-    inputs: tf.Tensor, rate: float | None, config: Any = None, name: str = "dropout"
+    inputs: tf.Tensor,
+    rate: float | None,
+    config: tf.estimator.RunConfig | None = None,
+    name: str = "dropout",
 ) -> tf.Tensor:
     """Drops a share `rate` of the inputs; call it in TRAIN only.
 
-    The mask is a function of the graph's seed, the global step, the variable scope with `name`,
-    the task in the RunConfig `config` and the replica. So a resumed run equals an unbroken one.
+    Each call, batch, task of `config` and replica has its own mask. That is a function of them and
+    of the graph's seed alone, so a resumed run equals an unbroken one.
     """
     if not rate:
         return inputs
+    require_fraction("The dropout rate", rate)
     task = (config.task_type, config.task_id) if config is not None else None
     stream = repr((v1.get_default_graph().seed, task, v1.get_variable_scope().name, name))
     with tf.name_scope(name):
-        replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int64)
-        key = replica * 2**32 + zlib.crc32(stream.encode())
-        seed = tf.stack([key, tf.cast(v1.train.get_or_create_global_step(), tf.int64)])
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        stream += _repeat_suffix(f"dropout_{zlib.crc32(stream.encode())}", replica)
+        key = tf.cast(replica, tf.int64) * 2**32 + zlib.crc32(stream.encode())
+        seed = tf.stack([key, seeds.batch_seed()])
         # Drawing the numbers is most of the cost, so each 32 bits serve two elements.
         size = tf.size(inputs)
         words = tf.raw_ops.StatelessRandomUniformFullInt(
@@ -96,3 +130,10 @@ def dropout(
         noise = tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size], tf.shape(inputs))
         kept = noise >= int(rate * 2**16) - 2**15
         return inputs * (tf.cast(kept, tf.float32) * (1.0 / (1.0 - rate)))
+
+
+def _repeat_suffix(name: str, replica: tf.Tensor) -> str:
+    """Empty for a replica's first use of a name in the graph, then "_1", "_2" and so on."""
+    name = f"{name}_replica{tf.get_static_value(replica)}"
+    with tf.init_scope(), v1.get_default_graph().name_scope(None):
+        return v1.get_default_graph().unique_name(name).removeprefix(name)

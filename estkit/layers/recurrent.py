@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
-from estkit.errors import UsageError, suggestion
+from estkit.base import RNNCell
+from estkit.errors import UsageError, listing, suggestion
 from estkit.layers import features as forms
 from estkit.layers.core import weight
 from estkit.layers.pooling import POOLINGS, pool, pool_time_major
@@ -24,13 +24,14 @@ v1 = tf.compat.v1
 def recurrent_layer(
     inputs: tf.Tensor,
     lengths: tf.Tensor,
-    cell: Any = "lstm",
+    cell: str | RNNCell = "lstm",
     units: int | None = None,
     *,
     reverse: bool = False,
     training: bool = False,
     split: bool = True,
     pooling: str | None = None,
+    compile: bool = False,
     name: str = "recurrent",
 ) -> tf.Tensor:
     """Runs a cell along [batch, time, width], giving [batch, time, units].
@@ -46,7 +47,13 @@ def recurrent_layer(
         split: In training, gives each half of the batch to a core. Turn it off where another
             layer, such as the other direction, runs at the same time.
         pooling: As for `pool`, and quicker than calling it. The result is then [batch, units].
+        compile: In training, runs a built-in cell under XLA, on the same variables.
         name: The variable scope.
+
+    >>> with tf.Graph().as_default():
+    ...     inputs, lengths = tf.zeros([2, 5, 3]), tf.constant([5, 2])
+    ...     recurrent_layer(inputs, lengths, "gru", 8, pooling="max").shape[1]
+    8
     """
     with v1.variable_scope(name):
         lengths = tf.cast(lengths, tf.int32)
@@ -55,7 +62,12 @@ def recurrent_layer(
         values = _fit(inputs, tf.maximum(tf.reduce_max(lengths), 1))
         split = split and training and isinstance(cell, str)
         if isinstance(cell, str):
-            scan = _built_in(cell, units, values, training, parts=2 if split else 1)
+            scan = _built_in(cell, units, values.shape[2], training, compile)
+        elif compile and training:
+            raise UsageError(
+                f"compile works with the cell types {listing(CELLS)}, not with a cell object. "
+                "Use one of those, or turn compile off."
+            )
         else:
             scan = functools.partial(scan_cell, cell, training=training)
 
@@ -77,17 +89,17 @@ def recurrent_layer(
 
 
 def _built_in(
-    cell_type: str, units: int | None, inputs: tf.Tensor, training: bool, parts: int
+    cell_type: str, units: int | None, width: int, training: bool, compile: bool
 ) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """Makes the weights, and returns what runs the cell on a time-major part of `inputs`."""
+    """Makes the weights, and returns what runs the cell on time-major inputs."""
     if cell_type not in CELLS:
         raise UsageError(f"Unknown cell_type {cell_type!r}. {suggestion(cell_type, CELLS)}")
     if units is None:
         raise UsageError(f"A {cell_type!r} layer needs `units`.")
     cell = CELLS[cell_type]
-    weights = _weights(cell, inputs.shape[2], units)
+    weights = _weights(cell, width, units)
     if training:
-        scan = paths.for_training(cell, weights, tf.shape(inputs)[0], parts, tf.shape(inputs)[1])
+        scan = paths.for_training(cell, weights, compile)
     else:
         scan = paths.for_inference(cell, weights)
     return lambda part, _: scan(part)
@@ -135,7 +147,7 @@ def _fit(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     return _first(padded, steps, axis=1)
 
 
-def _first(values: tf.Tensor, count: Any, axis: int) -> tf.Tensor:
+def _first(values: tf.Tensor, count: int | tf.Tensor, axis: int) -> tf.Tensor:
     """Unlike an index, a slice that keeps everything copies nothing in the backward pass either."""
     size, shape = [-1] * values.shape.rank, values.shape.as_list()
     size[axis], shape[axis] = count, None if tf.is_tensor(count) else count

@@ -120,8 +120,13 @@ class NetworkParams(TrainingParams):
     input_layer_partitioner: "base.Partitioner | None" = option(
         "Splits tables over parameter servers, in place of slices of 64 MiB or more.", type=None
     )
+    compile: bool = option(
+        "Train a DNN's dense layers, or an RNN's recurrent ones, under XLA.", False, may_change=True
+    )
 
     def __post_init__(self) -> None:
+        if self.compile not in (True, False, None):
+            raise UsageError(f"compile must be true or false, not {self.compile!r}.")
         self._normalise_sizes("hidden_units")
         self._check_share("dropout")
         chosen = self.activation_fn

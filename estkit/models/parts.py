@@ -84,18 +84,20 @@ def dense_stack(
     mode: str,
     params: NetworkParams,
     config: tf.estimator.RunConfig | None,
+    compile: bool = False,
 ) -> tf.Tensor:
     """The hidden layers and the logits, with the stock DNN's order of steps and its names."""
     training = mode == tf.estimator.ModeKeys.TRAIN
+    compile = compile and training
     for number, units in enumerate(params.hidden_units or ()):
         name = f"hiddenlayer_{number}"
-        net = layers.dense(net, units, _activation(params.activation_fn), name)
+        net = layers.dense(net, units, _activation(params.activation_fn), name, compile=compile)
         net = dropout(net, params.dropout, mode, config, f"{name}/dropout")
         if params.batch_norm:
             net = layers.batch_norm(net, training, f"{name}/batchnorm_{number}")
         if training:
             _summarize(net, name)
-    logits = layers.dense(net, logits_dimension, name="logits")
+    logits = layers.dense(net, logits_dimension, name="logits", compile=compile)
     if training:
         _summarize(logits, "logits")
     return logits

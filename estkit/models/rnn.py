@@ -141,7 +141,11 @@ def _encode(
     """The recurrent layers, pooled unless `return_sequences` is set."""
     directions = ("forward", "backward") if params.bidirectional else ("forward",)
     training = mode == tf.estimator.ModeKeys.TRAIN
-    options: dict[str, Any] = {"training": training, "split": len(directions) == 1}
+    options: dict[str, Any] = {
+        "training": training,
+        "split": len(directions) == 1,
+        "compile": params.compile,
+    }
     stacks = [_cells(params, mode, direction) for direction in directions]
     for number, level in enumerate(zip(*stacks, strict=True)):
         if number == len(stacks[0]) - 1 and not params.return_sequences:

@@ -12,8 +12,6 @@ import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
 from estkit.base import Features, Labels, Logits
-from estkit.bridge import allocator
-from estkit.bridge.prepared_runs import PreparedRunsHook
 from estkit.heads import Head
 from estkit.models.params import TRAINING_KEYS, Params, TrainingParams, listing_keys
 from estkit.moving_average import MovingAverageOptimizer
@@ -23,6 +21,7 @@ from estkit.optimizers import replicas
 from estkit.optimizers.nonfinite import SKIPPED_STEPS, SkipNonFinite, StopOnNonFinite, skipped_steps
 from estkit.optimizers.routing import RoutingOptimizer
 from estkit.optimizers.wrapper import Optimizer, find, unwrap
+from estkit.runtime.hook import SpeedHook
 from estkit.schedules import Schedule
 
 __all__ = ["TRAINING_KEYS", "estimator_spec"]
@@ -65,7 +64,6 @@ def estimator_spec(
             prediction_hooks=(*spec.prediction_hooks, *hooks),
         )
 
-    allocator.keep_freed_memory()
     global_step = v1.train.get_or_create_global_step()
     optimizer = _optimizer(TrainingParams.among(params), _parts(linear_variables), global_step)
     scaffolds = []  # Under a strategy, only the first replica builds the update and the scaffold.
@@ -92,7 +90,7 @@ def estimator_spec(
         spec = spec._replace(loss=tf.where(tf.math.is_nan(spec.loss), infinity, spec.loss))
     return spec._replace(
         scaffold=scaffolds[0] if scaffolds else spec.scaffold,
-        training_hooks=(*spec.training_hooks, *hooks, PreparedRunsHook()),
+        training_hooks=(*spec.training_hooks, *hooks, SpeedHook()),
     )
 
 

@@ -12,6 +12,7 @@ from estkit.bridge.variables import primary, single_variable
 from estkit.errors import UsageError
 from estkit.gradients import Gradient, Pairs
 from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, either
+from estkit.runtime import seeds
 
 
 @final
@@ -30,7 +31,7 @@ class AccumulatingOptimizer(DelegatingOptimizer):
             (None if gradient is None else store.add(gradient, variable), variable)
             for gradient, variable in pairs
         ]
-        count = store.count()
+        count = store.count(self.steps)
 
         def apply() -> tf.Operation:
             means = [
@@ -51,8 +52,11 @@ class _Store:
         self._worker = tf.no_op().device
         self._totals: list[tuple[tf.Variable, tf.Tensor]] = []
 
-    def count(self) -> tf.Tensor:
-        return self._sum("accumulated_batches", tf.constant(1), tf.TensorShape([]))
+    def count(self, steps: int) -> tf.Tensor:
+        counter = self._variable("accumulated_batches", tf.TensorShape([]), tf.int32)
+        with tf.control_dependencies(seeds.count_batches_with(counter, steps)):
+            self._totals.append((counter, counter + 1))
+        return self._totals[-1][1]
 
     def add(self, gradient: Gradient, variable: tf.Variable) -> Gradient:
         name, shape = f"{primary(variable).op.name}/accumulated", variable.shape

@@ -1,6 +1,6 @@
 """What to do about an infinite or NaN gradient: stop, or skip the update.
 
-Both judge by the global norm, which clipping needs anyway.
+Both go by the global norm, which clipping needs anyway.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from estkit.bridge.variables import checkpoint_name, single_variable
 from estkit.gradients import Pairs
 from estkit.optimizers import replicas
 from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, either
+from estkit.runtime.checks import check
 
 SKIPPED_STEPS = "skipped_steps"
 
@@ -33,11 +34,7 @@ class StopOnNonFinite(DelegatingOptimizer):
             "Training stopped before applying an infinite or NaN gradient. Check the input, lower "
             'the learning rate, or set params["nonfinite"] = "skip". Variables:'
         )
-        # tf.debugging.Assert would put a conditional into every step.
-        check = tf.raw_ops.Assert(
-            condition=tf.math.is_finite(measured.norm), data=[message, culprits], summarize=20
-        )
-        with tf.control_dependencies([check]):
+        with tf.control_dependencies([check(tf.math.is_finite(measured.norm), message, culprits)]):
             return remainder.apply(measured)
 
 

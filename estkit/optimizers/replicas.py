@@ -78,8 +78,8 @@ def apply_summed_gradients(
 ) -> tf.Operation:
     """Has a plain optimizer apply gradients that are already summed over the replicas."""
     if not tf.distribute.has_strategy():
-        with unique_rows.trusting(optimizer, gradients.known_unique):
-            return optimizer.apply_gradients(pairs, global_step=global_step, name=name)
+        optimizer = unique_rows.skip_summing(optimizer, gradients.known_unique)
+        return optimizer.apply_gradients(pairs, global_step=global_step, name=name)
 
     strategy = tf.distribute.get_strategy()
     pairs = gradients.present(pairs)

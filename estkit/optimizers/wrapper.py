@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, final
 import tensorflow as tf
 
 from estkit import gradients
-from estkit.bridge.variables import in_v1_control_flow
+from estkit.bridge.graphs import in_v1_control_flow
 from estkit.errors import UsageError
 from estkit.gradients import Pair, Pairs, Transform
 from estkit.optimizers import replicas

@@ -13,8 +13,9 @@ from typing import final
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
-from estkit.bridge import prepared_runs
 from estkit.errors import UsageError
+from estkit.runtime.hook import SpeedHook
+from estkit.runtime.prepared_runs import PreparedRuns
 from estkit.training import checkpoints
 
 _REPORT_SECONDS = 0.1
@@ -104,6 +105,7 @@ class StepHook(v1.train.SessionRunHook):
         self._has_step_hooks = any(
             getattr(type(hook), method) is not getattr(v1.train.SessionRunHook, method)
             for hook in (*spec.training_hooks, *spec.training_chief_hooks)
+            if not isinstance(hook, SpeedHook)
             for method in ("before_run", "after_run")
         )
 
@@ -114,7 +116,7 @@ class StepHook(v1.train.SessionRunHook):
         self._summaries = tf.nest.flatten(
             collection(v1.GraphKeys.SUMMARY_OP) if own_summary is None else own_summary
         )
-        prepared_runs.install(session)
+        self._prepared = PreparedRuns(session)
         self._observer.on_session()
 
     def before_run(self, run_context: v1.train.SessionRunContext) -> v1.train.SessionRunArgs:
@@ -136,7 +138,8 @@ class StepHook(v1.train.SessionRunHook):
         while not self._finish_step(session, int(step), float(loss)):
             if self._has_step_hooks or self._summary_is_due():
                 return
-            _, loss, step = session.run([*run_context.original_args.fetches, self._step_after])
+            fetches = [*run_context.original_args.fetches, self._step_after]
+            _, loss, step = self._prepared.run(fetches)
         self.end(session)  # Here, unlike later, the session can recover from a lost server.
         run_context.request_stop()
 

@@ -8,7 +8,8 @@ from typing import Any, final
 
 import tensorflow as tf
 
-from estkit.bridge import estimator_parts, planned_steps
+from estkit.bridge import estimator_parts
+from estkit.runtime.hook import SpeedHook
 from estkit.training import cluster
 from estkit.training.roles import Role
 from estkit.training.steps import Observer, StepHook
@@ -90,12 +91,11 @@ def train(
     bare = tf.estimator.Estimator(
         model_fn, config=bare_config, warm_start_from=estimator_parts.warm_start_settings(estimator)
     )
-    # The whole run, not what is left of it, so that resuming changes no choice of the model_fn.
-    with planned_steps.planning(lambda: max_steps):
-        if config.train_distribute is None or not task.cluster:
-            bare.train(input_fn, hooks=[hook])
-            return
-        # The only public way to a strategy's coordinator. A trainer never uses the EvalSpec.
-        with tf.Graph().as_default():
-            train_spec = tf.estimator.TrainSpec(input_fn, hooks=[hook])
-            tf.estimator.train_and_evaluate(bare, train_spec, tf.estimator.EvalSpec(input_fn))
+    hooks = [hook, SpeedHook()]
+    if config.train_distribute is None or not task.cluster:
+        bare.train(input_fn, hooks=hooks)
+        return
+    # The only public way to a strategy's coordinator. A trainer never uses the EvalSpec.
+    with tf.Graph().as_default():
+        train_spec = tf.estimator.TrainSpec(input_fn, hooks=hooks)
+        tf.estimator.train_and_evaluate(bare, train_spec, tf.estimator.EvalSpec(input_fn))

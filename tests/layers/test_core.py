@@ -1,3 +1,5 @@
+import itertools
+import zlib
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,3 +63,37 @@ def test_dropout_is_a_function_of_seed_step_layer_and_task():
     np.testing.assert_array_equal(first, dropped())
     for other in (dropped(seed=2), dropped(step=1), dropped(name="other"), dropped(task=1)):
         assert (first != other).mean() == pytest.approx(2 * 0.25 * 0.75, abs=0.04)
+
+
+def test_each_call_has_its_own_mask_and_the_first_keeps_that_of_format_1(graph):
+    graph.seed = 1
+    masks = graphs.run([tf.equal(layers.dropout(tf.ones([4000]), 0.25), 0) for _ in range(3)])
+    for one, other in itertools.combinations(masks, 2):
+        assert (one != other).mean() == pytest.approx(2 * 0.25 * 0.75, abs=0.04)
+    # Stored runs resume with the masks that they would have had.
+    seed = tf.constant([zlib.crc32(b"(1, None, '', 'dropout')"), 0], tf.int64)
+    words = graphs.run(tf.random.stateless_uniform([2000], seed, None, None, tf.int32))
+    np.testing.assert_array_equal(masks[0], words.view(np.int16) < -(2**14))
+
+
+def test_each_replicas_first_call_is_a_first_call():
+    def second_replicas_mask(calls_on_the_first):
+        def replica_fn():
+            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+            calls = 1 if tf.get_static_value(replica) else calls_on_the_first
+            masks = [layers.dropout(tf.ones([64]), 0.5) for _ in range(calls)]
+            return masks[0]
+
+        with tf.Graph().as_default():
+            strategy = tf.distribute.MirroredStrategy(["/cpu:0", "/cpu:1"])
+            v1.train.create_global_step()
+            masks = strategy.experimental_local_results(
+                strategy.extended.call_for_each_replica(replica_fn)
+            )
+            with v1.Session(config=v1.ConfigProto(device_count={"CPU": 2})) as session:
+                session.run(v1.global_variables_initializer())
+                first, second = session.run(masks)
+        assert (first != second).any()
+        return second
+
+    np.testing.assert_array_equal(second_replicas_mask(1), second_replicas_mask(2))

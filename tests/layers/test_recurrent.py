@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from estkit import layers
-from estkit.layers.recurrence import chunks, compiling, fused
+from estkit.layers.recurrence import chunks, fused
 from tests.layers import graphs
 
 v1 = tf.compat.v1
@@ -57,20 +57,18 @@ def reference_slope(cell, values, lengths, reverse, cotangent, which, direction)
 def test_every_path_matches_numpy_and_the_plain_path(cell, units, small, reverse, monkeypatch):
     monkeypatch.setattr(fused, "_MAX_UNITS", units if small else 0)
     monkeypatch.setattr(chunks, "chunk_steps", lambda _: CHUNK)
-    compiled = v1.placeholder(tf.bool, [])
-    monkeypatch.setattr(compiling, "pays", lambda *_: compiled)
     inputs = v1.placeholder(tf.float32, [None, None, WIDTH])
     cotangent = v1.placeholder(tf.float32, [None, None, units])
     lengths = v1.placeholder(tf.int32, [None])
-    results = {}
+    results = []
     with v1.variable_scope("", reuse=v1.AUTO_REUSE):
-        for training in (False, True):
+        for training, compile in [(False, False), (True, False), (True, True)]:
             outputs = layers.recurrent_layer(
-                inputs, lengths, cell, units, reverse=reverse, training=training
+                inputs, lengths, cell, units, reverse=reverse, training=training, compile=compile
             )
             outputs *= tf.sequence_mask(lengths, tf.shape(inputs)[1], tf.float32)[:, :, None]
             gradients = tf.gradients(outputs, [inputs, *v1.trainable_variables()], cotangent)
-            results[training] = [outputs, *gradients]
+            results.append([outputs, *gradients])
 
     random = np.random.default_rng(1)
     with graphs.session() as session:
@@ -87,15 +85,14 @@ def test_every_path_matches_numpy_and_the_plain_path(cell, units, small, reverse
             x = random.normal(size=[len(rows), steps, WIDTH]).astype(np.float32)
             dy = random.normal(size=[len(rows), steps, units]).astype(np.float32) / 4
             feed = {inputs: x, cotangent: dy, lengths: rows}
-            both = session.run(results, feed | {compiled: False})
-            plain = both[False]
+            plain, *others = session.run(results, feed)
             expected = reference(cell, x, rows, *weights, reverse)
             np.testing.assert_allclose(plain[0], expected, atol=1e-5)
             for which, gradient in enumerate(plain[1:]):
                 direction = random.normal(size=gradient.shape)
                 slope = reference_slope(cell, [x, *weights], rows, reverse, dy, which, direction)
                 assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-4, abs=1e-5)
-            for fast in (both[True], session.run(results, feed | {compiled: True})[True]):
+            for fast in others:
                 for got, wanted in zip(fast, plain, strict=True):
                     np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
 
@@ -118,12 +115,12 @@ def test_a_layer_that_pools_matches_numpy(pooling, reverse, training):
         np.testing.assert_allclose(vector, expected[pooling], atol=1e-5)
 
 
-@pytest.mark.parametrize("cell", ["lstm", "gru"])
-def test_an_empty_batch_has_zero_gradients(cell):
+@pytest.mark.parametrize(("cell", "compile"), [("lstm", False), ("gru", False), ("gru", True)])
+def test_an_empty_batch_has_zero_gradients(cell, compile):
     """A replica can get one at the end of the data."""
     inputs = v1.placeholder(tf.float32, [None, 3, WIDTH])
     lengths = tf.fill(tf.shape(inputs)[:1], 3)
-    outputs = layers.recurrent_layer(inputs, lengths, cell, 32, training=True)
+    outputs = layers.recurrent_layer(inputs, lengths, cell, 32, training=True, compile=compile)
     gradients = tf.gradients(outputs, v1.trainable_variables())
     with graphs.session() as session:
         graphs.randomize(session)
@@ -134,8 +131,7 @@ def test_an_empty_batch_has_zero_gradients(cell):
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_inference_needs_no_xla(cell, graph):
-    v1.train.get_or_create_global_step()
-    layers.recurrent_layer(tf.zeros([16, 9, WIDTH]), tf.fill([16], 9), cell, UNITS)
+    layers.recurrent_layer(tf.zeros([16, 9, WIDTH]), tf.fill([16], 9), cell, UNITS, compile=True)
     assert "Xla" not in str(graph.as_graph_def())
 
 

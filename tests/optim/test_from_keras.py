@@ -1,3 +1,6 @@
+import copy
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -116,3 +119,12 @@ def test_an_instance_in_params_trains_and_a_callable_resumes_it(tmp_path):
     ) as run:
         run.train(10)
         support.assert_same(actual, support.read_checkpoint(run.save()), 1e-6)
+
+
+def test_an_estimator_shares_an_optimizer_in_params_and_copies_the_rest():
+    params = {"optimizer": tf.keras.optimizers.Adam(), "units": [4]}
+    estimator = tf.estimator.Estimator(support.model_fn, params=params)
+    params["units"].append(2)
+    with tf.Graph().as_default():
+        assert estimator.params == {"optimizer": params["optimizer"], "units": [4]}
+    assert sys.modules["tensorflow_estimator.python.estimator.estimator"].copy is copy

@@ -16,10 +16,9 @@ from typing import Any
 import tensorflow as tf
 
 from estkit.bridge import xla
+from estkit.layers.compiled import with_xla
 from estkit.layers.recurrence import lists
 from estkit.layers.recurrence.cells import Cell, Tensors, Weights
-
-RECORDS = 2
 
 
 def chunk_steps(weights: Weights) -> int:
@@ -28,7 +27,7 @@ def chunk_steps(weights: Weights) -> int:
 
 
 def forward(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor, Tensors]:
-    """The outputs, and RECORDS lists of records for `backward`."""
+    """The outputs, and two lists of records for `backward`."""
     steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
     size, units = chunk_steps(weights), weights.recurrent_kernel.shape[0]
     kernels = tuple(map(tf.transpose, _sides(cell, weights.kernel, weights.recurrent_kernel, 0)))
@@ -43,7 +42,7 @@ def forward(cell: Cell, inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor,
         return state, (history[1:], history, record)
 
     start = (tf.zeros([units, rows]),) * cell.states
-    _, (outputs, *records) = lists.loop(chunk, start, 1 + RECORDS, _count(steps, size))
+    _, (outputs, *records) = lists.loop(chunk, start, 3, _count(steps, size))
     return _joined(outputs, inputs, units), tuple(records)
 
 
@@ -51,10 +50,11 @@ def backward(
     cell: Cell,
     inputs: tf.Tensor,
     weights: Weights,
+    outputs: tf.Tensor,
     records: Tensors,
     d_outputs: tf.Tensor,
 ) -> tuple[tf.Tensor, Weights]:
-    """The gradients of the inputs and of the weights."""
+    """The gradients of the inputs and of the weights. The records hold the outputs too."""
     steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
     size, units = chunk_steps(weights), weights.recurrent_kernel.shape[0]
     width, gates = weights.kernel.shape
@@ -83,7 +83,7 @@ def backward(
 @functools.cache
 def _compiled(function: Callable[..., Any], cell: Cell) -> Any:
     """One function for each kind of cell, so that directions and halves share the compiled code."""
-    return tf.function(functools.partial(function, cell), jit_compile=True, autograph=False)
+    return with_xla(functools.partial(function, cell))
 
 
 def _forward_chunk(

@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit.layers.recurrence import chunks, compiling, fused, lists, loops
+from estkit.layers.compiled import require_xla
+from estkit.layers.recurrence import chunks, fused, loops
 from estkit.layers.recurrence.cells import Cell, Tensors, Weights
 
 # From time-major inputs to their outputs, which may be followed by spare units.
@@ -22,18 +23,18 @@ def for_inference(cell: Cell, weights: Weights) -> Scan:
     return lambda inputs: loops.plain(cell, inputs, weights)
 
 
-def for_training(
-    cell: Cell, weights: Weights, batch: tf.Tensor, parts: int, steps: tf.Tensor
-) -> Scan:
-    """Ops with a fast gradient, to be run on each of `parts` equal parts of the batch."""
-    if fused.suits(cell, weights):
+def for_training(cell: Cell, weights: Weights, compile: bool) -> Scan:
+    """Ops with a fast gradient."""
+    if compile:
+        require_xla()
+    elif fused.suits(cell, weights):
         return functools.partial(fused.train, weights=fused.widened(weights))
-    compiled = compiling.pays(weights, batch, parts, steps)
-    forward, backward = _traced(_forward, cell), _traced(_backward, cell)
+    path = chunks if compile else loops
+    forward, backward = _traced(path.forward, cell), _traced(path.backward, cell)
 
     @tf.custom_gradient
-    def recurrence(inputs: tf.Tensor, *tensors: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        given = compiled, inputs, Weights(*tensors)
+    def recurrence(inputs: tf.Tensor, *tensors: tf.Tensor) -> tuple[tf.Tensor, object]:
+        given = inputs, Weights(*tensors)
         outputs, records = forward(*given)
 
         def gradient(d_outputs: tf.Tensor) -> Tensors:
@@ -48,34 +49,6 @@ def for_training(
 
 
 @functools.cache
-def _traced(function: Callable[..., Any], cell: Cell) -> Any:
+def _traced(function: Callable[..., Any], cell: Cell) -> Callable[..., Any]:
     """Traced once for each kind of layer, however many directions, halves and graphs use it."""
     return tf.function(functools.partial(function, cell), autograph=False)
-
-
-def _forward(cell: Cell, compiled: tf.Tensor | None, *arguments: Any) -> Any:
-    """The outputs, the plain loop's records, and the compiled one's. One of those two is empty."""
-
-    def plain() -> Any:
-        outputs, records = loops.forward(cell, *arguments)
-        return outputs, (records, (lists.empty(0),) * chunks.RECORDS)
-
-    def fast() -> Any:
-        outputs, records = chunks.forward(cell, *arguments)
-        return outputs, ((lists.empty(0),) * cell.records, records)
-
-    return plain() if compiled is None else tf.cond(compiled, fast, plain)
-
-
-def _backward(
-    cell: Cell,
-    compiled: tf.Tensor | None,
-    inputs: tf.Tensor,
-    weights: Weights,
-    outputs: tf.Tensor,
-    records: tuple[Tensors, Tensors],
-    d_outputs: tf.Tensor,
-) -> tuple[tf.Tensor, Weights]:
-    plain = functools.partial(loops.backward, cell, inputs, weights, outputs, records[0], d_outputs)
-    fast = functools.partial(chunks.backward, cell, inputs, weights, records[1], d_outputs)
-    return plain() if compiled is None else tf.cond(compiled, fast, plain)

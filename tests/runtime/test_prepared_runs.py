@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import estkit
-from estkit.bridge import prepared_runs
+from estkit.runtime.prepared_runs import PreparedRuns
 
 v1 = tf.compat.v1
 
@@ -15,8 +15,12 @@ Pair = collections.namedtuple("Pair", "first second")
 @pytest.fixture
 def session():
     with tf.Graph().as_default(), v1.Session() as session:
-        prepared_runs.install(session)
         yield session
+
+
+@pytest.fixture
+def prepared(session):
+    return PreparedRuns(session)
 
 
 @pytest.fixture
@@ -32,7 +36,7 @@ def stock_calls(monkeypatch):
     return calls
 
 
-def test_results_are_those_of_the_stock_run(session, stock_calls):
+def test_results_are_those_of_the_stock_run(session, prepared, stock_calls):
     number, text, row, op = tf.constant(2.5), tf.constant("é"), tf.range(3), tf.no_op()
     for fetches in [
         number,
@@ -41,47 +45,47 @@ def test_results_are_those_of_the_stock_run(session, stock_calls):
         [number, op, number],
         (op, number),  # The same leaves in another structure.
     ]:
-        got = session.run(fetches, None, v1.RunOptions(), v1.RunMetadata())
+        got = prepared.run(fetches, None, v1.RunOptions(), v1.RunMetadata())
         assert not stock_calls
         assert repr(got) == repr(v1.Session.run(session, fetches))
         stock_calls.clear()
 
 
-def test_everything_else_is_left_to_the_stock_run(session):
+def test_everything_else_is_left_to_the_stock_run(prepared):
     given = v1.placeholder_with_default(1, [], "given")
     variable, sparse = tf.Variable(7), tf.sparse.from_dense([0, 4])
-    session.run(variable.initializer)
-    assert session.run(given) == 1
-    assert session.run(given, {given: 5}) == 5
-    assert session.run(["given:0", variable, Pair(given, given)]) == [1, 7, Pair(1, 1)]
-    assert session.run(sparse).values == [4]
-    assert session.run(v1.get_session_handle(given)).eval() == 1
-    assert session.run({"none": []}) == {"none": []}
+    prepared.run(variable.initializer)
+    assert prepared.run(given) == 1
+    assert prepared.run(given, {given: 5}) == 5
+    assert prepared.run(["given:0", variable, Pair(given, given)]) == [1, 7, Pair(1, 1)]
+    assert prepared.run(sparse).values == [4]
+    assert prepared.run(v1.get_session_handle(given)).eval() == 1
+    assert prepared.run({"none": []}) == {"none": []}
     trace = v1.RunMetadata()
-    session.run(given, options=v1.RunOptions(trace_level="FULL_TRACE"), run_metadata=trace)
+    prepared.run(given, options=v1.RunOptions(trace_level="FULL_TRACE"), run_metadata=trace)
     assert trace.step_stats.dev_stats
 
 
-def test_each_call_runs_the_graph_once_and_keeps_its_own_arrays(session):
+def test_each_call_runs_the_graph_once_and_keeps_its_own_arrays(prepared):
     counts = tf.Variable([0, 0])
-    session.run(counts.initializer)
+    prepared.run(counts.initializer)
     step = tf.identity(counts.assign_add([1, 2]))
-    results = [session.run([step, step.op])[0] for _ in range(3)]
+    results = [prepared.run([step, step.op])[0] for _ in range(3)]
     np.testing.assert_array_equal(results, [[1, 2], [2, 4], [3, 6]])
 
 
-def test_errors_are_those_of_the_stock_run(session):
+def test_errors_are_those_of_the_stock_run(session, prepared):
     checked = tf.debugging.check_numerics(v1.placeholder_with_default(np.nan, []), "Bad", "check")
     with pytest.raises(tf.errors.InvalidArgumentError, match="Bad") as caught:
-        session.run(checked)
+        prepared.run(checked)
     assert caught.value.op is checked.op
     with tf.Graph().as_default():
         stranger = tf.constant(1.0, name="check")
     with pytest.raises(ValueError, match="not an element of this graph"):
-        session.run(stranger)
+        prepared.run(stranger)
     session.close()
     with pytest.raises(RuntimeError, match="closed Session"):
-        session.run(checked)
+        prepared.run(checked)
 
 
 def test_hooks_see_every_step_of_a_canned_model(tmp_path, stock_calls):

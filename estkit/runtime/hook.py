@@ -1,0 +1,53 @@
+"""The speed-ups of a training run, which begin with its first step and end with its session."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from typing import Any, final
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estkit.bridge import sessions
+from estkit.runtime import allocator
+from estkit.runtime.prepared_runs import PreparedRuns
+
+
+@final
+class SpeedHook(v1.train.SessionRunHook):
+    """Runs each step as a prepared call, under raised malloc limits. Other hooks see no change."""
+
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
+        """Takes note only: if a later hook failed here, nothing would stop the coordinator."""
+        self._session, self._coordinator = session, coord
+        self._prepared = PreparedRuns(session)
+        self._started = False
+
+    def before_run(self, run_context: v1.train.SessionRunContext) -> None:
+        """Diverts the session's next call, and no other. A hook has no other way to take a step."""
+        if not self._started:
+            self._started = True
+            _hold_until_stopped(allocator.keeping_freed_memory(), self._coordinator)
+        if sessions.allows_prepared_calls(self._session):
+            vars(self._session).setdefault("run", self._run_once)
+
+    def _run_once(self, *args: Any, **kwargs: Any) -> object:
+        vars(self._session).pop("run", None)
+        return self._prepared.run(*args, **kwargs)
+
+
+def _hold_until_stopped(
+    block: contextlib.AbstractContextManager[None], coordinator: tf.train.Coordinator
+) -> None:
+    """A hook's `end` is skipped after an error, but its coordinator's threads are always joined."""
+    held = contextlib.ExitStack()
+    held.enter_context(block)
+
+    def release() -> None:
+        with held:
+            coordinator.wait_for_stop()
+
+    thread = threading.Thread(target=release, name="estkit-run", daemon=True)
+    coordinator.register_thread(thread)
+    thread.start()

@@ -1,0 +1,70 @@
+"""Saves a training session from working out the same fetches again at every step.
+
+`Session.run` validates, deduplicates and looks up its fetches on each call. With Estimator's own
+hooks, that takes over half as long as a small model's step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, final
+
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+
+from estkit.bridge import sessions
+
+
+@final
+class PreparedRuns:
+    """Runs a session, and keeps a prepared call for each set of fetches."""
+
+    def __init__(self, session: v1.Session) -> None:
+        self._session = session
+        self._calls: dict[frozenset[int], sessions.PreparedCall] = {}
+
+    def run(
+        self,
+        fetches: object,
+        feed_dict: Mapping[object, object] | None = None,
+        options: v1.RunOptions | None = None,
+        run_metadata: v1.RunMetadata | None = None,
+    ) -> Any:
+        """As `session.run`, with its results and errors. Quicker without feeds or options."""
+        is_plain = not (feed_dict or (options and options.ByteSize()))
+        if is_plain and (call := self._find(list(_leaves(fetches)))):
+            return _filled(fetches, call())
+        return self._session.run(fetches, feed_dict, options, run_metadata)
+
+    def _find(self, leaves: list[object]) -> sessions.PreparedCall | None:
+        if not sessions.allows_prepared_calls(self._session):
+            return None
+        key = frozenset(map(id, leaves))  # Only ops and tensors are kept, and the graph holds them.
+        if key not in self._calls and leaves and all(map(_is_simple, leaves)):
+            self._calls[key] = sessions.prepare(self._session, leaves)
+        return self._calls.get(key)
+
+
+def _is_simple(leaf: Any) -> bool:
+    if tf.is_symbolic_tensor(leaf):
+        return not leaf.op.type.startswith("GetSessionHandle")
+    return isinstance(leaf, tf.Operation)
+
+
+def _leaves(fetches: Any) -> Iterator[Any]:
+    kind = type(fetches)
+    if kind is dict or kind is list or kind is tuple:
+        for part in fetches.values() if kind is dict else fetches:
+            yield from _leaves(part)
+    else:
+        yield fetches
+
+
+def _filled(fetches: Any, values: Mapping[str, Any]) -> Any:
+    """`tf.nest.map_structure`, which would sort the keys; a hook's key is the hook itself."""
+    kind = type(fetches)
+    if kind is dict:
+        return {key: _filled(part, values) for key, part in fetches.items()}
+    if kind is list or kind is tuple:
+        return kind(_filled(part, values) for part in fetches)
+    return values.get(fetches.name)
