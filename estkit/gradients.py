@@ -9,12 +9,13 @@ from __future__ import annotations
 import functools
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, final
+from collections.abc import Callable, Iterable, Mapping
+from typing import final
 
 import numpy as np
 import tensorflow as tf
 
+from estkit.base import Gradient, Multipliers, Pair, Pairs, Scalar, Transform
 from estkit.bridge.variables import checkpoint_name, primary
 from estkit.errors import UsageError, suggestion
 
@@ -27,11 +28,6 @@ __all__ = [
     "global_norm",
     "multiply",
 ]
-
-Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
-Pair: TypeAlias = tuple[Gradient | None, tf.Variable]
-Pairs: TypeAlias = Sequence[Pair]
-Transform: TypeAlias = Callable[[Pairs], Pairs]
 
 
 @final
@@ -48,16 +44,19 @@ class Measured(tuple[Pair, ...]):
 
     @functools.cached_property
     def norm(self) -> tf.Tensor:
+        """The global norm."""
         return tf.sqrt(2.0 * tf.reduce_sum(self.half_squares))
 
 
 def measure(pairs: Iterable[Pair]) -> Measured:
+    """Merges the pairs' repeated rows, unless that is done already."""
     if isinstance(pairs, Measured):
         return pairs
     return Measured(_map(merge_rows, pairs))
 
 
 def present(pairs: Iterable[Pair]) -> list[tuple[Gradient, tf.Variable]]:
+    """The pairs that have a gradient."""
     return [(gradient, variable) for gradient, variable in pairs if gradient is not None]
 
 
@@ -73,6 +72,7 @@ def merge_rows(gradient: Gradient) -> Gradient:
 
 
 def known_unique(indices: tf.Tensor) -> bool:
+    """Whether the graph shows that no index repeats."""
     if not tf.is_symbolic_tensor(indices):
         return False
     if indices.op.type == "Reshape":
@@ -80,7 +80,8 @@ def known_unique(indices: tf.Tensor) -> bool:
     return indices.op.type == "Unique" and not indices.value_index
 
 
-def scale(gradient: Gradient, factor: Any) -> Gradient:
+def scale(gradient: Gradient, factor: Scalar) -> Gradient:
+    """The gradient times a factor, in its own type and form."""
     values = _values(gradient)
     factor = tf.cast(tf.convert_to_tensor(factor, dtype_hint=values.dtype), values.dtype)
     return _with_values(gradient, values * factor)
@@ -91,8 +92,13 @@ def global_norm(pairs: Pairs) -> tf.Tensor:
     return measure(pairs).norm
 
 
-def clip_by_global_norm(pairs: Pairs, clip_norm: Any) -> list[Pair]:
-    """Scales all gradients by one factor, so that their joint norm is at most `clip_norm`."""
+def clip_by_global_norm(pairs: Pairs, clip_norm: Scalar) -> list[Pair]:
+    """Scales all gradients by one factor, so that their joint norm is at most `clip_norm`.
+
+    >>> pairs = [(tf.constant([6.0, 8.0]), tf.Variable([0.0, 0.0]))]
+    >>> clip_by_global_norm(pairs, 5.0)[0][0].numpy().tolist()
+    [3.0, 4.0]
+    """
     require_positive("clip_norm", clip_norm)
     measured = measure(pairs)
     if not present(measured):
@@ -103,12 +109,12 @@ def clip_by_global_norm(pairs: Pairs, clip_norm: Any) -> list[Pair]:
     return _map(lambda gradient: scale(gradient, factor), measured)
 
 
-def clip_each_by_norm(pairs: Pairs, clip_norm: Any) -> list[Pair]:
+def clip_each_by_norm(pairs: Pairs, clip_norm: Scalar) -> list[Pair]:
     """Scales each gradient on its own, so that its norm is at most `clip_norm`."""
     return [clipped for pair in pairs for clipped in clip_by_global_norm([pair], clip_norm)]
 
 
-def clip_by_value(pairs: Pairs, low: Any, high: Any) -> list[Pair]:
+def clip_by_value(pairs: Pairs, low: Scalar, high: Scalar) -> list[Pair]:
     """Limits every element to the range from `low` to `high`."""
     require_range(low, high)
     excludes_zero = (_is_number(low) and low > 0) or (_is_number(high) and high < 0)
@@ -124,10 +130,14 @@ def clip_by_value(pairs: Pairs, low: Any, high: Any) -> list[Pair]:
     return _map(clip, measure(pairs))
 
 
-def multiply(pairs: Pairs, multipliers: Mapping[Any, Any]) -> list[Pair]:
+def multiply(pairs: Pairs, multipliers: Multipliers) -> list[Pair]:
     """Scales gradients by factors, numbers or tensors, keyed by variable or by name.
 
     A partitioned variable, or its name, stands for all its parts; a part's own entry wins.
+
+    >>> pairs = [(tf.constant(3.0), tf.Variable(0.0, name="bias"))]
+    >>> float(multiply(pairs, {"bias": 0.5})[0][0])
+    1.5
     """
     if not isinstance(multipliers, Mapping):
         raise UsageError(
@@ -152,22 +162,25 @@ def multiply(pairs: Pairs, multipliers: Mapping[Any, Any]) -> list[Pair]:
     return [(multiplied(gradient, variable), variable) for gradient, variable in pairs]
 
 
-def require_positive(name: str, value: Any) -> None:
+def require_positive(name: str, value: Scalar) -> None:
+    """Refuses what is neither a tensor nor a finite number above 0."""
     if not tf.is_tensor(value) and not (_is_number(value) and 0 < value < math.inf):
         raise UsageError(f"{name} must be a finite number above 0, not {value!r}.")
 
 
-def require_fraction(name: str, value: Any) -> None:
+def require_fraction(name: str, value: Scalar) -> None:
+    """Refuses what is not a number from 0 up to, but not including, 1."""
     if not (_is_number(value) and 0 <= value < 1):
         raise UsageError(f"{name} must be at least 0 and below 1, not {value!r}.")
 
 
-def require_range(low: Any, high: Any) -> None:
+def require_range(low: Scalar, high: Scalar) -> None:
+    """Refuses ends that are in the wrong order."""
     if _is_number(low) and _is_number(high) and not low <= high:
         raise UsageError(f"Cannot clip to the range {low} to {high}: the low end must come first.")
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
@@ -189,7 +202,7 @@ def _names(variable: tf.Variable) -> tuple[str, str]:
     return _key_name(variable), checkpoint_name(variable)
 
 
-def _key_name(key: Any) -> str:
+def _key_name(key: object) -> str:
     key = key.deref() if hasattr(key, "deref") else key
     return getattr(primary(key), "name", str(key)).removesuffix(":0")
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
 from estkit import gradients, schedules
+from estkit.base import Gradient, LearningRate
 from estkit.errors import UsageError
 
 __all__ = ["RMSPropApplier"]
@@ -24,7 +25,7 @@ class RMSPropApplier:
 
     def __init__(
         self,
-        learning_rate: Any,
+        learning_rate: LearningRate,
         decay: float = 0.9,
         momentum: float = 0.0,
         epsilon: float = 1e-10,
@@ -43,7 +44,7 @@ class RMSPropApplier:
     def apply_gradients(
         self,
         var_list: Sequence[tf.Variable],
-        accum_grad_list: Sequence[Any],
+        accum_grad_list: Sequence[Gradient | None],
         name: str | None = None,
     ) -> tf.Operation:
         """An op that updates each variable by the gradient in the same position, unless None."""

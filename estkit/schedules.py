@@ -7,10 +7,11 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit.base import LearningRate, Scalar
 from estkit.errors import UsageError
 from estkit.gradients import require_positive
 
@@ -24,7 +25,7 @@ class Schedule(abc.ABC):
     its `learning_rate`.
     """
 
-    def __call__(self, step: Any = None) -> tf.Tensor:
+    def __call__(self, step: Scalar | None = None) -> tf.Tensor:
         if step is None:
             step = tf.compat.v1.train.get_global_step()
         if step is None:
@@ -35,7 +36,7 @@ class Schedule(abc.ABC):
         return tf.cast(self.rate_at(tf.cast(step, tf.float32)), tf.float32)
 
     @abc.abstractmethod
-    def rate_at(self, step: tf.Tensor) -> Any:
+    def rate_at(self, step: tf.Tensor) -> Scalar:
         """The rate at a float32 step."""
 
     def __tf_tensor__(self, dtype: tf.DType | None = None, name: str | None = None) -> tf.Tensor:
@@ -46,9 +47,13 @@ class Schedule(abc.ABC):
 @final
 @dataclasses.dataclass(frozen=True)
 class Warmup(Schedule):
-    """Multiplies a rate or schedule by `min(1, (step + 1) / steps)`."""
+    """Multiplies a rate or schedule by `min(1, (step + 1) / steps)`.
 
-    schedule_or_rate: Any
+    >>> [float(Warmup(1.0, steps=4)(step)) for step in (0, 1, 100)]
+    [0.25, 0.5, 1.0]
+    """
+
+    schedule_or_rate: LearningRate
     steps: int
 
     def __post_init__(self) -> None:
@@ -56,6 +61,7 @@ class Warmup(Schedule):
         as_rate(self.schedule_or_rate)
 
     def rate_at(self, step: tf.Tensor) -> tf.Tensor:
+        """The inner rate, scaled down during the first steps."""
         rate = as_rate(self.schedule_or_rate)
         full = rate(step) if isinstance(rate, Schedule) else tf.cast(rate, tf.float32)
         return full * tf.minimum((step + 1.0) / self.steps, 1.0)
@@ -64,7 +70,11 @@ class Warmup(Schedule):
 @final
 @dataclasses.dataclass(frozen=True)
 class Cosine(Schedule):
-    """Falls along half a cosine from `rate` to `rate * final_fraction` at `steps`, then stays."""
+    """Falls along half a cosine from `rate` to `rate * final_fraction` at `steps`, then stays.
+
+    >>> [round(float(Cosine(1.0, steps=10)(step)), 3) for step in (0, 5, 10)]
+    [1.0, 0.5, 0.0]
+    """
 
     rate: float
     steps: int
@@ -77,6 +87,7 @@ class Cosine(Schedule):
             raise UsageError(f"final_fraction must be from 0 to 1, not {self.final_fraction!r}.")
 
     def rate_at(self, step: tf.Tensor) -> tf.Tensor:
+        """The rate at that point of the cosine."""
         amplitude = self.rate * (1 - self.final_fraction) / 2
         angle = tf.minimum(step * (math.pi / self.steps), math.pi)
         return (self.rate - amplitude) + amplitude * tf.cos(angle)
@@ -85,7 +96,11 @@ class Cosine(Schedule):
 @final
 @dataclasses.dataclass(frozen=True)
 class Exponential(Schedule):
-    """Multiplies `rate` by `decay` every `steps` steps: smoothly, or at once with `staircase`."""
+    """Multiplies `rate` by `decay` every `steps` steps: smoothly, or at once with `staircase`.
+
+    >>> float(Exponential(1.0, steps=10, decay=0.5, staircase=True)(25))
+    0.25
+    """
 
     rate: float
     steps: int
@@ -97,6 +112,7 @@ class Exponential(Schedule):
             require_positive(f"Exponential's {name}", getattr(self, name))
 
     def rate_at(self, step: tf.Tensor) -> tf.Tensor:
+        """The rate after that many steps of decay."""
         periods = step // self.steps if self.staircase else step / self.steps
         return self.rate * tf.pow(float(self.decay), periods)
 
@@ -106,9 +122,9 @@ class Exponential(Schedule):
 class _Function(Schedule):
     """A Keras schedule, a function of the step, or a function of nothing."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Scalar]
 
-    def rate_at(self, step: tf.Tensor) -> Any:
+    def rate_at(self, step: tf.Tensor) -> Scalar:
         try:
             inspect.signature(self.function).bind()
         except TypeError:
@@ -116,7 +132,7 @@ class _Function(Schedule):
         return self.function()
 
 
-def as_rate(learning_rate: Any) -> Any:
+def as_rate(learning_rate: LearningRate) -> Scalar | Schedule:
     """Checks a learning rate, and returns it as a number, a tensor or a `Schedule`."""
     if isinstance(learning_rate, Schedule):
         return learning_rate

@@ -13,4 +13,5 @@ _Symbol = TypeVar("_Symbol")
 
 
 def estimator_export(*names: str, v1: Sequence[str] | None = None) -> Callable[[_Symbol], _Symbol]:
+    """A decorator that changes nothing."""
     return lambda symbol: symbol

@@ -6,28 +6,31 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.feature_column import feature_column as _v1
-from tensorflow.python.feature_column import feature_column_v2 as _v2
-from tensorflow.python.feature_column import sequence_feature_column as _sequence
+from tensorflow.python.feature_column import feature_column_v2, sequence_feature_column
+from tensorflow.python.feature_column.feature_column import _SharedEmbeddingColumn
 
 Column = Any
 
-Numeric = _v2.NumericColumn
-Bucketized = _v2.BucketizedColumn
-Indicator = _v2.IndicatorColumn
-Embeddings = (_v2.EmbeddingColumn, _v2.SharedEmbeddingColumn, _v1._SharedEmbeddingColumn)
-Dense = _v2.DenseColumn
+Numeric = feature_column_v2.NumericColumn
+Bucketized = feature_column_v2.BucketizedColumn
+Indicator = feature_column_v2.IndicatorColumn
+Embeddings = (
+    feature_column_v2.EmbeddingColumn,
+    feature_column_v2.SharedEmbeddingColumn,
+    _SharedEmbeddingColumn,
+)
+Dense = feature_column_v2.DenseColumn
 
-Identity = _v2.IdentityCategoricalColumn
-Hashed = _v2.HashedCategoricalColumn
-VocabularyList = _v2.VocabularyListCategoricalColumn
-VocabularyFile = _v2.VocabularyFileCategoricalColumn
-Weighted = _v2.WeightedCategoricalColumn
-Crossed = _v2.CrossedColumn
-Categorical = _v2.CategoricalColumn
+Identity = feature_column_v2.IdentityCategoricalColumn
+Hashed = feature_column_v2.HashedCategoricalColumn
+VocabularyList = feature_column_v2.VocabularyListCategoricalColumn
+VocabularyFile = feature_column_v2.VocabularyFileCategoricalColumn
+Weighted = feature_column_v2.WeightedCategoricalColumn
+Crossed = feature_column_v2.CrossedColumn
+Categorical = feature_column_v2.CategoricalColumn
 
-SequenceCategorical = _v2.SequenceCategoricalColumn
-SequenceNumeric = _sequence.SequenceNumericColumn
+SequenceCategorical = feature_column_v2.SequenceCategoricalColumn
+SequenceNumeric = sequence_feature_column.SequenceNumericColumn
 
 ALL = (Dense, Categorical, SequenceNumeric, *Embeddings)
 
@@ -44,7 +47,8 @@ class Table(NamedTuple):
 
 
 def table_of(column: Column) -> Table:
-    if isinstance(column, _v2.SharedEmbeddingColumn):
+    """Reads any of the `Embeddings`."""
+    if isinstance(column, feature_column_v2.SharedEmbeddingColumn):
         shared = column.shared_embedding_column_creator
         return Table(
             shared._name,
@@ -68,17 +72,21 @@ def own_sparse_ids(
     column: Column, features: Mapping[str, Any]
 ) -> tuple[tf.SparseTensor, tf.SparseTensor | None]:
     """The ids and weights that a categorical column computes for itself."""
-    return column.get_sparse_tensors(_v2.FeatureTransformationCache(dict(features)), None)
+    return column.get_sparse_tensors(
+        feature_column_v2.FeatureTransformationCache(dict(features)), None
+    )
 
 
 def own_dense_tensor(column: Column, features: Mapping[str, Any]) -> tf.Tensor:
     """The values that a dense column of a third party's class computes for itself."""
     state = _State()
     column.create_state(state)
-    return column.get_dense_tensor(_v2.FeatureTransformationCache(dict(features)), state)
+    return column.get_dense_tensor(
+        feature_column_v2.FeatureTransformationCache(dict(features)), state
+    )
 
 
-class _State(_v2.StateManager):
+class _State(feature_column_v2.StateManager):
     """Keeps one column's variables in the current variable scope."""
 
     def __init__(self) -> None:

@@ -44,6 +44,7 @@ def init_run_config(config: Any, tf_config: Mapping[str, Any]) -> None:
 
 
 def should_run_distribute_coordinator(config: Any) -> bool:
+    """Whether the config has a strategy that spans a cluster."""
     mode = getattr(config, "_distribute_coordinator_mode", None)
     return mode in (_EVERY_TASK, _ONE_CLIENT) and bool(config.cluster_spec)
 
@@ -71,10 +72,12 @@ def train_and_evaluate(
 
 
 def estimator_train(estimator: Any, train: _Step, hooks: Sequence[Any]) -> Any:
+    """A bare `Estimator.train` on a cluster."""
     return _run_as_client(estimator, "train", train, hooks)
 
 
 def estimator_evaluate(estimator: Any, evaluate: _Step, hooks: Sequence[Any]) -> Any:
+    """A bare `Estimator.evaluate` on a cluster."""
     return _run_as_client(estimator, "eval", evaluate, hooks)
 
 

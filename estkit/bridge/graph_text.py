@@ -12,6 +12,7 @@ from tensorflow.python.framework import graph_io
 
 
 def repair() -> None:
+    """Drops the argument, for `graph_io` alone."""
     to_string = graph_io.text_format.MessageToString
     graph_io.text_format = SimpleNamespace(
         MessageToString=lambda message, float_format: to_string(message)

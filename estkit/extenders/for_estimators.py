@@ -7,11 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.base import Features, Labels, MetricOps
 from estkit.bridge.estimator_parts import warm_start_settings
 from estkit.errors import UsageError, suggestion
 
 
-def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> Any:
+def add_metrics(
+    estimator: tf.estimator.Estimator, metric_fn: Callable[..., MetricOps]
+) -> tf.estimator.Estimator:
     """Returns an estimator whose `evaluate` also reports the metrics that `metric_fn` returns.
 
     `metric_fn` takes any of `features`, `labels`, `predictions` and `config`, by name. Its metrics
@@ -21,10 +24,10 @@ def add_metrics(estimator: Any, metric_fn: Callable[..., Mapping[str, Any]]) -> 
 
 
 def forward_features(
-    estimator: Any,
+    estimator: tf.estimator.Estimator,
     keys: str | Iterable[str] | None = None,
-    sparse_default_values: Mapping[str, Any] | None = None,
-) -> Any:
+    sparse_default_values: Mapping[str, object] | None = None,
+) -> tf.estimator.Estimator:
     """Returns an estimator whose predictions and exported outputs also hold some input features.
 
     Args:
@@ -34,7 +37,9 @@ def forward_features(
     """
     names = _names(keys)
 
-    def model_fn(features: Any, labels: Any, mode: str, config: Any) -> Any:
+    def model_fn(
+        features: Features, labels: Labels, mode: str, config: tf.estimator.RunConfig
+    ) -> tf.estimator.EstimatorSpec:
         if mode != tf.estimator.ModeKeys.PREDICT:
             return estimator.model_fn(features, labels, mode, config)
         # Before the model_fn, which may take entries out of the dict or add its own.
@@ -60,17 +65,17 @@ def forward_features(
     )
 
 
-def _names(keys: Any) -> list[str] | None:
+def _names(keys: str | Iterable[str] | None) -> list[str] | None:
     if keys is None:
         return None
-    names = list(keys) if isinstance(keys, list | tuple) else [keys]
+    names: list[Any] = list(keys) if isinstance(keys, list | tuple) else [keys]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"keys should be either a string or a list of strings, not {keys!r}.")
     return names
 
 
 def _select(
-    features: Any, names: list[str] | None, paddings: Mapping[str, Any]
+    features: Features, names: list[str] | None, paddings: Mapping[str, object]
 ) -> dict[str, tf.Tensor]:
     if not isinstance(features, Mapping):
         raise UsageError(f"Features should be a dict to be forwarded, not {type(features)}.")
@@ -94,7 +99,7 @@ def _select(
     return selected
 
 
-def _join(predictions: Any, forwarded: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+def _join(predictions: object, forwarded: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     if not isinstance(predictions, Mapping):
         raise UsageError(
             f"Predictions should be a dict to be able to forward features, not {type(predictions)}."

@@ -11,6 +11,7 @@ import math
 
 import tensorflow as tf
 
+from estkit.base import MetricOps
 from estkit.heads import metrics
 
 _BINS = 2**17
@@ -20,7 +21,8 @@ _LARGEST_LOGIT = 1e4
 _ratio = tf.math.divide_no_nan
 
 
-def areas(is_positive: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> metrics.MetricOps:
+def areas(is_positive: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
+    """Metric ops for `auc`, `auc_precision_recall` and `average_precision`."""
     histogram = metrics.totals_variable([2 * _BINS])
     update = tf.raw_ops.ResourceScatterAdd(
         resource=histogram.handle,

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from estkit import optimizers
+from estkit.base import (
+    Features,
+    Labels,
+    Logits,
+    MetricOps,
+    OptimizerLike,
+    PredictionKey,
+    Predictions,
+)
 from estkit.errors import UsageError, suggestion
-from estkit.heads import metrics
-
-Features = Mapping[str, Any]
-Predictions = dict[Any, tf.Tensor]
+from estkit.heads import metrics, signatures
 
 
 class Score(NamedTuple):
     """A batch's loss, with builders for the parts of the graph that only EVAL needs."""
 
     loss: tf.Tensor
-    metrics: Callable[[], metrics.MetricOps]
+    metrics: Callable[[], MetricOps]
     predictions: Callable[[], Predictions]
     task_losses: Mapping[str, tf.Tensor] = {}
 
@@ -52,16 +58,18 @@ class Head(abc.ABC):
         """The features that are meant for the head, such as weights, and are no model inputs."""
 
     @abc.abstractmethod
-    def _predictions(self, logits: Any) -> Predictions: ...
+    def _predictions(self, logits: Logits) -> Predictions: ...
 
     @abc.abstractmethod
-    def _score(self, labels: Any, logits: Any, features: Features) -> Score: ...
+    def _score(self, labels: Labels, logits: Logits, features: Features) -> Score: ...
 
     @abc.abstractmethod
-    def _serve(self, logits: Any, features: Features) -> tuple[Predictions, dict[str, Any]]:
+    def _serve(self, logits: Logits, features: Features) -> tuple[Predictions, signatures.Outputs]:
         """The predictions and the export outputs."""
 
-    def predictions(self, logits: Any, keys: Sequence[Any] | None = None) -> Predictions:
+    def predictions(
+        self, logits: Logits, keys: Sequence[PredictionKey] | None = None
+    ) -> Predictions:
         """The predictions by name: all of them, or those in `keys`."""
         predictions = self._predictions(logits)
         for key in keys or ():
@@ -73,8 +81,8 @@ class Head(abc.ABC):
 
     def loss(
         self,
-        labels: Any,
-        logits: Any,
+        labels: Labels,
+        logits: Logits,
         features: Features | None = None,
         mode: str | None = None,
         regularization_losses: Sequence[tf.Tensor] | None = None,
@@ -87,12 +95,12 @@ class Head(abc.ABC):
         self,
         features: Features,
         mode: str,
-        logits: Any,
-        labels: Any = None,
-        optimizer: Any = None,
+        logits: Logits,
+        labels: Labels = None,
+        optimizer: OptimizerLike | None = None,
         trainable_variables: Sequence[tf.Variable] | None = None,
-        train_op_fn: Callable[[tf.Tensor], Any] | None = None,
-        update_ops: Sequence[Any] | None = None,
+        train_op_fn: Callable[[tf.Tensor], tf.Operation] | None = None,
+        update_ops: Sequence[tf.Operation | tf.Tensor] | None = None,
         regularization_losses: Sequence[tf.Tensor] | None = None,
     ) -> tf.estimator.EstimatorSpec:
         """What a model_fn returns. Only the ops that `mode` needs are built.
@@ -151,15 +159,15 @@ class Head(abc.ABC):
 
 def _train_op(
     loss: tf.Tensor,
-    optimizer: Any,
+    optimizer: OptimizerLike | None,
     variables: Sequence[tf.Variable] | None,
-    train_op_fn: Callable[[tf.Tensor], Any] | None,
-) -> Any:
+    train_op_fn: Callable[[tf.Tensor], tf.Operation] | None,
+) -> tf.Operation:
     if train_op_fn is not None:
         if optimizer is not None:
             raise UsageError("train_op_fn and optimizer cannot both be set. Pass one of them.")
         return train_op_fn(loss)
     if optimizer is None:
         raise UsageError("train_op_fn and optimizer cannot both be None in TRAIN. Pass one.")
-    instance: Any = optimizers.get_optimizer_instance(optimizer)
+    instance = optimizers.get_optimizer_instance(optimizer)
     return instance.minimize(loss, tf.compat.v1.train.get_global_step(), var_list=variables)

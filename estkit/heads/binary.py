@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit.base import Feature, FeatureColumn, Features, MetricOps, Predictions
 from estkit.heads import auc, losses, metrics, signatures, tensors
-from estkit.heads.base import Features, Predictions
 from estkit.heads.classes import Classes, ClassWeights, class_predictions
 from estkit.heads.single import SingleHead
 
@@ -26,11 +26,15 @@ class BinaryClassHead(SingleHead):
         name: Appended to the keys of metrics and summaries. `MultiHead` needs it.
         class_weights: Factors for each class's loss, as a list or as a dict by id or name.
         classes_for_class_based_metrics: Classes that get their own precision, recall and F1.
+
+    >>> head = BinaryClassHead(label_vocabulary=["ham", "spam"])
+    >>> head.predictions(tf.constant([[-2.0], [3.0]]))["classes"].numpy().tolist()
+    [[b'ham'], [b'spam']]
     """
 
     def __init__(
         self,
-        weight_column: Any = None,
+        weight_column: str | FeatureColumn | None = None,
         thresholds: Iterable[float] | None = None,
         label_vocabulary: Sequence[str] | None = None,
         loss_reduction: str = losses.DEFAULT_REDUCTION,
@@ -46,7 +50,7 @@ class BinaryClassHead(SingleHead):
         self._class_weights = self._classes.weights(class_weights)
         self._reported = self._classes.reported(classes_for_class_based_metrics)
 
-    def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
+    def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         labels = self._classes.one_per_row(labels, logits)
         if labels.dtype.is_floating:
             message = "Labels must be from 0 to 1. Use 0 for one class and 1 for the other."
@@ -72,7 +76,7 @@ class BinaryClassHead(SingleHead):
             **class_predictions(self._classes, class_logits),
         }
 
-    def _example_signatures(self, predictions: Predictions) -> dict[str, Any]:
+    def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         return {
             "classification": signatures.Classification(
                 predictions["probabilities"], predictions["all_classes"]
@@ -80,9 +84,7 @@ class BinaryClassHead(SingleHead):
             "regression": signatures.Regression(predictions["logistic"]),
         }
 
-    def _metrics(
-        self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor
-    ) -> metrics.MetricOps:
+    def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         probabilities = tf.sigmoid(logits)
         is_positive, predicted = targets > 0, logits > 0
         values = {

@@ -6,14 +6,18 @@ import collections
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature, Predictions
 from estkit.errors import UsageError, listing, suggestion
 from estkit.heads import tensors
 
-ClassWeights = Sequence[float] | Mapping[Any, float]
+ClassWeights = (
+    Sequence[float] | Mapping[int, float] | Mapping[str, float] | Mapping[int | str, float]
+)
 
 
 @final
@@ -25,7 +29,8 @@ class Classes:
         self._names = None if vocabulary is None else _checked_vocabulary(vocabulary, self.count)
         self._ids = {name: index for index, name in enumerate(self._names or ())}
 
-    def id_of(self, name_or_id: Any, argument: str) -> int:
+    def id_of(self, name_or_id: object, argument: str) -> int:
+        """The id of a class that the head's `argument` names."""
         if isinstance(name_or_id, str | bytes):
             name = tf.compat.as_text(name_or_id)
             if name in self._ids:
@@ -37,7 +42,7 @@ class Classes:
             fix = f"Class ids run from 0 to {self.count - 1}."
         raise UsageError(f"{argument} holds {name_or_id!r}, which is not a class. {fix}")
 
-    def reported(self, classes: Iterable[Any] | None) -> dict[str, int]:
+    def reported(self, classes: Iterable[int | str] | None) -> dict[str, int]:
         """The ids of the classes that get metrics of their own, by their name in metric keys."""
         chosen = () if classes is None else classes
         ids = (self.id_of(each, "classes_for_class_based_metrics") for each in chosen)
@@ -58,6 +63,7 @@ class Classes:
         return tuple(map(float, given))
 
     def names(self) -> tf.Tensor:
+        """Each class's name, or else its id as text."""
         return tf.constant(self._names) if self._names else tf.as_string(tf.range(self.count))
 
     def ids(self, labels: tf.Tensor) -> tf.Tensor:
@@ -74,9 +80,9 @@ class Classes:
             ids = tensors.rejecting(ids, is_fraction, labels, message)
         return tensors.within(ids, 0, self.count - 1, message)
 
-    def one_per_row(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
+    def one_per_row(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         """Labels shaped [batch, ..., 1]. One-hot rows become ids."""
-        labels = tensors.padded(labels)
+        labels = padding.to_padded(labels)
         fix = (
             "Feed one label for each row of logits. One-hot labels need a static last axis of "
             f"{self.count}; for several labels in a row use MultiLabelHead."
@@ -115,7 +121,7 @@ def for_each_row(values: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
     return tf.tile(values[tf.newaxis], [tf.shape(logits)[0], 1])
 
 
-def class_predictions(classes: Classes, class_logits: tf.Tensor) -> dict[str, tf.Tensor]:
+def class_predictions(classes: Classes, class_logits: tf.Tensor) -> Predictions:
     """The predictions of a head that picks one class."""
     names = classes.names()
     ids = tf.expand_dims(tf.argmax(class_logits, -1), -1)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
+from estkit.base import Features, Labels, Logits
 from estkit.errors import UsageError, suggestion
 
 LossFn = Callable[..., tf.Tensor]
@@ -50,6 +50,7 @@ def reduced(losses: tf.Tensor, weights: tf.Tensor | None, reduction: str) -> tf.
 
 
 def sigmoid_cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """For soft labels as floats, or for integers that are 0 or 1."""
     if labels.dtype.is_floating:
         return tf.nn.sigmoid_cross_entropy_with_logits(labels=labels, logits=logits)
     # The same for labels of 0 and 1, in far fewer ops.
@@ -57,6 +58,7 @@ def sigmoid_cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
 
 
 def check_loss_fn(loss_fn: LossFn) -> None:
+    """Refuses a function that a head could not call."""
     signature = inspect.signature(loss_fn)
     try:
         signature.bind(**loss_fn_arguments(loss_fn, None, None, None))
@@ -66,7 +68,10 @@ def check_loss_fn(loss_fn: LossFn) -> None:
         ) from None
 
 
-def loss_fn_arguments(loss_fn: LossFn, labels: Any, logits: Any, features: Any) -> dict[str, Any]:
+def loss_fn_arguments(
+    loss_fn: LossFn, labels: Labels, logits: Logits, features: Features | None
+) -> dict[str, object]:
+    """The keywords that `loss_fn` takes."""
     arguments = {"labels": labels, "logits": logits}
     if "features" in inspect.signature(loss_fn).parameters:
         arguments["features"] = features

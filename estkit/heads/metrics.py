@@ -7,19 +7,19 @@ float64 matrices that broadcast against the values.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
+from estkit.base import MetricOps
 from estkit.errors import UsageError
 
-MetricOps = dict[str, tuple[tf.Tensor, tf.Operation]]
 Scalars = Mapping[str, tf.Tensor]
 
 _ratio = tf.math.divide_no_nan
 
 
 def totals_variable(shape: Sequence[int]) -> tf.Variable:
+    """Zeros that each replica adds to, and that each evaluation starts afresh."""
     keys = tf.compat.v1.GraphKeys
     return tf.compat.v1.Variable(
         lambda: tf.zeros(shape, tf.float64),
@@ -32,11 +32,15 @@ def totals_variable(shape: Sequence[int]) -> tf.Variable:
     )
 
 
-def reported(totals: Any, update: tf.Operation, summarise: Callable[[Any], Scalars]) -> MetricOps:
+def reported(
+    totals: tf.Variable | Sequence[tf.Tensor],
+    update: tf.Operation,
+    summarise: Callable[[tf.Tensor], Scalars],
+) -> MetricOps:
     """Metric ops for `summarise(totals)`, computed once from the totals of all replicas."""
 
     @tf.autograph.experimental.do_not_convert  # merge_call would convert it, which takes seconds.
-    def across_replicas(_: tf.distribute.Strategy, merged: Any) -> Scalars:
+    def across_replicas(_: tf.distribute.Strategy, merged: object) -> Scalars:
         scalars = summarise(tf.convert_to_tensor(merged))
         return {key: tf.cast(value, tf.float32) for key, value in scalars.items()}
 
@@ -44,7 +48,10 @@ def reported(totals: Any, update: tf.Operation, summarise: Callable[[Any], Scala
     return {key: (value, update) for key, value in values.items()}
 
 
-def accumulated(batch_totals: Any, summarise: Callable[[tf.Tensor], Scalars]) -> MetricOps:
+def accumulated(
+    batch_totals: Sequence[tf.Tensor], summarise: Callable[[tf.Tensor], Scalars]
+) -> MetricOps:
+    """Metric ops for `summarise` of the sums of `batch_totals` over all batches."""
     increment = tf.convert_to_tensor(batch_totals)
     totals = totals_variable(increment.shape)
     update = tf.raw_ops.AssignAddVariableOp(resource=totals.handle, value=increment)
@@ -112,6 +119,7 @@ def class_scores(
 
 
 def checked_thresholds(thresholds: Iterable[float] | None) -> tuple[float, ...]:
+    """Refuses a threshold that is not strictly between 0 and 1."""
     values = () if thresholds is None else tuple(thresholds)
     if not all(0 < value < 1 for value in values):
         raise UsageError(f"thresholds must be between 0 and 1, exclusive. Given: {values}.")

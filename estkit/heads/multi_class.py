@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, final
+from typing import final
 
 import numpy as np
 import tensorflow as tf
 
+from estkit.base import Feature, FeatureColumn, Features, MetricOps, Predictions
 from estkit.errors import UsageError
 from estkit.heads import losses, metrics, signatures
-from estkit.heads.base import Features, Predictions
 from estkit.heads.classes import Classes, ClassWeights, class_predictions
 from estkit.heads.single import SingleHead
 
@@ -21,12 +21,15 @@ class MultiClassHead(SingleHead):
 
     `top_k`, one number or several, adds the metric `top_<k>_accuracy`. The other arguments are
     as for `BinaryClassHead`.
+
+    >>> round(float(MultiClassHead(4).loss(tf.constant([2]), tf.zeros([1, 4]))), 3)  # log(4)
+    1.386
     """
 
     def __init__(
         self,
         n_classes: int,
-        weight_column: Any = None,
+        weight_column: str | FeatureColumn | None = None,
         label_vocabulary: Sequence[str] | None = None,
         loss_reduction: str = losses.DEFAULT_REDUCTION,
         loss_fn: losses.LossFn | None = None,
@@ -49,7 +52,7 @@ class MultiClassHead(SingleHead):
         if not all(isinstance(k, int | np.integer) and 1 <= k <= n_classes for k in self._top_k):
             raise UsageError(f"top_k must hold integers from 1 to {n_classes}. Given: {top_k!r}.")
 
-    def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
+    def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         return self._classes.ids(self._classes.one_per_row(labels, logits))
 
     def _default_losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
@@ -69,13 +72,11 @@ class MultiClassHead(SingleHead):
     def _outputs(self, logits: tf.Tensor) -> Predictions:
         return {"logits": logits, **class_predictions(self._classes, logits)}
 
-    def _example_signatures(self, predictions: Predictions) -> dict[str, Any]:
+    def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         scores, classes = predictions["probabilities"], predictions["all_classes"]
         return {"classification": signatures.Classification(scores, classes)}
 
-    def _metrics(
-        self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor
-    ) -> metrics.MetricOps:
+    def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         predicted = tf.expand_dims(tf.argmax(logits, -1), -1)
         hits = {"accuracy": tf.equal(targets, predicted)}
         if self._top_k:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, final
+from typing import final
 
 import numpy as np
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature, FeatureColumn, MetricOps, Predictions
 from estkit.errors import UsageError
 from estkit.heads import auc, losses, metrics, signatures, tensors
-from estkit.heads.base import Predictions
 from estkit.heads.classes import Classes, ClassWeights, for_each_row
 from estkit.heads.single import SingleHead
 
@@ -21,12 +22,16 @@ class MultiLabelHead(SingleHead):
 
     Labels are a dense multi-hot tensor, sparse or ragged lists of ids or names, or dense lists
     of names padded with "". The arguments are as for `BinaryClassHead`.
+
+    >>> head = MultiLabelHead(2)
+    >>> head.predictions(tf.zeros([1, 2]))["probabilities"].numpy().tolist()
+    [[0.5, 0.5]]
     """
 
     def __init__(
         self,
         n_classes: int,
-        weight_column: Any = None,
+        weight_column: str | FeatureColumn | None = None,
         thresholds: Iterable[float] | None = None,
         label_vocabulary: Sequence[str] | None = None,
         loss_reduction: str = losses.DEFAULT_REDUCTION,
@@ -52,12 +57,12 @@ class MultiLabelHead(SingleHead):
         self._class_weights = self._classes.weights(class_weights)
         self._reported = self._classes.reported(classes_for_class_based_metrics)
 
-    def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
+    def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         fix = "Feed multi-hot rows, or lists of ids as a SparseTensor or a RaggedTensor."
         if isinstance(labels, tf.RaggedTensor):
             labels = labels.to_sparse()
         elif isinstance(labels, tf.Tensor) and labels.dtype == tf.string:
-            labels = tf.sparse.from_dense(labels[:, None] if labels.shape.rank == 1 else labels)
+            labels = padding.to_sparse(labels[:, None] if labels.shape.rank == 1 else labels)
         if isinstance(labels, tf.SparseTensor):
             flags = self._multi_hot(labels)
         else:
@@ -84,13 +89,11 @@ class MultiLabelHead(SingleHead):
             "classes": for_each_row(self._classes.names(), logits),
         }
 
-    def _example_signatures(self, predictions: Predictions) -> dict[str, Any]:
+    def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         scores, classes = predictions["probabilities"], predictions["classes"]
         return {"classification": signatures.Classification(scores, classes)}
 
-    def _metrics(
-        self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor
-    ) -> metrics.MetricOps:
+    def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         probabilities, is_positive = tf.sigmoid(logits), targets > 0
         counts = metrics.counts_from_flags(is_positive, logits > 0, weights)
         keys = {f"/{name}": index for name, index in self._reported.items()}

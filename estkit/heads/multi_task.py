@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit.base import Feature, Features, Labels, Logits, MetricOps, Predictions
 from estkit.errors import UsageError, listing
 from estkit.heads import losses, metrics, signatures, tensors
-from estkit.heads.base import Features, Head, Predictions, Score
+from estkit.heads.base import Head, Score
 
 
 @final
@@ -19,6 +20,11 @@ class MultiHead(Head):
 
     Labels are a dict by head name. Logits are such a dict too, or one tensor that is split
     along its last axis in the order of `heads`. Prediction keys are (head name, key) pairs.
+
+    >>> from estkit.heads import RegressionHead
+    >>> head = MultiHead([RegressionHead(name="a"), RegressionHead(name="b")], [1.0, 10.0])
+    >>> float(head.loss({"a": tf.constant([1.0]), "b": tf.constant([2.0])}, tf.zeros([1, 2])))
+    41.0
     """
 
     def __init__(self, heads: Sequence[Head], head_weights: Sequence[float] | None = None) -> None:
@@ -40,14 +46,17 @@ class MultiHead(Head):
 
     @property
     def name(self) -> str:
+        """The heads' names, joined by underscores."""
         return "_".join(self._heads)
 
     @property
     def logits_dimension(self) -> int:
+        """The sum of the heads' dimensions."""
         return sum(head.logits_dimension for head in self._heads.values())
 
     @property
     def loss_reduction(self) -> str:
+        """The reduction that all the heads have; an error if they differ."""
         reductions = [head.loss_reduction for head in self._heads.values()]
         if len(set(map(losses.canonical_reduction, reductions))) > 1:
             raise UsageError(f"The heads have no loss_reduction in common: {listing(reductions)}.")
@@ -55,16 +64,18 @@ class MultiHead(Head):
 
     @property
     def feature_keys(self) -> tuple[str, ...]:
+        """The features that any of the heads reads."""
         return tuple(dict.fromkeys(key for head in self.heads for key in head.feature_keys))
 
     @property
     def heads(self) -> tuple[Head, ...]:
+        """The heads, in the order of their logits."""
         return tuple(self._heads.values())
 
     def _summary_key(self, key: str) -> str:
         return key
 
-    def _by_name(self, given: Any, what: str) -> Mapping[str, Any]:
+    def _by_name(self, given: Labels | Logits, what: str) -> Mapping[str, Feature]:
         if not isinstance(given, Mapping) or not all(name in given for name in self._heads):
             found = f"keys {listing(given)}" if isinstance(given, Mapping) else type(given).__name__
             raise UsageError(
@@ -72,14 +83,14 @@ class MultiHead(Head):
             )
         return given
 
-    def _split(self, logits: Any) -> Mapping[str, Any]:
+    def _split(self, logits: Logits) -> Mapping[str, tf.Tensor]:
         if isinstance(logits, Mapping):
             return self._by_name(logits, "logits")
         sizes = [head.logits_dimension for head in self._heads.values()]
         parts = tf.split(tensors.checked_logits(logits, sum(sizes)), sizes, -1)
         return dict(zip(self._heads, parts, strict=True))
 
-    def _predictions(self, logits: Any) -> Predictions:
+    def _predictions(self, logits: Logits) -> Predictions:
         logits = self._split(logits)
         return {
             (name, key): value
@@ -87,7 +98,7 @@ class MultiHead(Head):
             for key, value in head.predictions(logits[name]).items()
         }
 
-    def _serve(self, logits: Any, features: Features) -> tuple[Predictions, dict[str, Any]]:
+    def _serve(self, logits: Logits, features: Features) -> tuple[Predictions, signatures.Outputs]:
         logits = self._split(logits)
         predictions: Predictions = {}
         outputs, served = {}, {}
@@ -102,7 +113,7 @@ class MultiHead(Head):
         default.fallback = outputs[signatures.PREDICT] = tf.estimator.export.PredictOutput(served)
         return predictions, {**outputs, signatures.DEFAULT: default}
 
-    def _score(self, labels: Any, logits: Any, features: Features) -> Score:
+    def _score(self, labels: Labels, logits: Logits, features: Features) -> Score:
         labels, logits = self._by_name(labels, "labels"), self._split(logits)
         scores = {
             name: head._score(labels[name], logits[name], features)
@@ -110,7 +121,7 @@ class MultiHead(Head):
         }
         task_losses = {f"loss/{name}": score.loss for name, score in scores.items()}
 
-        def metric_ops() -> metrics.MetricOps:
+        def metric_ops() -> MetricOps:
             ops, averages = metrics.means(task_losses), []
             for name, score in scores.items():
                 ops |= score.metrics()

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, final
+from typing import ClassVar, final
 
 import numpy as np
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature, FeatureColumn, MetricOps, Predictions
 from estkit.errors import UsageError
 from estkit.heads import losses, metrics, signatures, tensors
-from estkit.heads.base import Predictions
 from estkit.heads.single import SingleHead
 
 InverseLink = Callable[[tf.Tensor], tf.Tensor]
@@ -23,7 +24,7 @@ class _NumericHead(SingleHead):
     def __init__(
         self,
         label_dimension: int = 1,
-        weight_column: Any = None,
+        weight_column: str | FeatureColumn | None = None,
         loss_reduction: str = losses.DEFAULT_REDUCTION,
         loss_fn: losses.LossFn | None = None,
         inverse_link_fn: InverseLink | None = None,
@@ -40,13 +41,13 @@ class _NumericHead(SingleHead):
     def _losses_per_row(self) -> int:
         return self.logits_dimension
 
-    def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
+    def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         if labels.dtype == tf.string:
             raise UsageError(
                 "The labels are strings, but this head predicts numbers. "
                 "Parse them in the input_fn, or use a classification head."
             )
-        labels = tensors.padded(tf.cast(labels, tf.float32))
+        labels = padding.to_padded(tf.cast(labels, tf.float32))
         fix = "Set the head's label_dimension to the number of values in each label."
         labels = tensors.aligned(labels, logits, self.logits_dimension, "labels", fix)
         return tensors.within(labels, *self._LABEL_RANGE, self._LABEL_RULE)
@@ -56,12 +57,10 @@ class _NumericHead(SingleHead):
             return {"predictions": logits}
         return {"predictions": self._inverse_link_fn(logits), "logits": logits}
 
-    def _example_signatures(self, predictions: Predictions) -> dict[str, Any]:
+    def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         return {"regression": signatures.Regression(predictions["predictions"])}
 
-    def _metrics(
-        self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor
-    ) -> metrics.MetricOps:
+    def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         predicted = self._outputs(logits)["predictions"]
         error = tf.cast(predicted, tf.float64) - tf.cast(targets, tf.float64)
         values = {
@@ -79,6 +78,9 @@ class RegressionHead(_NumericHead):
 
     With `inverse_link_fn` the prediction is that function of the logits; the loss is still taken
     on the logits, so give a `loss_fn` to match. The other arguments are as for `BinaryClassHead`.
+
+    >>> float(RegressionHead().loss(tf.constant([1.0, 3.0]), tf.zeros([2, 1])))
+    5.0
     """
 
     _LABEL_RANGE = (tf.float32.min, tf.float32.max)
@@ -98,7 +100,7 @@ class PoissonRegressionHead(_NumericHead):
     def __init__(
         self,
         label_dimension: int = 1,
-        weight_column: Any = None,
+        weight_column: str | FeatureColumn | None = None,
         loss_reduction: str = losses.DEFAULT_REDUCTION,
         compute_full_loss: bool = True,
         name: str | None = None,
@@ -119,7 +121,7 @@ class LogisticRegressionHead(_NumericHead):
 
     def __init__(
         self,
-        weight_column: Any = None,
+        weight_column: str | FeatureColumn | None = None,
         loss_reduction: str = losses.DEFAULT_REDUCTION,
         name: str | None = None,
     ) -> None:

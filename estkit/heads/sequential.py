@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature, Features, Labels, Logits, Predictions
 from estkit.errors import UsageError, suggestion
 from estkit.heads import signatures, tensors
-from estkit.heads.base import Features, Head, Predictions, Score
+from estkit.heads.base import Head, Score
 from estkit.heads.single import SingleHead
+from estkit.runtime.checks import checked
 
 
 @final
@@ -49,42 +52,48 @@ class SequentialHeadWrapper(Head):
 
     @property
     def static_head(self) -> Head:
+        """The head that is applied at each step."""
         return self._static_head
 
     @property
     def input_sequence_mask_key(self) -> str:
+        """The feature that marks the real steps."""
         return self._mask_key
 
     @property
     def name(self) -> str | None:
+        """The wrapped head's name, if it has one, and `_sequential`."""
         return f"{self._static_head.name}_sequential" if self._static_head.name else None
 
     @property
     def logits_dimension(self) -> int:
+        """The size of one step's logits."""
         return self._static_head.logits_dimension
 
     @property
     def loss_reduction(self) -> str:
+        """The wrapped head's, over the real steps."""
         return self._static_head.loss_reduction
 
     @property
     def feature_keys(self) -> tuple[str, ...]:
+        """The mask, the per-step features and the wrapped head's own."""
         keys = (self._mask_key, *self._feature_keys, *self._static_head.feature_keys)
         return tuple(dict.fromkeys(keys))
 
     def _metric_key(self, key: str) -> str:
         return self._static_head._metric_key(key)
 
-    def _predictions(self, logits: Any) -> Predictions:
+    def _predictions(self, logits: Logits) -> Predictions:
         return self._static_head.predictions(logits)
 
-    def _serve(self, logits: Any, features: Features) -> tuple[Predictions, dict[str, Any]]:
+    def _serve(self, logits: Logits, features: Features) -> tuple[Predictions, signatures.Outputs]:
         predictions, outputs = self._static_head._serve(logits, features)
         mask = _feature(features, self._mask_key)
         predictions[self._mask_key] = outputs[signatures.PREDICT].outputs[self._mask_key] = mask
         return predictions, outputs
 
-    def _score(self, labels: Any, logits: Any, features: Features) -> Score:
+    def _score(self, labels: Labels, logits: Logits, features: Features) -> Score:
         steps = _RealSteps(_feature(features, self._mask_key))
         per_step = {}
         if (column := self._static_head._weight_column) is not None:
@@ -115,7 +124,7 @@ class _RealSteps:
         self._batch_size = tf.shape(mask, tf.int64)[0]
         self._longest = tf.reduce_max(self._places[:, 1]) + 1
 
-    def of_weights(self, weights: Any, key: str) -> Any:
+    def of_weights(self, weights: Feature, key: str) -> Feature:
         what, shape = f"weight_column {key!r}", weights.shape
         if shape.rank == 0:
             return weights
@@ -123,7 +132,7 @@ class _RealSteps:
             weights = tf.tile(tf.reshape(weights, [-1, 1]), [1, tf.shape(self._mask)[1]])
         return self.of(weights, what)
 
-    def of(self, tensor: Any, what: str) -> Any:
+    def of(self, tensor: Feature, what: str) -> Feature:
         rank = tensor.shape.rank
         if rank is None or rank < 2:
             raise UsageError(
@@ -132,7 +141,9 @@ class _RealSteps:
             )
         if isinstance(tensor, tf.SparseTensor):
             ordered = tf.sparse.reorder(tensor)
-            tensor = tf.RaggedTensor.from_sparse(ordered) if rank == 2 else tensors.padded(ordered)
+            tensor = (
+                tf.RaggedTensor.from_sparse(ordered) if rank == 2 else padding.to_padded(ordered)
+            )
         is_ragged = isinstance(tensor, tf.RaggedTensor)
         flat = self._of_ragged(tensor, what) if is_ragged else self._of_dense(tensor, what)
         return tf.expand_dims(flat, -1) if rank == 2 else flat
@@ -141,13 +152,13 @@ class _RealSteps:
         shape = tf.shape(tensor, tf.int64)
         covers = tf.equal(shape[0], self._batch_size) & (shape[1] >= self._longest)
         message = f"{what} must have a value at every step of the sequences. Its shape is"
-        places = tensors.checked(
+        places = checked(
             self._places, covers, message, shape, "and that of the mask is", tf.shape(self._mask)
         )
         return tf.gather_nd(tensor, places)
 
-    def _of_ragged(self, tensor: tf.RaggedTensor, what: str) -> Any:
-        found = tf.cast(tensor.row_lengths(), tf.int64)
+    def _of_ragged(self, tensor: tf.RaggedTensor, what: str) -> Feature:
+        found = tf.cast(padding.row_lengths(tensor), tf.int64)
         wanted = tf.math.count_nonzero(self._mask, 1)
         message = (
             f"{what} must have one value for each step of its sequence. "
@@ -158,7 +169,7 @@ class _RealSteps:
         return tensor.with_flat_values(values).values
 
 
-def _feature(features: Features, key: str) -> Any:
+def _feature(features: Features, key: str) -> Feature:
     if key not in features:
         raise UsageError(
             f"SequentialHeadWrapper needs the feature {key!r}. "

@@ -9,18 +9,22 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Mapping
-from typing import Any, final
+from typing import TypeAlias, final
 
 import tensorflow as tf
+
+from estkit.base import Predictions
 
 DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 PREDICT = "predict"
 
+Outputs: TypeAlias = dict[str, tf.estimator.export.ExportOutput]
+
 
 class _ForExamples(tf.estimator.export.ExportOutput):
-    fallback: Any = None
+    fallback: tf.estimator.export.PredictOutput | None = None
 
-    def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> Any:
+    def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> object:
         if _takes_examples(receiver_tensors):
             return super().as_signature_def(receiver_tensors)
         if self.fallback is None:
@@ -31,17 +35,15 @@ class _ForExamples(tf.estimator.export.ExportOutput):
 
 @final
 class Classification(_ForExamples, tf.estimator.export.ClassificationOutput):
-    pass
+    """A Classify signature, where the receiver allows one."""
 
 
 @final
 class Regression(_ForExamples, tf.estimator.export.RegressionOutput):
-    pass
+    """A Regress signature, where the receiver allows one."""
 
 
-def export_outputs(
-    for_examples: Mapping[str, _ForExamples], predictions: Mapping[str, tf.Tensor]
-) -> dict[str, Any]:
+def export_outputs(for_examples: Mapping[str, _ForExamples], predictions: Predictions) -> Outputs:
     """`for_examples`, `predict`, and a default that is the first of them to fit the receiver."""
     predict = tf.estimator.export.PredictOutput(dict(predictions))
     default = copy.copy(next(iter(for_examples.values())))

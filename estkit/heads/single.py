@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import abc
-from typing import Any
 
 import tensorflow as tf
 
+from estkit.base import Feature, FeatureColumn, Features, Labels, Logits, MetricOps, Predictions
 from estkit.errors import UsageError
 from estkit.heads import losses, metrics, signatures, tensors
-from estkit.heads.base import Features, Head, Predictions, Score
+from estkit.heads.base import Head, Score
 from estkit.heads.weights import WeightColumn
 
 
@@ -19,7 +19,7 @@ class SingleHead(Head):
     def __init__(
         self,
         logits_dimension: int,
-        weight_column: Any,
+        weight_column: str | FeatureColumn | None,
         loss_reduction: str,
         loss_fn: losses.LossFn | None,
         name: str | None,
@@ -35,18 +35,22 @@ class SingleHead(Head):
 
     @property
     def name(self) -> str | None:
+        """The name that the head was given, if any."""
         return self._name
 
     @property
     def logits_dimension(self) -> int:
+        """The size of the last axis of the logits."""
         return self._logits_dimension
 
     @property
     def loss_reduction(self) -> str:
+        """The reduction, spelt as it was given."""
         return self._loss_reduction
 
     @property
     def feature_keys(self) -> tuple[str, ...]:
+        """The weight column's key, if there is one."""
         return () if self._weight_column is None else (self._weight_column.key,)
 
     @property
@@ -54,7 +58,7 @@ class SingleHead(Head):
         return 1
 
     @abc.abstractmethod
-    def _targets(self, labels: Any, logits: tf.Tensor) -> tf.Tensor:
+    def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         """The labels as checked numbers, with the rank of the logits."""
 
     @abc.abstractmethod
@@ -66,13 +70,11 @@ class SingleHead(Head):
         """The predictions for checked logits."""
 
     @abc.abstractmethod
-    def _example_signatures(self, predictions: Predictions) -> dict[str, Any]:
+    def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         """The Classify and Regress export outputs. The first is the default."""
 
     @abc.abstractmethod
-    def _metrics(
-        self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor
-    ) -> metrics.MetricOps:
+    def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         """From matrices with a row for each example."""
 
     def _losses(self, targets: tf.Tensor, logits: tf.Tensor, features: Features) -> tf.Tensor:
@@ -83,16 +85,16 @@ class SingleHead(Head):
         fix = "Return the losses unreduced: the head weighs and reduces them."
         return tensors.aligned(result, logits, self._losses_per_row, "The result of loss_fn", fix)
 
-    def _predictions(self, logits: Any) -> Predictions:
+    def _predictions(self, logits: Logits) -> Predictions:
         return self._outputs(tensors.checked_logits(logits, self.logits_dimension))
 
-    def _serve(self, logits: Any, features: Features) -> tuple[Predictions, dict[str, Any]]:
+    def _serve(self, logits: Logits, features: Features) -> tuple[Predictions, signatures.Outputs]:
         predictions = self._predictions(logits)
         return predictions, signatures.export_outputs(
             self._example_signatures(predictions), predictions
         )
 
-    def _score(self, labels: Any, logits: Any, features: Features) -> Score:
+    def _score(self, labels: Labels, logits: Logits, features: Features) -> Score:
         if labels is None:
             raise UsageError(
                 "labels is None. To train or evaluate, the input_fn must return (features, labels)."
@@ -108,7 +110,7 @@ class SingleHead(Head):
         if self._weight_column is not None:
             weights = self._weight_column.weights(features, logits, self._losses_per_row)
 
-        def metric_ops() -> metrics.MetricOps:
+        def metric_ops() -> MetricOps:
             every_weight = tf.broadcast_to(
                 tf.cast(1 if weights is None else weights, tf.float64), tf.shape(unweighted)
             )

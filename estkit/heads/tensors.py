@@ -1,42 +1,22 @@
 """Checks and shapes for logits, labels and weights.
 
-What static shapes can decide is decided while the graph is built. The rest uses bare `Assert`
-ops: `tf.debugging` wraps each of its checks in a conditional, which slows a small model's step.
+What static shapes can decide is decided while the graph is built, and the rest at each step.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import tensorflow as tf
 
+from estkit.base import Feature, Logits
 from estkit.errors import UsageError
-from estkit.padding import padding_value
+from estkit.runtime.checks import checked
 
 
-def as_tensor(value: Any) -> Any:
+def as_tensor(value: object) -> Feature:
     """A dense, sparse or ragged tensor."""
     if isinstance(value, tf.RaggedTensor):
         return value
     return tf.compat.v1.convert_to_tensor_or_sparse_tensor(value)
-
-
-def padded(tensor: Any) -> tf.Tensor:
-    """A dense tensor, with the padding value wherever `tensor` has none."""
-    if isinstance(tensor, tf.RaggedTensor):
-        return tensor.to_tensor(padding_value(tensor.dtype))
-    if isinstance(tensor, tf.SparseTensor):
-        return tf.sparse.to_dense(tf.sparse.reorder(tensor), padding_value(tensor.dtype))
-    return tensor
-
-
-def checked(tensor: tf.Tensor, condition: tf.Tensor, *message: Any) -> tf.Tensor:
-    """`tensor`, which fails with `message` (strings and tensors) unless `condition` holds."""
-    # Assert would print a backslash before each quote.
-    data = [part.replace("'", "`") if isinstance(part, str) else part for part in message]
-    check = tf.raw_ops.Assert(condition=condition, data=data, summarize=10)
-    with tf.control_dependencies([check]):
-        return tf.identity(tensor)
 
 
 def rejecting(tensor: tf.Tensor, is_bad: tf.Tensor, shown: tf.Tensor, message: str) -> tf.Tensor:
@@ -51,7 +31,7 @@ def within(values: tf.Tensor, low: float, high: float, message: str) -> tf.Tenso
     return rejecting(values, tf.not_equal(clipped, values), values, message)
 
 
-def checked_logits(logits: Any, dimension: int) -> tf.Tensor:
+def checked_logits(logits: Logits, dimension: int) -> tf.Tensor:
     """Float32 logits whose rank and last axis are static."""
     logits = tf.cast(logits, tf.float32)
     rank = logits.shape.rank or 2

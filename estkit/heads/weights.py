@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit import padding
+from estkit.base import Feature, FeatureColumn, Features
 from estkit.errors import UsageError, suggestion
 from estkit.heads import tensors
 
@@ -15,7 +16,7 @@ from estkit.heads import tensors
 class WeightColumn:
     """A feature that weighs the examples, given by its name or as a `numeric_column`."""
 
-    def __init__(self, column: Any) -> None:
+    def __init__(self, column: str | FeatureColumn) -> None:
         if not isinstance(column, str) and not hasattr(column, "normalizer_fn"):
             raise TypeError(
                 "weight_column must be a feature's name or a numeric_column, "
@@ -24,7 +25,8 @@ class WeightColumn:
         self.key: str = column if isinstance(column, str) else column.key
         self._normalizer_fn = getattr(column, "normalizer_fn", None)
 
-    def feature(self, features: Mapping[str, Any]) -> Any:
+    def feature(self, features: Features) -> Feature:
+        """The weights as the input_fn gave them."""
         if self.key not in features:
             raise UsageError(
                 f"weight_column {self.key!r} is not among the features. "
@@ -32,7 +34,7 @@ class WeightColumn:
             )
         return tensors.as_tensor(features[self.key])
 
-    def weights(self, features: Mapping[str, Any], logits: tf.Tensor, width: int) -> tf.Tensor:
+    def weights(self, features: Features, logits: tf.Tensor, width: int) -> tf.Tensor:
         """Float32 weights that broadcast against losses of shape [batch, ..., width]."""
         what = f"weight_column {self.key!r}"
         weights = self.feature(features)
@@ -40,7 +42,7 @@ class WeightColumn:
             raise UsageError(f"{what} holds strings. Parse them to numbers in the input_fn.")
         if self._normalizer_fn is not None:
             weights = self._normalizer_fn(weights)
-        weights = tensors.padded(tf.cast(weights, tf.float32))
+        weights = padding.to_padded(tf.cast(weights, tf.float32))
 
         shape = weights.shape
         if shape.rank == 0:

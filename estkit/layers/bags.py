@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -59,7 +59,9 @@ def collect(source: Ids, per_step: bool = False, lengths: tf.Tensor | None = Non
     return Bags(tf.cast(values, tf.int64), weights, indices, shape, single, ordered=is_dense)
 
 
-def combine(table: Any, bags: Bags, combiner: str, max_norm: float | None = None) -> tf.Tensor:
+def combine(
+    table: tf.Variable, bags: Bags, combiner: str, max_norm: float | None = None
+) -> tf.Tensor:
     """Each bag's rows of `table` as one vector, which is zero for an empty bag."""
     if combiner not in _COMBINERS:
         raise UsageError(f"Unknown combiner {combiner!r}. {suggestion(combiner, _COMBINERS)}")
@@ -86,7 +88,9 @@ def count(bags: Bags, size: int) -> tf.Tensor:
     return _scatter(bags, tf.concat([bags.places, bags.ids[:, None]], 1), weights, size)
 
 
-def _combine_in_order(table: Any, bags: Bags, combiner: str, max_norm: float | None) -> tf.Tensor:
+def _combine_in_order(
+    table: tf.Variable, bags: Bags, combiner: str, max_norm: float | None
+) -> tf.Tensor:
     """Reads each distinct row once, and never holds a vector, or a gradient, for each id."""
     distinct, positions = tf.unique(bags.ids)
     # This changes no value. It stops Grappler from rewriting unique, gather and the reduction
@@ -107,12 +111,12 @@ def _scatter(bags: Bags, indices: tf.Tensor, values: tf.Tensor, width: int) -> t
     return sums
 
 
-def _rows(table: Any, ids: tf.Tensor, max_norm: float | None) -> tf.Tensor:
+def _rows(table: tf.Variable, ids: tf.Tensor, max_norm: float | None) -> tf.Tensor:
     rows = _gather(table, ids)
     return rows if max_norm is None else tf.clip_by_norm(rows, max_norm, axes=[1])
 
 
-def _gather(table: Any, ids: tf.Tensor) -> tf.Tensor:
+def _gather(table: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
     """Reads rows from the variable itself: any op on its value would copy the whole table."""
     if isinstance(table, tf.Variable):
         return tf.gather(table, ids)

@@ -9,16 +9,15 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import padding
-from estkit.base import Feature, Features
-from estkit.bridge import column_types as types
-from estkit.bridge.column_types import Column
+from estkit.base import Feature, FeatureColumn, Features
+from estkit.bridge import column_types
 from estkit.errors import UsageError
-from estkit.layers import features as forms
+from estkit.layers.features import get_feature
 from estkit.layers.numeric import bucket_numbers
 from estkit.padding import padding_value
 
-_VOCABULARIES = (types.VocabularyList, types.VocabularyFile)
-_ONE_ID_PER_VALUE = (types.Identity, types.Hashed, *_VOCABULARIES)
+_VOCABULARIES = (column_types.VocabularyList, column_types.VocabularyFile)
+_ONE_ID_PER_VALUE = (column_types.Identity, column_types.Hashed, *_VOCABULARIES)
 
 
 class Ids(NamedTuple):
@@ -28,38 +27,40 @@ class Ids(NamedTuple):
     weights: Feature | None = None
 
 
-def categorical_ids(column: Column, features: Features) -> Ids:
-    if isinstance(column, types.SequenceCategorical):
+def categorical_ids(column: FeatureColumn, features: Features) -> Ids:
+    """The ids that any categorical column gives its features."""
+    if isinstance(column, column_types.SequenceCategorical):
         return categorical_ids(column.categorical_column, features)
-    if isinstance(column, types.Weighted):
+    if isinstance(column, column_types.Weighted):
         ids = categorical_ids(column.categorical_column, features).ids
-        return Ids(ids, tf.cast(forms.get(features, column.weight_feature_key), tf.float32))
-    if isinstance(column, types.Bucketized):
+        return Ids(ids, tf.cast(get_feature(features, column.weight_feature_key), tf.float32))
+    if isinstance(column, column_types.Bucketized):
         buckets = bucket_numbers(column, features)
         first_ids = np.arange(0, column.num_buckets, len(column.boundaries) + 1, dtype=np.int32)
         return Ids(buckets + first_ids if len(first_ids) > 1 else buckets)
-    if isinstance(column, types.Crossed):
+    if isinstance(column, column_types.Crossed):
         return Ids(_crossed_ids(column, features))
     if isinstance(column, _ONE_ID_PER_VALUE):
-        return Ids(_value_ids(column, forms.get(features, column.key)))
-    return Ids(*types.own_sparse_ids(column, features))
+        return Ids(_value_ids(column, get_feature(features, column.key)))
+    return Ids(*column_types.own_sparse_ids(column, features))
 
 
-def base_column(column: Column) -> Column:
+def base_column(column: FeatureColumn) -> FeatureColumn:
     """The column under any embedding, indicator, weighted and sequence wrappers."""
     while hasattr(column, "categorical_column"):
         column = column.categorical_column
     return column
 
 
-def is_sequence(column: Column) -> bool:
-    if isinstance(column, types.SequenceCategorical | types.SequenceNumeric):
+def is_sequence(column: FeatureColumn) -> bool:
+    """Whether the column, or one that it wraps, is a sequence column."""
+    if isinstance(column, column_types.SequenceCategorical | column_types.SequenceNumeric):
         return True
     return hasattr(column, "categorical_column") and is_sequence(column.categorical_column)
 
 
-def _value_ids(column: Column, feature: Feature) -> Feature:
-    wants_integers = isinstance(column, types.Identity) or column.dtype.is_integer
+def _value_ids(column: FeatureColumn, feature: Feature) -> Feature:
+    wants_integers = isinstance(column, column_types.Identity) or column.dtype.is_integer
     if not (feature.dtype.is_integer if wants_integers else feature.dtype == tf.string):
         raise UsageError(
             f"Feature {column.key!r} holds {feature.dtype.name} values, and its column takes "
@@ -70,7 +71,7 @@ def _value_ids(column: Column, feature: Feature) -> Feature:
     if isinstance(feature, tf.SparseTensor):
         return feature.with_values(_look_up(column, feature.values))
     values = padding.to_padded(feature)
-    if isinstance(column, types.Identity) and column.default_value is None:
+    if isinstance(column, column_types.Identity) and column.default_value is None:
         return values
     if values.shape.rank == 1:
         ids = _look_up(column, values)
@@ -82,23 +83,23 @@ def _value_ids(column: Column, feature: Feature) -> Feature:
     return tf.where(padding.is_present(values), ids, tf.constant(-1, tf.int64))
 
 
-def _look_up(column: Column, values: tf.Tensor) -> tf.Tensor:
+def _look_up(column: FeatureColumn, values: tf.Tensor) -> tf.Tensor:
     """Has the column map a vector. It wants a SparseTensor, but never reads the indices."""
     indices = tf.zeros([tf.size(values), 2], tf.int64)
     sparse = tf.SparseTensor(indices, values, [1, 1])
-    return types.own_sparse_ids(column, {column.key: sparse})[0].values
+    return column_types.own_sparse_ids(column, {column.key: sparse})[0].values
 
 
-def _has_no_id_for(column: Column, value: object) -> bool:
+def _has_no_id_for(column: FeatureColumn, value: object) -> bool:
     return (
-        isinstance(column, types.VocabularyList)
+        isinstance(column, column_types.VocabularyList)
         and column.default_value < 0
         and not column.num_oov_buckets
         and {value, b""}.isdisjoint(column.vocabulary_list)
     )
 
 
-def _crossed_ids(column: Column, features: Features) -> tf.SparseTensor:
+def _crossed_ids(column: FeatureColumn, features: Features) -> tf.SparseTensor:
     # The hash depends on the order of the keys, and TensorFlow moves dense features last. We move
     # all raw features last, so that the form in which a feature is served cannot change its ids.
     keys = sorted(_leaves(column), key=lambda key: isinstance(key, str))
@@ -106,11 +107,11 @@ def _crossed_ids(column: Column, features: Features) -> tf.SparseTensor:
     return tf.sparse.cross_hashed(parts, column.hash_bucket_size, column.hash_key)
 
 
-def _crossed_part(key: Column | str, features: Features) -> tf.SparseTensor:
+def _crossed_part(key: FeatureColumn | str, features: Features) -> tf.SparseTensor:
     if isinstance(key, str):
-        part = padding.to_sparse(forms.get(features, key))
+        part = padding.to_sparse(get_feature(features, key))
     elif isinstance(key, _ONE_ID_PER_VALUE):  # Sparse first: an unknown value is crossed as -1.
-        part = _value_ids(key, padding.to_sparse(forms.get(features, key.key)))
+        part = _value_ids(key, padding.to_sparse(get_feature(features, key.key)))
     else:
         ids, weights = categorical_ids(key, features)
         if weights is not None:
@@ -121,6 +122,6 @@ def _crossed_part(key: Column | str, features: Features) -> tf.SparseTensor:
     return tf.sparse.reshape(part, [part.dense_shape[0], tf.reduce_prod(part.dense_shape[1:])])
 
 
-def _leaves(column: Column) -> Iterator[Column | str]:
+def _leaves(column: FeatureColumn) -> Iterator[FeatureColumn | str]:
     for key in column.keys:
-        yield from _leaves(key) if isinstance(key, types.Crossed) else [key]
+        yield from _leaves(key) if isinstance(key, column_types.Crossed) else [key]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import tensorflow as tf
 
 from estkit.base import Feature, Features
 from estkit.errors import UsageError, suggestion
 
 
-def get(features: Features, key: str) -> Feature:
+def get_feature(features: Features, key: str) -> Feature:
+    """A dense, sparse or ragged tensor with a batch axis."""
     if key not in features:
         known = suggestion(key, map(str, features))
         raise UsageError(f"Feature {key!r} is not in the features dictionary. {known}")
@@ -27,8 +26,3 @@ def pad_steps(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     padded = tf.pad(values, [[0, 0], [0, steps - tf.shape(values)[1]], [0, 0]])
     padded.set_shape([values.shape[0], None, values.shape[2]])
     return padded
-
-
-def check(condition: tf.Tensor, *message: Any) -> tf.Operation:
-    """An assertion in one op, where `tf.debugging.Assert` builds a conditional."""
-    return tf.raw_ops.Assert(condition=condition, data=list(message), summarize=20)

@@ -6,26 +6,30 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import tensorflow as tf
 
 from estkit import padding
-from estkit.base import Features
-from estkit.bridge import column_types as types
-from estkit.bridge.column_types import Column
+from estkit.base import FeatureColumn, Features
+from estkit.bridge import column_types
 from estkit.errors import UsageError, listing
 from estkit.layers import bags, numeric
-from estkit.layers import features as forms
 from estkit.layers.categorical import base_column, categorical_ids, is_sequence
+from estkit.layers.features import get_feature, pad_steps
+from estkit.runtime.checks import check, checked
 
 v1 = tf.compat.v1
 
 
 def input_layer(
-    features: Features, feature_columns: Iterable[Column], name: str = "input_layer"
+    features: Features, feature_columns: Iterable[FeatureColumn], name: str = "input_layer"
 ) -> tf.Tensor:
-    """The columns' values side by side, in the order of their names: [batch, width]."""
+    """The columns' values side by side, in the order of their names: [batch, width].
+
+    >>> columns = [tf.feature_column.numeric_column(key) for key in ("b", "a")]
+    >>> input_layer({"a": tf.constant([1.0]), "b": tf.constant([2.0])}, columns).numpy().tolist()
+    [[1.0, 2.0]]
+    """
     parts = []
     with v1.variable_scope(name):
         for column in in_order(feature_columns):
@@ -41,7 +45,7 @@ def input_layer(
 
 def sequence_input_layer(
     features: Features,
-    feature_columns: Iterable[Column],
+    feature_columns: Iterable[FeatureColumn],
     lengths: tf.Tensor | None = None,
     *,
     equal_lengths: bool = True,
@@ -51,6 +55,12 @@ def sequence_input_layer(
 
     Without `lengths`, a row ends where its padding starts. All columns must then agree, unless
     `equal_lengths` is false, when the longest counts.
+
+    >>> features = {"x": tf.ragged.constant([[1.0, 2.0], [3.0]])}
+    >>> columns = [tf.feature_column.sequence_numeric_column("x")]
+    >>> values, lengths = sequence_input_layer(features, columns)
+    >>> values.numpy().tolist(), lengths.numpy().tolist()
+    ([[[1.0], [2.0]], [[3.0], [0.0]]], [2, 1])
     """
     columns = in_order(feature_columns)
     parts, shown = [], {}
@@ -65,11 +75,11 @@ def sequence_input_layer(
                 shown[base_column(column).name] = own_lengths
         steps = functools.reduce(tf.maximum, [tf.shape(part)[1] for part in parts])
         if len(parts) > 1:
-            parts = [forms.pad_steps(part, steps) for part in parts]
+            parts = [pad_steps(part, steps) for part in parts]
         inputs = tf.concat(parts, 2)
         # Padding has become zeros already, unless it was data or a default has filled it.
         needs_mask = any(
-            isinstance(column, types.SequenceNumeric)
+            isinstance(column, column_types.SequenceNumeric)
             and (lengths is not None or column.default_value != 0 or len(shown) < len(columns))
             for column in columns
         )
@@ -86,13 +96,17 @@ def sequence_input_layer(
         return inputs, lengths
 
 
-def in_order(feature_columns: Iterable[Column]) -> list[Column]:
+def in_order(feature_columns: Iterable[FeatureColumn]) -> list[FeatureColumn]:
     """Checks the columns and sorts them by name, as the stock layers do."""
-    columns = [feature_columns] if isinstance(feature_columns, types.ALL) else list(feature_columns)
+    columns = (
+        [feature_columns]
+        if isinstance(feature_columns, column_types.ALL)
+        else list(feature_columns)
+    )
     if not columns:
         raise UsageError("The list of feature columns is empty.")
     for column in columns:
-        if not isinstance(column, types.ALL):
+        if not isinstance(column, column_types.ALL):
             raise UsageError(f"{column!r} is not a feature column. Use tf.feature_column.")
     repeated = [name for name, n in Counter(column.name for column in columns).items() if n > 1]
     if repeated:
@@ -103,21 +117,22 @@ def in_order(feature_columns: Iterable[Column]) -> list[Column]:
     return sorted(columns, key=lambda column: column.name)
 
 
-def column_scope(column: Column) -> Any:
+def column_scope(column: FeatureColumn) -> tf.compat.v1.variable_scope:
+    """The variable scope that the stock layers give the column."""
     return v1.variable_scope(None, default_name=re.sub(r"[^A-Za-z0-9_.\-]", "_", column.name))
 
 
-def column_values(column: Column, features: Features) -> tf.Tensor:
+def column_values(column: FeatureColumn, features: Features) -> tf.Tensor:
     """One column as [batch, width]."""
-    if isinstance(column, types.Numeric):
+    if isinstance(column, column_types.Numeric):
         return numeric.numeric_values(column, features)
-    if isinstance(column, types.Bucketized):
+    if isinstance(column, column_types.Bucketized):
         one_hot = tf.one_hot(numeric.bucket_numbers(column, features), len(column.boundaries) + 1)
         return tf.reshape(one_hot, [-1, column.num_buckets])
-    if isinstance(column, (types.Indicator, *types.Embeddings)):
+    if isinstance(column, (column_types.Indicator, *column_types.Embeddings)):
         return _encode(column, features)
-    if isinstance(column, types.Dense):
-        values = types.own_dense_tensor(column, features)
+    if isinstance(column, column_types.Dense):
+        values = column_types.own_dense_tensor(column, features)
         return tf.reshape(values, [-1, column.variable_shape.num_elements()])
     raise UsageError(
         f"{column.name!r} is a categorical column. Wrap it in embedding_column or indicator_column."
@@ -125,18 +140,21 @@ def column_values(column: Column, features: Features) -> tf.Tensor:
 
 
 def step_values(
-    column: Column, features: Features, lengths: tf.Tensor | None
+    column: FeatureColumn, features: Features, lengths: tf.Tensor | None
 ) -> tuple[tf.Tensor, tf.Tensor | None]:
     """One column as [batch, time, width], and the lengths that its feature shows, if any."""
-    if isinstance(column, types.SequenceNumeric):
+    if isinstance(column, column_types.SequenceNumeric):
         return numeric.sequence_values(column, features)
-    if not (is_sequence(column) and isinstance(column, (types.Indicator, *types.Embeddings))):
+    if not (
+        is_sequence(column)
+        and isinstance(column, (column_types.Indicator, *column_types.Embeddings))
+    ):
         raise UsageError(
             f"{column.name!r} cannot be a sequence input. Use sequence_numeric_column, or an "
             "embedding_column or indicator_column of a sequence_categorical_column_with_*."
         )
     key = base_column(column).key
-    feature = forms.get(features, key)
+    feature = get_feature(features, key)
     if feature.shape.rank == 1:
         raise UsageError(f"Sequence feature {key!r} has shape {feature.shape}, not [batch, time].")
     values = _encode(column, features, per_step=True, lengths=lengths)
@@ -144,19 +162,22 @@ def step_values(
 
 
 def _encode(
-    column: Column, features: Features, per_step: bool = False, lengths: tf.Tensor | None = None
+    column: FeatureColumn,
+    features: Features,
+    per_step: bool = False,
+    lengths: tf.Tensor | None = None,
 ) -> tf.Tensor:
     source = categorical_ids(column.categorical_column, features)
     size = column.categorical_column.num_buckets
-    if not isinstance(column, types.Indicator):
+    if not isinstance(column, column_types.Indicator):
         found = bags.collect(source, per_step, lengths)
         return bags.combine(_table(column), found, column.combiner, column.max_norm)
-    if isinstance(base_column(column), types.Identity):
+    if isinstance(base_column(column), column_types.Identity):
         found = bags.collect(source, per_step, lengths)
         top = tf.reduce_max(found.ids)
         advice = f"Raise num_buckets from {size}, or set default_value."
         message = f"Feature `{base_column(column).key}` holds the id", top, advice
-        with tf.control_dependencies([forms.check(top < size, *message)]):
+        with tf.control_dependencies([check(top < size, *message)]):
             return bags.count(found, size)
     ids = source.ids
     if isinstance(ids, tf.Tensor) and source.weights is None and not per_step:
@@ -167,8 +188,8 @@ def _encode(
     return bags.count(bags.collect(source, per_step, lengths), size)
 
 
-def _table(column: Column) -> Any:
-    table = types.table_of(column)
+def _table(column: FeatureColumn) -> tf.Variable:
+    table = column_types.table_of(column)
     scope = v1.get_variable_scope()
     if table.shared_name:  # It lives at the root, where every layer finds it.
         scope = v1.VariableScope(v1.AUTO_REUSE, partitioner=scope.partitioner)
@@ -189,7 +210,7 @@ def _table(column: Column) -> Any:
 def _agreed(shown: dict[str, tf.Tensor]) -> tf.Tensor:
     (first_key, first), *others = shown.items()
     checks = [
-        forms.check(
+        check(
             tf.reduce_all(tf.equal(first, other)),
             f"Sequence features `{first_key}` and `{key}` have unequal lengths:",
             first,
@@ -205,5 +226,4 @@ def _agreed(shown: dict[str, tf.Tensor]) -> tf.Tensor:
 def _within(lengths: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     fits = tf.reduce_all((lengths >= 0) & (lengths <= steps))
     message = "The sequence lengths", lengths, "must be from 0 to the number of steps,", steps
-    with tf.control_dependencies([forms.check(fits, *message)]):
-        return tf.identity(lengths)
+    return checked(lengths, fits, *message)

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import tensorflow as tf
 
-from estkit.base import Features
-from estkit.bridge import column_types as types
-from estkit.bridge.column_types import Column
+from estkit.base import FeatureColumn, Features
+from estkit.bridge import column_types
 from estkit.errors import UsageError
 from estkit.layers import bags, inputs
-from estkit.layers import features as forms
 from estkit.layers.categorical import categorical_ids, is_sequence
+from estkit.layers.features import pad_steps
 
 v1 = tf.compat.v1
 
 
 def linear_model(
     features: Features,
-    feature_columns: Iterable[Column],
+    feature_columns: Iterable[FeatureColumn],
     units: int,
     *,
     lengths: tf.Tensor | None = None,
@@ -40,9 +38,9 @@ def linear_model(
                 if not is_sequence(column):
                     term = _term(column, features, units)
                     terms.append(term[:, None] if per_step else term)
-                elif isinstance(column, types.Categorical):
+                elif isinstance(column, column_types.Categorical):
                     term = _term(column, features, units, per_step, lengths)
-                    terms.append(forms.pad_steps(term, steps) if per_step else term)
+                    terms.append(pad_steps(term, steps) if per_step else term)
                 else:
                     raise UsageError(
                         f"{column.name!r} cannot be a linear column. Of the sequence columns, "
@@ -55,18 +53,18 @@ def linear_model(
 
 
 def _term(
-    column: Column,
+    column: FeatureColumn,
     features: Features,
     units: int,
     per_step: bool = False,
     lengths: tf.Tensor | None = None,
 ) -> tf.Tensor:
-    if isinstance(column, types.Categorical):
+    if isinstance(column, column_types.Categorical):
         found = bags.collect(categorical_ids(column, features), per_step, lengths)
         return bags.combine(_zeros("weights", [column.num_buckets, units]), found, "sum")
     values = inputs.column_values(column, features)
     return tf.matmul(values, _zeros("weights", [values.shape[1], units]))
 
 
-def _zeros(name: str, shape: list[int]) -> Any:
+def _zeros(name: str, shape: list[int]) -> tf.Variable:
     return v1.get_variable(name, shape, initializer=v1.zeros_initializer(), use_resource=True)

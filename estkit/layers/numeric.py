@@ -8,13 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import padding
-from estkit.base import Feature, Features
-from estkit.bridge.column_types import Column
+from estkit.base import Feature, FeatureColumn, Features
 from estkit.errors import UsageError
-from estkit.layers import features as forms
+from estkit.layers.features import get_feature
 
 
-def numeric_values(column: Column, features: Features) -> tf.Tensor:
+def numeric_values(column: FeatureColumn, features: Features) -> tf.Tensor:
     """A `numeric_column` as [batch, size]."""
     values = _numbers(column, features)
     if isinstance(values, tf.SparseTensor | tf.RaggedTensor):
@@ -38,13 +37,15 @@ def numeric_values(column: Column, features: Features) -> tf.Tensor:
     return tf.reshape(values, [tf.shape(values)[0], size])
 
 
-def bucket_numbers(column: Column, features: Features) -> tf.Tensor:
+def bucket_numbers(column: FeatureColumn, features: Features) -> tf.Tensor:
     """The bucket of each value of a `bucketized_column`, as [batch, size]."""
     values = numeric_values(column.source_column, features)
     return tf.raw_ops.Bucketize(input=values, boundaries=list(column.boundaries))
 
 
-def sequence_values(column: Column, features: Features) -> tuple[tf.Tensor, tf.Tensor | None]:
+def sequence_values(
+    column: FeatureColumn, features: Features
+) -> tuple[tf.Tensor, tf.Tensor | None]:
     """A `sequence_numeric_column` as [batch, time, size], and the lengths if it shows them."""
     feature = _numbers(column, features)
     size = math.prod(column.shape)
@@ -73,7 +74,7 @@ def sequence_values(column: Column, features: Features) -> tuple[tf.Tensor, tf.T
     return tf.reshape(values, [shape[0], steps, size]), lengths
 
 
-def _normalize(column: Column, values: tf.Tensor) -> tf.Tensor:
+def _normalize(column: FeatureColumn, values: tf.Tensor) -> tf.Tensor:
     try:
         return column.normalizer_fn(values)
     except (AttributeError, TypeError, ValueError):
@@ -81,8 +82,8 @@ def _normalize(column: Column, values: tf.Tensor) -> tf.Tensor:
         return padding.to_padded(column.normalizer_fn(padding.to_sparse(values)))
 
 
-def _numbers(column: Column, features: Features) -> Feature:
-    feature = forms.get(features, column.key)
+def _numbers(column: FeatureColumn, features: Features) -> Feature:
+    feature = get_feature(features, column.key)
     if feature.dtype == tf.string:
         raise UsageError(
             f"Feature {column.key!r} holds strings, and its column is numeric. "
@@ -91,7 +92,7 @@ def _numbers(column: Column, features: Features) -> Feature:
     return feature
 
 
-def _check_size(column: Column, found: tf.TensorShape) -> None:
+def _check_size(column: FeatureColumn, found: tf.TensorShape) -> None:
     if found.num_elements() not in (None, math.prod(column.shape)):
         raise UsageError(
             f"Feature {column.key!r} has values of shape {found}, and its column has shape "

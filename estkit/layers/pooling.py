@@ -15,6 +15,9 @@ def pool(
     """Pools [batch, time, width]; an empty row gives zeros.
 
     For the outputs of a reversed layer, "last" means the step it read last: the first.
+
+    >>> pool(tf.constant([[[1.0], [3.0], [9.0]]]), tf.constant([2]), "mean").numpy().tolist()
+    [[2.0]]
     """
     lengths = tf.cast(lengths, tf.int32)
     if reverse and pooling == "last":
@@ -23,6 +26,7 @@ def pool(
 
 
 def pool_time_major(outputs: tf.Tensor, lengths: tf.Tensor, pooling: str) -> tf.Tensor:
+    """As `pool`, for [time, batch, width]."""
     if pooling not in POOLINGS:
         raise UsageError(f"Unknown pooling {pooling!r}. {suggestion(pooling, POOLINGS)}")
     with tf.name_scope("pooling"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, final
+from typing import TypeAlias, final
 
 import tensorflow as tf
 
@@ -17,12 +17,18 @@ v1 = tf.compat.v1
 
 _FLAGS = ("should_log", "should_stop")
 
-TrainStep = Callable[[Any, tf.Tensor, Any, Mapping[str, Any]], tuple[Any, bool]]
+Session: TypeAlias = tf.compat.v1.Session
+TrainStep: TypeAlias = Callable[
+    [Session, tf.Tensor, tf.Variable, Mapping[str, tf.Tensor]], tuple[float, bool]
+]
 
 
 def train_step(
-    sess: Any, train_op: tf.Tensor, global_step: Any, train_step_kwargs: Mapping[str, Any]
-) -> tuple[Any, bool]:
+    sess: Session,
+    train_op: tf.Tensor,
+    global_step: tf.Variable,
+    train_step_kwargs: Mapping[str, tf.Tensor],
+) -> tuple[float, bool]:
     """Runs one step, and returns the loss and whether to stop.
 
     `train_step_kwargs` may hold the boolean tensors `should_log` and `should_stop`.
@@ -41,26 +47,26 @@ def train(
     number_of_steps: int | None = None,
     *,
     train_step_fn: TrainStep = train_step,
-    train_step_kwargs: Mapping[str, Any] | None = None,
+    train_step_kwargs: Mapping[str, tf.Tensor] | None = None,
     log_every_n_steps: int = 1,
     graph: tf.Graph | None = None,
     master: str = "",
     is_chief: bool = True,
     global_step: tf.Variable | None = None,
-    init_op: Any = Default.VALUE,
-    init_feed_dict: Mapping[Any, Any] | None = None,
-    local_init_op: Any = Default.VALUE,
-    init_fn: Callable[[tf.compat.v1.Session], Any] | None = None,
-    ready_op: Any = Default.VALUE,
-    summary_op: Any = Default.VALUE,
+    init_op: tf.Operation | Default | None = Default.VALUE,
+    init_feed_dict: Mapping[tf.Tensor | str, object] | None = None,
+    local_init_op: tf.Operation | Default | None = Default.VALUE,
+    init_fn: Callable[[Session], object] | None = None,
+    ready_op: tf.Tensor | Default | None = Default.VALUE,
+    summary_op: tf.Tensor | Default | None = Default.VALUE,
     save_summaries_secs: float = 600,
-    summary_writer: Any = Default.VALUE,
+    summary_writer: tf.compat.v1.summary.FileWriter | Default | None = Default.VALUE,
     saver: tf.compat.v1.train.Saver | None = None,
     save_interval_secs: float = 600,
     sync_optimizer: tf.compat.v1.train.SyncReplicasOptimizer | None = None,
     session_config: tf.compat.v1.ConfigProto | None = None,
-    session_wrapper: Callable[[Any], Any] | None = None,
-) -> Any:
+    session_wrapper: Callable[[Session], Session] | None = None,
+) -> float | None:
     """Runs `train_op` until the global step is `number_of_steps` or the input ends.
 
     Resumes from `logdir` if it has a checkpoint. Otherwise it runs `init_op`, then `init_fn` with
@@ -68,6 +74,13 @@ def train(
 
     Returns:
       The last step's loss, or None if there was no step left to take.
+
+    >>> from estkit.learning import create_train_op
+    >>> with tf.Graph().as_default():
+    ...     loss = tf.square(tf.Variable(4.0))
+    ...     train_op = create_train_op(loss, v1.train.GradientDescentOptimizer(0.25))
+    >>> float(train(train_op, None, number_of_steps=3))  # The weight halves at each step.
+    1.0
     """
     _check(train_op, logdir, number_of_steps, summary_op, saver)
     logdir = None if logdir is None else os.fspath(logdir)
@@ -101,7 +114,7 @@ def train(
         )
         loss = None
         with v1.train.MonitoredSession(creator, hooks) as monitored:
-            session: Any = _StepSession(monitored, train_op)
+            session: Session = _StepSession(monitored, train_op)
             done = session.run(flags["should_stop"])
             session = session_wrapper(session) if session_wrapper else session
             while not done and not monitored.should_stop():
@@ -114,12 +127,12 @@ def train(
 class _StepSession:
     """Shows the hooks only the runs of the train op, so that no summary uses up a batch."""
 
-    def __init__(self, monitored: Any, train_op: tf.Tensor) -> None:
+    def __init__(self, monitored: tf.compat.v1.train.MonitoredSession, train_op: tf.Tensor) -> None:
         self._monitored = monitored
         self._train_op = train_op
         self.graph = monitored.graph
 
-    def run(self, fetches: Any, *args: Any, **kwargs: Any) -> Any:
+    def run(self, fetches: object, *args: object, **kwargs: object) -> object:
         if any(fetch is self._train_op for fetch in tf.nest.flatten(fetches)):
             return self._monitored.run(fetches, *args, **kwargs)
         return self._monitored.run_step_fn(
@@ -127,7 +140,13 @@ class _StepSession:
         )
 
 
-def _check(train_op: Any, logdir: Any, steps: int | None, summary_op: Any, saver: Any) -> None:
+def _check(
+    train_op: tf.Tensor | None,
+    logdir: PathLike | None,
+    steps: int | None,
+    summary_op: tf.Tensor | Default | None,
+    saver: object,
+) -> None:
     if train_op is None:
         raise UsageError("train_op cannot be None. Make one with create_train_op.")
     if steps is not None and steps <= 0:
@@ -137,13 +156,15 @@ def _check(train_op: Any, logdir: Any, steps: int | None, summary_op: Any, saver
             raise UsageError(f"Cannot provide {name} because logdir is None. Give a logdir.")
 
 
-def _chosen(given: Any, default: Callable[[], Any], none: Callable[[], Any]) -> Any:
+def _chosen(given: object, default: Callable[[], object], none: Callable[[], object]) -> object:
     if given is Default.VALUE:
         return default()
     return none() if given is None else given
 
 
-def _summary_hooks(logdir: str, summary_op: Any, writer: Any, seconds: float) -> list[Any]:
+def _summary_hooks(
+    logdir: str, summary_op: tf.Tensor | Default | None, writer: object, seconds: float
+) -> list[tf.compat.v1.train.SessionRunHook]:
     if summary_op is Default.VALUE:
         summary_op = v1.summary.merge_all()
     if summary_op is None or writer is None or seconds <= 0:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import enum
-import functools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
+from estkit.base import Multipliers, Optimizer, OptimizerLike, Pair, Pairs, Scalar
 from estkit.bridge.variables import primary
 from estkit.errors import UsageError
-from estkit.gradients import Pair, Pairs
+from estkit.optimizers import clipping
 
 v1 = tf.compat.v1
 
@@ -23,19 +22,17 @@ class Default(enum.Enum):
     VALUE = enum.auto()
 
 
-def clip_gradient_norms(gradients_to_variables: Pairs, max_norm: Any) -> list[Pair]:
+def clip_gradient_norms(gradients_to_variables: Pairs, max_norm: Scalar) -> list[Pair]:
     """Clips each gradient by its own norm."""
     return gradients.clip_each_by_norm(gradients_to_variables, max_norm)
 
 
-def clip_gradient_values(pairs: Pairs, low: Any, high: Any) -> list[Pair]:
+def clip_gradient_values(pairs: Pairs, low: Scalar, high: Scalar) -> list[Pair]:
     """Limits every element of every gradient to the range from `low` to `high`."""
     return gradients.clip_by_value(pairs, low, high)
 
 
-def multiply_gradients(
-    grads_and_vars: Pairs, gradient_multipliers: Mapping[Any, Any]
-) -> list[Pair]:
+def multiply_gradients(grads_and_vars: Pairs, gradient_multipliers: Multipliers) -> list[Pair]:
     """Scales gradients by factors, numbers or tensors, keyed by variable or by name."""
     if not isinstance(grads_and_vars, list | tuple):
         raise UsageError(f"grads_and_vars must be a list of pairs, not {grads_and_vars!r}.")
@@ -58,24 +55,24 @@ def add_gradients_summaries(grads_and_vars: Pairs) -> list[tf.Tensor]:
 
 def create_train_op(
     total_loss: tf.Tensor,
-    optimizer: Any,
-    global_step: Any = Default.VALUE,
-    update_ops: Iterable[Any] | None = None,
+    optimizer: OptimizerLike,
+    global_step: tf.Variable | Default | None = Default.VALUE,
+    update_ops: Iterable[tf.Operation | tf.Tensor] | None = None,
     variables_to_train: Sequence[tf.Variable] | None = None,
-    clip_gradient_norm: Any = 0,
+    clip_gradient_norm: Scalar = 0,
     summarize_gradients: bool = False,
     gate_gradients: int = v1.train.Optimizer.GATE_OP,
-    aggregation_method: Any = None,
+    aggregation_method: int | None = None,
     colocate_gradients_with_ops: bool = False,
-    gradient_multipliers: Mapping[Any, Any] | None = None,
+    gradient_multipliers: Multipliers | None = None,
     check_numerics: bool = True,
-    clip_gradient_value: Any = 0,
+    clip_gradient_value: Scalar = 0,
 ) -> tf.Tensor:
     """A tensor that runs the update ops, multiplies, clips and applies, and gives the loss.
 
     Args:
       total_loss: The scalar to minimise.
-      optimizer: Anything that `optimizers.get_optimizer_instance` accepts.
+      optimizer: OptimizerLikething that `optimizers.get_optimizer_instance` accepts.
       global_step: The variable to increment, or None for none. By default, the graph's.
       update_ops: What to run in each step. By default, the `UPDATE_OPS` collection.
       variables_to_train: By default, all trainable variables.
@@ -88,11 +85,8 @@ def create_train_op(
       check_numerics: Whether an infinite or NaN loss raises an error before any weight changes.
       clip_gradient_value: The limit on each element's magnitude, or 0 for none.
     """
-    transforms = _transforms(gradient_multipliers, clip_gradient_norm, clip_gradient_value)
-    transform = functools.partial(functools.reduce, lambda pairs, step: step(pairs), transforms)
-    optimizer = optimizers.get_optimizer_instance(optimizer)
-    if transforms:
-        optimizer = extenders.transform_gradients(optimizer, transform)
+    given = optimizers.get_optimizer_instance(optimizer)
+    wrapped = _with_transforms(given, gradient_multipliers, clip_gradient_norm, clip_gradient_value)
     if global_step is Default.VALUE:
         global_step = v1.train.get_or_create_global_step()
     if update_ops is None:
@@ -100,7 +94,7 @@ def create_train_op(
 
     with tf.control_dependencies(list(update_ops)):
         loss = tf.identity(total_loss)
-    pairs = optimizer.compute_gradients(
+    pairs = wrapped.compute_gradients(
         loss,
         variables_to_train,
         gate_gradients=gate_gradients,
@@ -109,28 +103,38 @@ def create_train_op(
     )
     if summarize_gradients:
         with v1.name_scope("summarize_grads"):
-            add_gradients_summaries(transform(pairs))
+            add_gradients_summaries(_transformed(pairs, wrapped, given))
     if check_numerics:
         loss = tf.debugging.check_numerics(loss, "LossTensor is inf or nan")
     with tf.control_dependencies([loss]):
-        applied = optimizer.apply_gradients(pairs, global_step=global_step)
+        applied = wrapped.apply_gradients(pairs, global_step=global_step)
     with tf.control_dependencies([applied]):
         train_op = tf.identity(loss, name="train_op")
     v1.add_to_collection(v1.GraphKeys.TRAIN_OP, train_op)
     return train_op
 
 
-def _transforms(multipliers: Any, norm: Any, value: Any) -> list[gradients.Transform]:
-    by_norm, by_value = (tf.is_tensor(limit) or bool(limit) for limit in (norm, value))
-    if by_norm and by_value:
+def _with_transforms(
+    optimizer: Optimizer, multipliers: Multipliers | None, norm: Scalar, value: Scalar
+) -> Optimizer:
+    each_norm = _limit("clip_gradient_norm", norm)
+    magnitude = _limit("clip_gradient_value", value)
+    if each_norm is not None and magnitude is not None:
         raise UsageError("Set clip_gradient_norm or clip_gradient_value, not both.")
-    transforms: list[gradients.Transform] = []
-    if multipliers:
-        transforms.append(lambda pairs: gradients.multiply(pairs, multipliers))
-    if by_norm:
-        gradients.require_positive("clip_gradient_norm", norm)
-        transforms.append(lambda pairs: gradients.clip_each_by_norm(pairs, norm))
-    if by_value:
-        gradients.require_positive("clip_gradient_value", value)
-        transforms.append(lambda pairs: gradients.clip_by_value(pairs, -value, value))
-    return transforms
+    optimizer = clipping.clip(optimizer, value=magnitude, each_norm=each_norm)
+    return extenders.multiply_gradients(optimizer, multipliers) if multipliers else optimizer
+
+
+def _limit(name: str, given: Scalar) -> Scalar | None:
+    """TF-Slim writes 0 for no limit."""
+    if not (tf.is_tensor(given) or given):
+        return None
+    gradients.require_positive(name, given)
+    return given
+
+
+def _transformed(pairs: Pairs, wrapper: Optimizer, inner: Optimizer) -> Pairs:
+    """The gradients as the transforms around `inner` hand them to it."""
+    while wrapper is not inner:
+        pairs, wrapper = wrapper.transform(pairs), wrapper.optimizer
+    return pairs

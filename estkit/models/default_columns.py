@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
 
 import tensorflow as tf
 
-from estkit.base import Feature, Features
+from estkit.base import Feature, FeatureColumn, Features
 from estkit.errors import UsageError
-from estkit.layers import features as forms
+from estkit.layers.features import get_feature
 
 _HASH_BUCKETS = 10_000
 _EMBEDDING_SIZE = 16
 
 
-def for_dnn(features: Features, skip: Collection[str | None]) -> list[Any]:
+def for_dnn(features: Features, skip: Collection[str | None]) -> list[FeatureColumn]:
+    """A column for each feature that is not in `skip`."""
     return [_plain(key, feature) for key, feature in _inputs(features, skip).items()]
 
 
-def for_rnn(features: Features, skip: Collection[str | None]) -> tuple[list[Any], list[Any]]:
+def for_rnn(
+    features: Features, skip: Collection[str | None]
+) -> tuple[list[FeatureColumn], list[FeatureColumn]]:
     """The sequence columns and the context columns."""
     inputs = _inputs(features, skip)
     sequences = [key for key, feature in inputs.items() if _is_sequence(feature)]
@@ -36,7 +38,7 @@ def for_rnn(features: Features, skip: Collection[str | None]) -> tuple[list[Any]
 
 
 def _inputs(features: Features, skip: Collection[str | None]) -> dict[str, Feature]:
-    return {key: forms.get(features, key) for key in features if key not in skip}
+    return {key: get_feature(features, key) for key in features if key not in skip}
 
 
 def _is_sequence(feature: Feature) -> bool:
@@ -45,14 +47,14 @@ def _is_sequence(feature: Feature) -> bool:
     return feature.dtype != tf.string and feature.shape[1:].num_elements() is None
 
 
-def _plain(key: str, feature: Feature) -> Any:
+def _plain(key: str, feature: Feature) -> FeatureColumn:
     if feature.dtype == tf.string:
         hashed = tf.feature_column.categorical_column_with_hash_bucket(key, _HASH_BUCKETS)
         return tf.feature_column.embedding_column(hashed, _EMBEDDING_SIZE)
     return tf.feature_column.numeric_column(key, _shape(key, feature.shape[1:]), default_value=0.0)
 
 
-def _sequence(key: str, feature: Feature) -> Any:
+def _sequence(key: str, feature: Feature) -> FeatureColumn:
     if feature.dtype == tf.string:
         hashed = tf.feature_column.sequence_categorical_column_with_hash_bucket(key, _HASH_BUCKETS)
         return tf.feature_column.embedding_column(hashed, _EMBEDDING_SIZE)

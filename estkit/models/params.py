@@ -40,7 +40,7 @@ class TrainingParams:
     )
     weight_decay: float | None = option("For AdamW and Muon, in place of 0.01.")
     accumulate_steps: int | None = option("Batches for each update.", 1, type=int)
-    gradient_multipliers: "Mapping[Any, base.Scalar] | None" = option(
+    gradient_multipliers: "base.Multipliers | None" = option(
         "Factors for the gradients of some variables: variable=factor,variable=factor.",
         type=dict[str, float],
     )

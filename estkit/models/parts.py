@@ -20,6 +20,7 @@ _MIN_TABLE_SLICE_BYTES = 64 << 20
 
 
 def check_features(features: object) -> None:
+    """Refuses features that are not a dict."""
     if not isinstance(features, Mapping):
         raise UsageError(
             f"features should be a dictionary of `Tensor`s. Given type: {type(features)}. "
@@ -28,6 +29,7 @@ def check_features(features: object) -> None:
 
 
 def head(params: NetworkParams) -> heads.Head:
+    """The head that `params` hold, or the classifier's for their `n_classes`."""
     if params.head is None:
         return classifier_head(2 if params.n_classes is None else params.n_classes)
     if params.n_classes is not None:
@@ -43,6 +45,7 @@ def classifier_head(
     label_vocabulary: Sequence[str] | None = None,
     loss_reduction: str = DEFAULT_REDUCTION,
 ) -> heads.Head:
+    """A binary head for two classes, and a multi-class head for more."""
     if n_classes == 2:
         return heads.BinaryClassHead(weight_column, None, label_vocabulary, loss_reduction)
     return heads.MultiClassHead(n_classes, weight_column, label_vocabulary, loss_reduction)
@@ -67,6 +70,7 @@ def input_scope(
     config: tf.estimator.RunConfig | None,
     name: str = "input_from_feature_columns",
 ) -> contextlib.AbstractContextManager[None]:
+    """The scope of tables, which are split only into large slices."""
     default = partitioner(config, min_slice_size=_MIN_TABLE_SLICE_BYTES)
     return scope(name, params.input_layer_partitioner or default)
 
@@ -74,6 +78,7 @@ def input_scope(
 def dropout(
     net: tf.Tensor, rate: float | None, mode: str, config: tf.estimator.RunConfig | None, name: str
 ) -> tf.Tensor:
+    """`layers.dropout` in TRAIN, and nothing in the other modes."""
     training = mode == tf.estimator.ModeKeys.TRAIN
     return layers.dropout(net, float(rate), config, name) if training and rate else net
 
@@ -111,6 +116,7 @@ def linear_logits(
     lengths: tf.Tensor | None = None,
     steps: tf.Tensor | None = None,
 ) -> tf.Tensor:
+    """The wide part's share of the logits."""
     with input_scope(params, config, _LINEAR_SCOPE):
         columns = params.linear_feature_columns or ()
         return layers.linear_model(
@@ -119,6 +125,7 @@ def linear_logits(
 
 
 def linear_variables() -> list[tf.Variable]:
+    """The wide part's variables."""
     outer = v1.get_variable_scope().name
     prefix = f"{outer}/{_LINEAR_SCOPE}/" if outer else f"{_LINEAR_SCOPE}/"
     return [variable for variable in v1.trainable_variables() if variable.name.startswith(prefix)]

@@ -12,7 +12,7 @@ import tensorflow as tf
 from estkit import heads, layers
 from estkit.base import Features, Labels, RNNCell
 from estkit.errors import UsageError
-from estkit.layers import features as forms
+from estkit.layers.features import get_feature
 from estkit.layers.recurrence.foreign import stable_variable_names
 from estkit.models import default_columns, parts
 from estkit.models.params import Params, RNNParams, listing_keys
@@ -126,7 +126,7 @@ def _sequence_inputs(
     return layers.sequence_input_layer(
         features,
         params.sequence_feature_columns or (),
-        None if absent else forms.get(features, str(key)),
+        None if absent else get_feature(features, str(key)),
         equal_lengths=key is None,
     )
 

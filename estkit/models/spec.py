@@ -11,16 +11,16 @@ from typing import Any
 import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
-from estkit.base import Features, Labels, Logits
+from estkit.base import Features, Labels, Logits, Optimizer, OptimizerLike, Pairs
 from estkit.heads import Head
 from estkit.models.params import TRAINING_KEYS, Params, TrainingParams, listing_keys
 from estkit.moving_average import MovingAverageOptimizer
 from estkit.moving_average.saver import SwappingSaver
 from estkit.moving_average.warm_start import statistics_hooks
-from estkit.optimizers import replicas
+from estkit.optimizers import clipping, replicas
 from estkit.optimizers.nonfinite import SKIPPED_STEPS, SkipNonFinite, StopOnNonFinite, skipped_steps
 from estkit.optimizers.routing import RoutingOptimizer
-from estkit.optimizers.wrapper import Optimizer, find, unwrap
+from estkit.optimizers.wrapper import find, unwrap
 from estkit.runtime.hook import SpeedHook
 from estkit.schedules import Schedule
 
@@ -68,7 +68,7 @@ def estimator_spec(
     optimizer = _optimizer(TrainingParams.among(params), _parts(linear_variables), global_step)
     scaffolds = []  # Under a strategy, only the first replica builds the update and the scaffold.
 
-    def update(pairs: gradients.Pairs) -> tf.Operation:
+    def update(pairs: Pairs) -> tf.Operation:
         measured = gradients.measure(pairs)
         with tf.control_dependencies(_summarize_rate(optimizer, global_step)):
             train_op = optimizer.apply_gradients(measured, global_step)
@@ -113,11 +113,7 @@ def _optimizer(
         clip_norm = 5.0 if isinstance(given, str) or callable(given) else None
     if clip_norm is not None:
         optimizer = extenders.clip_gradients_by_norm(optimizer, clip_norm)
-    if (limit := params.clip_each_norm) is not None:
-        optimizer = extenders.clip_each_gradient_by_norm(optimizer, limit)
-    if (limit := params.clip_value) is not None:
-        gradients.require_positive("clip_value", limit)
-        optimizer = extenders.clip_gradients_by_value(optimizer, -limit, limit)
+    optimizer = clipping.clip(optimizer, value=params.clip_value, each_norm=params.clip_each_norm)
     if multipliers := params.gradient_multipliers:
         optimizer = extenders.multiply_gradients(optimizer, multipliers)
     if (steps := params.accumulate_steps) is not None and steps != 1:
@@ -127,7 +123,7 @@ def _optimizer(
     return optimizer
 
 
-def _instance(given: Any, params: TrainingParams, *keys: str) -> Optimizer:
+def _instance(given: OptimizerLike, params: TrainingParams, *keys: str) -> Optimizer:
     settings = {key: value for key in keys if (value := getattr(params, key)) is not None}
     if settings and not isinstance(given, str):
         logging.getLogger("estkit").warning(
@@ -137,7 +133,7 @@ def _instance(given: Any, params: TrainingParams, *keys: str) -> Optimizer:
     return optimizers.get_optimizer_instance(given, **arguments)
 
 
-def _parts(variables: Iterable[Any]) -> list[tf.Variable]:
+def _parts(variables: Iterable[tf.Variable]) -> list[tf.Variable]:
     """The variables, with each partitioned one replaced by its parts."""
     return [part for v in variables for part in ([v] if isinstance(v, tf.Variable) else v)]
 
@@ -155,7 +151,7 @@ def _summarize_rate(optimizer: Optimizer, global_step: tf.Variable) -> list[tf.T
     return reads
 
 
-def _scaffold(optimizer: Optimizer, config: Any) -> tf.compat.v1.train.Scaffold:
+def _scaffold(optimizer: Optimizer, config: tf.estimator.RunConfig) -> tf.compat.v1.train.Scaffold:
     options = {
         "sharded": True,
         "max_to_keep": config.keep_checkpoint_max,

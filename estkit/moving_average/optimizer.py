@@ -8,14 +8,14 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.base import Gradient, OptimizerLike, Pairs, Scalar
 from estkit.bridge.variables import primary, whole_shape
 from estkit.errors import UsageError
-from estkit.gradients import Gradient, Pairs
-from estkit.moving_average.saver import SwappingSaver
+from estkit.moving_average.saver import SwappingSaver, VarList
 from estkit.moving_average.shadows import Decay, DenseShadow, LazyShadow, Shadow
 from estkit.optimizers.names import get_optimizer_instance
 from estkit.optimizers.sparsity import leaves_other_rows_alone
-from estkit.optimizers.wrapper import DelegatingOptimizer, Remainder, Stage
+from estkit.optimizers.wrapper import DelegatingOptimizer, PendingUpdate, Stage
 
 v1 = tf.compat.v1
 
@@ -28,7 +28,7 @@ class MovingAverageOptimizer(DelegatingOptimizer):
     """Averages every variable that receives a gradient, once per update.
 
     Args:
-      opt: Anything that `get_optimizer_instance` accepts.
+      opt: OptimizerLikething that `get_optimizer_instance` accepts.
       average_decay: How much of the old average is kept at each update.
       num_updates: Usually the global step. With it, the decay is at most
         `(1 + num_updates) / (10 + num_updates)`, so that early averages follow the weights.
@@ -36,15 +36,24 @@ class MovingAverageOptimizer(DelegatingOptimizer):
         or the new, whichever it finds.
       lazy: Whether large tables with sparse gradients are averaged row by row. The result is the
         same, but only `swapping_saver` may then save and restore the training run.
+
+    >>> with tf.Graph().as_default(), v1.Session() as session:
+    ...     w = tf.Variable(8.0, name="w")
+    ...     optimizer = MovingAverageOptimizer(v1.train.GradientDescentOptimizer(4.0), 0.5)
+    ...     step = optimizer.minimize(tf.identity(w))
+    ...     session.run(v1.global_variables_initializer())
+    ...     session.run(step)
+    ...     {v.op.name: float(session.run(v)) for v in v1.global_variables()}
+    {'w': 4.0, 'w/ExponentialMovingAverage': 6.0}
     """
 
     stage = Stage.AVERAGE
 
     def __init__(
         self,
-        opt: Any,
-        average_decay: Any = 0.9999,
-        num_updates: Any = None,
+        opt: OptimizerLike,
+        average_decay: Scalar = 0.9999,
+        num_updates: Scalar | tf.Variable | None = None,
         sequential_update: bool = True,
         lazy: bool = False,
     ) -> None:
@@ -58,7 +67,8 @@ class MovingAverageOptimizer(DelegatingOptimizer):
         self._lazy = lazy
         self._shadows: dict[tf.Operation, Shadow] = {}
 
-    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+    def update(self, pairs: Pairs, remainder: PendingUpdate) -> tf.Operation:
+        """Does the rest of the update, and then moves the averages."""
         shadows, caught_up = [], []
         for gradient, variable in gradients.present(pairs):
             shadows.append(self._shadow(gradient, primary(variable), remainder))
@@ -70,10 +80,11 @@ class MovingAverageOptimizer(DelegatingOptimizer):
             return tf.group(applied, [shadow.advance(decay) for shadow in shadows])
 
     def variables(self) -> list[tf.Variable]:
+        """The wrapped optimizer's variables, and the default graph's averages."""
         return [*super().variables(), *(shadow.average for shadow in self._current_shadows())]
 
     def swapping_saver(
-        self, var_list: Any = None, name: str = "swapping_saver", **saver_kwargs: Any
+        self, var_list: VarList | None = None, name: str = "swapping_saver", **saver_kwargs: Any
     ) -> tf.compat.v1.train.Saver:
         """A saver for training that stores each average under its variable's name, and vice versa.
 
@@ -97,7 +108,9 @@ class MovingAverageOptimizer(DelegatingOptimizer):
         restart = tf.group([shadow.restart() for shadow in self._current_shadows()])
         return v1.train.Scaffold(saver=saver, init_fn=lambda _, session: session.run(restart))
 
-    def _shadow(self, gradient: Gradient, variable: tf.Variable, remainder: Remainder) -> Shadow:
+    def _shadow(
+        self, gradient: Gradient, variable: tf.Variable, remainder: PendingUpdate
+    ) -> Shadow:
         if variable.op not in self._shadows:
             is_lazy = (
                 self._lazy

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, final
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, final
 
 import tensorflow as tf
 
@@ -14,6 +14,8 @@ from estkit.optimizers.nonfinite import SKIPPED_STEPS, skipped_steps
 
 v1 = tf.compat.v1
 
+VarList: TypeAlias = Iterable[tf.Variable] | Mapping[str, tf.Variable]
+
 
 @final
 class SwappingSaver(tf.compat.v1.train.Saver):
@@ -22,7 +24,7 @@ class SwappingSaver(tf.compat.v1.train.Saver):
     def __init__(
         self,
         shadows: Sequence[Shadow],
-        var_list: Any = None,
+        var_list: VarList | None = None,
         defer_build: bool = False,
         **saver_kwargs: Any,
     ) -> None:
@@ -34,6 +36,7 @@ class SwappingSaver(tf.compat.v1.train.Saver):
             self.build()
 
     def build(self) -> None:
+        """Makes the ops, for the variables that exist by now."""
         if self._entries:
             return
         self._entries.update(_swapped_entries(self._requested, self._shadows))
@@ -42,7 +45,8 @@ class SwappingSaver(tf.compat.v1.train.Saver):
         graph = v1.get_default_graph()
         self._key_lists = _key_lists(graph.get_operation_by_name(self.saver_def.restore_op_name))
 
-    def save(self, sess: tf.compat.v1.Session, *args: Any, **kwargs: Any) -> str:
+    def save(self, sess: tf.compat.v1.Session, *args: object, **kwargs: object) -> str:
+        """Brings lazy averages up to date, and saves."""
         with sess.graph.as_default():
             self.build()
             if self._catch_up:
@@ -50,6 +54,7 @@ class SwappingSaver(tf.compat.v1.train.Saver):
             return super().save(sess, *args, **kwargs)
 
     def restore(self, sess: tf.compat.v1.Session, save_path: str) -> None:
+        """Restores the raw weights, and the averages where the checkpoint has them."""
         with sess.graph.as_default():
             self.build()
             self._restore(sess, save_path)
@@ -63,7 +68,7 @@ class SwappingSaver(tf.compat.v1.train.Saver):
             super().restore(sess, save_path)
             return
         # The graph may be final by now, so the other keys are fed to the ops that it has.
-        feeds: dict[Any, Any] = {
+        feeds: dict[tf.Tensor, list[str]] = {
             tensor: [substitutes.get(key, key) for key in keys]
             for tensor, keys in self._key_lists.items()
         }
@@ -75,7 +80,7 @@ class SwappingSaver(tf.compat.v1.train.Saver):
             sess.run(skipped_steps().initializer)
 
 
-def _swapped_entries(var_list: Any, shadows: Sequence[Shadow]) -> dict[str, list[Any]]:
+def _swapped_entries(var_list: VarList | None, shadows: Sequence[Shadow]) -> dict[str, list[Any]]:
     keys = {}
     if var_list is None:
         var_list = v1.global_variables() + v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)

@@ -6,17 +6,17 @@ import abc
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit.base import Gradient, Scalar
 from estkit.bridge.variables import (
     checkpoint_name,
     save_as_part,
     set_initial_value,
     single_variable,
 )
-from estkit.gradients import Gradient
 from estkit.optimizers.kernels import descend, fused, overwrite
 
 v1 = tf.compat.v1
@@ -30,7 +30,7 @@ _Scope = Callable[[], AbstractContextManager[None]]
 class Decay:
     """One update's decay, in the forms that the shadows need, each built once."""
 
-    def __init__(self, limit: Any, num_updates: Any) -> None:
+    def __init__(self, limit: Scalar, num_updates: Scalar | tf.Variable | None) -> None:
         weight = 1 - tf.cast(tf.convert_to_tensor(limit, dtype_hint=tf.float64), tf.float64)
         if isinstance(num_updates, tf.Variable):
             num_updates = num_updates.read_value()  # A new read, which waits for the update.
@@ -64,6 +64,7 @@ class Decay:
 
     @functools.cached_property
     def logarithm(self) -> tf.Tensor:
+        """The decay's, as float64."""
         # Float32 values add up without rounding in float64, so a clock's readings differ by the
         # same amounts whether or not the run was resumed. The floor stands in for log(0).
         logarithm = tf.maximum(tf.math.log1p(-self._weight), -100)
@@ -105,6 +106,8 @@ class Shadow(abc.ABC):
 
 @final
 class DenseShadow(Shadow):
+    """Moves the whole average at every update."""
+
     def __init__(self, variable: tf.Variable) -> None:
         super().__init__(variable, bookkeeping=[])
 
@@ -178,7 +181,11 @@ def _on_device_of(variable: tf.Variable) -> AbstractContextManager[None]:
 
 
 def _beside(
-    variable: tf.Variable, suffix: str, shape: Any, dtype: tf.DType, collections: list[str]
+    variable: tf.Variable,
+    suffix: str,
+    shape: tf.TensorShape | list[int],
+    dtype: tf.DType,
+    collections: list[str],
 ) -> tf.Variable:
     with tf.init_scope(), _on_device_of(variable):
         return single_variable(

@@ -8,15 +8,17 @@ from typing import final
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.base import Gradient, Optimizer, Pairs
 from estkit.bridge.variables import primary, single_variable
 from estkit.errors import UsageError
-from estkit.gradients import Gradient, Pairs
-from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, either
+from estkit.optimizers.wrapper import DelegatingOptimizer, PendingUpdate, Stage, run_if
 from estkit.runtime import seeds
 
 
 @final
 class AccumulatingOptimizer(DelegatingOptimizer):
+    """Keeps the gradients of `steps` batches, and then applies their mean."""
+
     stage = Stage.ACCUMULATE
 
     def __init__(self, optimizer: Optimizer, steps: int) -> None:
@@ -25,7 +27,7 @@ class AccumulatingOptimizer(DelegatingOptimizer):
         super().__init__(optimizer, "Accumulate")
         self.steps: int = int(steps)
 
-    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+    def update(self, pairs: Pairs, remainder: PendingUpdate) -> tf.Operation:
         store = _Store()
         totals = [
             (None if gradient is None else store.add(gradient, variable), variable)
@@ -41,7 +43,7 @@ class AccumulatingOptimizer(DelegatingOptimizer):
             with tf.control_dependencies([remainder.apply(means)]):
                 return store.clear()
 
-        return either(count >= self.steps, apply, store.keep)
+        return run_if(count >= self.steps, apply, store.keep)
 
 
 @final

@@ -5,11 +5,12 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
 from estkit import gradients, schedules
+from estkit.base import LearningRate
 from estkit.optimizers.kernels import descend, fused, overwrite
 
 
@@ -33,7 +34,7 @@ class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
 
     def __init__(
         self,
-        learning_rate: Any,
+        learning_rate: LearningRate,
         weight_decay: float,
         beta1: float,
         beta2: float,
@@ -144,7 +145,7 @@ class LazyAdamOptimizer(RowwiseAdam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -162,7 +163,7 @@ class AdamWOptimizer(RowwiseAdam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         weight_decay: float = 0.01,
         beta1: float = 0.9,
         beta2: float = 0.999,

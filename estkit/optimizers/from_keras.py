@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, final
 
 import tensorflow as tf
 
-from estkit import gradients, schedules
+from estkit import schedules
+from estkit.base import KerasOptimizer, LearningRate, Optimizer
 from estkit.bridge import keras_optimizers
 from estkit.errors import UsageError, listing
+from estkit.optimizers import clipping
 from estkit.optimizers.accumulation import AccumulatingOptimizer
 from estkit.optimizers.adam import AdamWOptimizer
-from estkit.optimizers.wrapper import Optimizer, TransformingOptimizer
 
 train = tf.compat.v1.train
 
@@ -39,7 +39,8 @@ class ZeroStartRMSProp(tf.compat.v1.train.RMSPropOptimizer):
         super()._create_slots(var_list)
 
 
-def translate(source: Any) -> Optimizer:
+def translate(source: KerasOptimizer) -> Optimizer:
+    """A graph optimizer with the settings of `source`, which is left untouched."""
     kind = type(source).__name__
     if kind not in _TRANSLATIONS or not keras_optimizers.is_keras_class(type(source)):
         raise UsageError(
@@ -61,7 +62,7 @@ def translate(source: Any) -> Optimizer:
     return _with_extenders(optimizer, get)
 
 
-def _rate(get: Setting) -> Any:
+def _rate(get: Setting) -> LearningRate:
     rate, decay = schedules.as_rate(get("learning_rate")), get("initial_decay")
     if not decay:
         return rate
@@ -71,37 +72,34 @@ def _rate(get: Setting) -> Any:
 
 
 def _with_extenders(optimizer: Optimizer, get: Setting) -> Optimizer:
-    if limit := get("global_clipnorm"):
-        clip = partial(gradients.clip_by_global_norm, clip_norm=limit)
-        optimizer = TransformingOptimizer(optimizer, clip, "ClipByNorm")
-    if limit := get("clipnorm"):
-        clip = partial(gradients.clip_each_by_norm, clip_norm=limit)
-        optimizer = TransformingOptimizer(optimizer, clip, "ClipEachByNorm")
-    if limit := get("clipvalue"):
-        clip = partial(gradients.clip_by_value, low=-limit, high=limit)
-        optimizer = TransformingOptimizer(optimizer, clip, "ClipByValue")
+    optimizer = clipping.clip(
+        optimizer,
+        value=get("clipvalue") or None,
+        each_norm=get("clipnorm") or None,
+        global_norm=get("global_clipnorm") or None,
+    )
     if steps := get("gradient_accumulation_steps"):
         optimizer = AccumulatingOptimizer(optimizer, steps)
     return optimizer
 
 
-def _adadelta(rate: Any, get: Setting) -> Optimizer:
+def _adadelta(rate: LearningRate, get: Setting) -> Optimizer:
     return train.AdadeltaOptimizer(rate, get("rho"), get("epsilon"))
 
 
-def _adagrad(rate: Any, get: Setting) -> Optimizer:
+def _adagrad(rate: LearningRate, get: Setting) -> Optimizer:
     # Keras adds epsilon to the accumulator under the root, which is the same as starting higher.
     return train.AdagradOptimizer(rate, get("initial_accumulator_value") + get("epsilon"))
 
 
-def _adam(rate: Any, get: Setting) -> Optimizer:
+def _adam(rate: LearningRate, get: Setting) -> Optimizer:
     moments = get("beta_1"), get("beta_2"), get("epsilon")
     if get("weight_decay"):
         return AdamWOptimizer(rate, get("weight_decay"), *moments)
     return train.AdamOptimizer(rate, *moments)
 
 
-def _ftrl(rate: Any, get: Setting) -> Optimizer:
+def _ftrl(rate: LearningRate, get: Setting) -> Optimizer:
     names = (
         "learning_rate_power",
         "initial_accumulator_value",
@@ -113,13 +111,13 @@ def _ftrl(rate: Any, get: Setting) -> Optimizer:
     return train.FtrlOptimizer(rate, **{name: get(name) for name in names})
 
 
-def _rmsprop(rate: Any, get: Setting) -> Optimizer:
+def _rmsprop(rate: LearningRate, get: Setting) -> Optimizer:
     return ZeroStartRMSProp(
         rate, get("rho"), get("momentum"), get("epsilon"), centered=get("centered")
     )
 
 
-def _sgd(rate: Any, get: Setting) -> Optimizer:
+def _sgd(rate: LearningRate, get: Setting) -> Optimizer:
     if get("momentum"):
         return train.MomentumOptimizer(rate, get("momentum"), use_nesterov=get("nesterov"))
     return train.GradientDescentOptimizer(rate)

@@ -6,12 +6,11 @@ Unlike the methods of a variable, they never read the result, which would copy a
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import tensorflow as tf
 
 
-def fused(kernel: str, state: Mapping[str, tf.Variable], **inputs: Any) -> tf.Operation:
+def fused(kernel: str, state: Mapping[str, tf.Variable], **inputs: tf.Tensor) -> tf.Operation:
     """Runs a kernel of `tf.raw_ops`, or its `Resource` twin, on the variables in `state`."""
     if _is_resource(next(iter(state.values()))):
         handles = {name: variable.handle for name, variable in state.items()}
@@ -25,6 +24,7 @@ def descend(variable: tf.Variable, rate: tf.Tensor, direction: tf.Tensor) -> tf.
 
 
 def overwrite(variable: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> tf.Operation:
+    """`variable[rows] = values`."""
     state = {"resource" if _is_resource(variable) else "ref": variable}
     return fused("ScatterUpdate", state, indices=rows, updates=values)
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit.base import LearningRate
 from estkit.bridge.variables import checkpoint_name, primary
 from estkit.errors import UsageError
 from estkit.gradients import require_fraction
@@ -34,7 +35,7 @@ class MuonOptimizer(RowwiseAdam):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: LearningRate = 0.001,
         weight_decay: float = 0.01,
         momentum: float = 0.95,
         beta1: float = 0.9,

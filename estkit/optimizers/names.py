@@ -5,17 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
 from estkit import schedules
+from estkit.base import LearningRate, Optimizer, OptimizerLike
 from estkit.bridge import keras_optimizers
 from estkit.errors import UsageError, listing, suggestion
 from estkit.optimizers import from_keras
 from estkit.optimizers.adam import AdamWOptimizer, LazyAdamOptimizer
 from estkit.optimizers.muon import MuonOptimizer
-from estkit.optimizers.wrapper import Optimizer
 
 train = tf.compat.v1.train
 
@@ -37,7 +36,7 @@ keras_optimizers.allow_in_params()
 
 
 def get_optimizer_instance(
-    opt: Any, learning_rate: Any = None, weight_decay: float | None = None
+    opt: OptimizerLike, learning_rate: LearningRate | None = None, weight_decay: float | None = None
 ) -> Optimizer:
     """Returns a `tf.compat.v1.train.Optimizer`.
 
@@ -46,6 +45,9 @@ def get_optimizer_instance(
         optimizer (translated, and left untouched), or a function of no arguments that returns one.
       learning_rate: For names only. A number, a tensor or a schedule.
       weight_decay: For the names AdamW and Muon only.
+
+    >>> type(get_optimizer_instance("adamw", learning_rate=0.01)).__name__
+    'AdamWOptimizer'
     """
     if isinstance(opt, str):
         return _by_name(opt, learning_rate, weight_decay)
@@ -61,7 +63,9 @@ def get_optimizer_instance(
     )
 
 
-def _by_name(given: str, learning_rate: Any, weight_decay: float | None) -> Optimizer:
+def _by_name(
+    given: str, learning_rate: LearningRate | None, weight_decay: float | None
+) -> Optimizer:
     name = next((name for name in NAMES if name.lower() == given.lower()), None)
     if name is None:
         raise UsageError(f"Unsupported optimizer name: {given!r}. {suggestion(given, NAMES)}")
@@ -74,7 +78,7 @@ def _by_name(given: str, learning_rate: Any, weight_decay: float | None) -> Opti
     return constructor(rate)
 
 
-def _call(function: Callable[[], Any]) -> Any:
+def _call(function: Callable[[], object]) -> object:
     try:
         inspect.signature(function).bind()
     except TypeError as error:

@@ -10,10 +10,10 @@ from typing import final
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.base import Optimizer, Pairs
 from estkit.bridge.variables import checkpoint_name, single_variable
-from estkit.gradients import Pairs
 from estkit.optimizers import replicas
-from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, either
+from estkit.optimizers.wrapper import DelegatingOptimizer, PendingUpdate, Stage, run_if
 from estkit.runtime.checks import check
 
 SKIPPED_STEPS = "skipped_steps"
@@ -21,12 +21,14 @@ SKIPPED_STEPS = "skipped_steps"
 
 @final
 class StopOnNonFinite(DelegatingOptimizer):
+    """Fails, with the variables' names, before anything has changed."""
+
     stage = Stage.CHECK
 
     def __init__(self, optimizer: Optimizer) -> None:
         super().__init__(optimizer, "StopOnNonFinite")
 
-    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+    def update(self, pairs: Pairs, remainder: PendingUpdate) -> tf.Operation:
         measured = gradients.measure(pairs)
         names = [checkpoint_name(variable) for _, variable in gradients.present(measured)]
         culprits = tf.gather_nd(names, tf.where(~tf.math.is_finite(measured.half_squares)))
@@ -40,12 +42,14 @@ class StopOnNonFinite(DelegatingOptimizer):
 
 @final
 class SkipNonFinite(DelegatingOptimizer):
+    """Drops the update, and counts it in `skipped_steps`."""
+
     stage = Stage.SKIP
 
     def __init__(self, optimizer: Optimizer) -> None:
         super().__init__(optimizer, "SkipNonFinite")
 
-    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+    def update(self, pairs: Pairs, remainder: PendingUpdate) -> tf.Operation:
         measured = gradients.measure(pairs)
         skipped = skipped_steps()
 
@@ -53,7 +57,7 @@ class SkipNonFinite(DelegatingOptimizer):
             # The step advances all the same, or a run of bad batches would never reach max_steps.
             return tf.group(skipped.assign_add(1), replicas.increment(remainder.global_step))
 
-        return either(tf.math.is_finite(measured.norm), lambda: remainder.apply(measured), skip)
+        return run_if(tf.math.is_finite(measured.norm), lambda: remainder.apply(measured), skip)
 
 
 def skipped_steps() -> tf.Variable:

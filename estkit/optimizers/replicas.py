@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.base import Gradient, Optimizer, Pair, Pairs
 from estkit.bridge import unique_rows
-from estkit.gradients import Gradient, Pair, Pairs
 
 # A strategy would otherwise spend seconds putting all that these functions call through AutoGraph.
 _plain_python = tf.autograph.experimental.do_not_convert
@@ -71,7 +71,7 @@ def _one_copy(copies: Sequence[Gradient]) -> Gradient:
 
 
 def apply_summed_gradients(
-    optimizer: tf.compat.v1.train.Optimizer,
+    optimizer: Optimizer,
     pairs: Pairs,
     global_step: tf.Variable | None,
     name: str | None,

@@ -9,10 +9,10 @@ from typing import final
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.base import Optimizer, Pairs
 from estkit.bridge.variables import checkpoint_name
-from estkit.gradients import Pairs
 from estkit.optimizers import replicas
-from estkit.optimizers.wrapper import DelegatingOptimizer, Optimizer, Remainder, Stage, unwrap
+from estkit.optimizers.wrapper import DelegatingOptimizer, PendingUpdate, Stage, unwrap
 
 
 @final
@@ -29,9 +29,10 @@ class RoutingOptimizer(DelegatingOptimizer):
         self._names = {checkpoint_name(variable) for variable in variables}
 
     def diverts(self, variable: tf.Variable) -> bool:
+        """Whether `other` trains the variable."""
         return checkpoint_name(variable) in self._names
 
-    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+    def update(self, pairs: Pairs, remainder: PendingUpdate) -> tf.Operation:
         main = dataclasses.replace(remainder, global_step=None)
         wrappers, core = unwrap(self.other)
         other = dataclasses.replace(main, wrappers=wrappers, core=core)

@@ -8,7 +8,7 @@ from estkit.optimizers.adam import AdamWOptimizer, LazyAdamOptimizer
 from estkit.optimizers.from_keras import ZeroStartRMSProp
 from estkit.optimizers.muon import MuonOptimizer
 from estkit.optimizers.routing import RoutingOptimizer
-from estkit.optimizers.wrapper import Remainder
+from estkit.optimizers.wrapper import PendingUpdate
 
 train = tf.compat.v1.train
 
@@ -27,7 +27,8 @@ _ROW_BY_ROW = {
 }
 
 
-def leaves_other_rows_alone(remainder: Remainder, variable: tf.Variable) -> bool:
+def leaves_other_rows_alone(remainder: PendingUpdate, variable: tf.Variable) -> bool:
+    """Whether the rest of the update changes only the rows of the variable's gradient."""
     optimizer = remainder.core
     for wrapper in remainder.wrappers:
         if isinstance(wrapper, RoutingOptimizer) and wrapper.diverts(variable):

@@ -7,17 +7,16 @@ import contextlib
 import dataclasses
 import enum
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, TypeAlias, TypeVar, final
+from typing import ClassVar, TypeVar, final
 
 import tensorflow as tf
 
 from estkit import gradients
+from estkit.base import Optimizer, Pair, Pairs, Transform
 from estkit.bridge.graphs import in_v1_control_flow
 from estkit.errors import UsageError
-from estkit.gradients import Pair, Pairs, Transform
 from estkit.optimizers import replicas
 
-Optimizer: TypeAlias = tf.compat.v1.train.Optimizer
 Kind = TypeVar("Kind")
 
 
@@ -34,7 +33,7 @@ class Stage(enum.IntEnum):
 
 @final
 @dataclasses.dataclass(frozen=True)
-class Remainder:
+class PendingUpdate:
     """What is still to do in an update: the later wrappers, then the optimizer inside them all."""
 
     wrappers: tuple[DelegatingOptimizer, ...]
@@ -54,6 +53,7 @@ class Remainder:
             yield
 
     def apply(self, pairs: Pairs) -> tf.Operation:
+        """Does the rest of the update with these gradients."""
         if self.wrappers:
             first, *later = self.wrappers
             return first.update(pairs, dataclasses.replace(self, wrappers=tuple(later)))
@@ -62,8 +62,18 @@ class Remainder:
             return replicas.apply_summed_gradients(self.core, pairs, self.global_step, self.name)
 
 
+Remainder = PendingUpdate  # Its released name.
+
+
 class DelegatingOptimizer(Optimizer, abc.ABC):
-    """An optimizer that leaves all but one part of the update to the `optimizer` it wraps."""
+    """An optimizer that leaves all but one part of the update to the `optimizer` it wraps.
+
+    >>> class SignOptimizer(DelegatingOptimizer):
+    ...     def update(self, pairs, remainder):
+    ...         return remainder.apply([(tf.sign(g), variable) for g, variable in pairs])
+    >>> SignOptimizer(tf.compat.v1.train.AdamOptimizer(), "Sign").get_name()
+    'SignAdam'
+    """
 
     stage: ClassVar[Stage] = Stage.TRANSFORM
 
@@ -72,10 +82,11 @@ class DelegatingOptimizer(Optimizer, abc.ABC):
         self.optimizer = optimizer
 
     @abc.abstractmethod
-    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+    def update(self, pairs: Pairs, remainder: PendingUpdate) -> tf.Operation:
         """Does this wrapper's part around `remainder.apply`, on gradients summed over replicas."""
 
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> list[Pair]:
+    def compute_gradients(self, *args: object, **kwargs: object) -> list[Pair]:
+        """The wrapped optimizer's gradients, unchanged."""
         return self.optimizer.compute_gradients(*args, **kwargs)
 
     def apply_gradients(
@@ -84,22 +95,28 @@ class DelegatingOptimizer(Optimizer, abc.ABC):
         global_step: tf.Variable | None = None,
         name: str | None = None,
     ) -> tf.Operation:
+        """Runs each nested wrapper's `update` by its `Stage`, then the optimizer inside them."""
         pairs = grads_and_vars if isinstance(grads_and_vars, tuple) else list(grads_and_vars)
         if not gradients.present(pairs):
             names = [variable.name for _, variable in pairs]
             raise UsageError(f"No gradients provided for any variable: {names}.")
         wrappers, core = unwrap(self)
         scope = tf.compat.v1.get_default_graph().get_name_scope()
-        remainder = Remainder(wrappers, core, global_step, name, scope and f"{scope}/", tf.no_op())
+        remainder = PendingUpdate(
+            wrappers, core, global_step, name, scope and f"{scope}/", tf.no_op()
+        )
         return replicas.on_summed_gradients(remainder.apply, pairs)
 
     def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
+        """The wrapped optimizer's slot of that name for `var`."""
         return self.optimizer.get_slot(var, name)
 
     def get_slot_names(self) -> list[str]:
+        """The names of the wrapped optimizer's slots."""
         return self.optimizer.get_slot_names()
 
     def variables(self) -> list[tf.Variable]:
+        """The wrapped optimizer's variables."""
         return self.optimizer.variables()
 
 
@@ -111,7 +128,7 @@ class TransformingOptimizer(DelegatingOptimizer):
         super().__init__(optimizer, name_prefix)
         self.transform = transform
 
-    def update(self, pairs: Pairs, remainder: Remainder) -> tf.Operation:
+    def update(self, pairs: Pairs, remainder: PendingUpdate) -> tf.Operation:
         return remainder.apply(self.transform(pairs))
 
 
@@ -130,6 +147,7 @@ def find(optimizer: Optimizer, kind: type[Kind]) -> Kind | None:
 
 
 def nested(optimizer: Optimizer, outer: tuple[Optimizer, ...] = ()) -> Iterator[Optimizer]:
+    """The optimizer, and each one that it holds in an attribute, from the outside in."""
     yield optimizer
     outer = (*outer, optimizer)
     for value in vars(optimizer).values():
@@ -137,7 +155,7 @@ def nested(optimizer: Optimizer, outer: tuple[Optimizer, ...] = ()) -> Iterator[
             yield from nested(value, outer)
 
 
-def either(
+def run_if(
     condition: tf.Tensor, then: Callable[[], tf.Operation], otherwise: Callable[[], tf.Operation]
 ) -> tf.Operation:
     """Runs one of two branches, for its effects.

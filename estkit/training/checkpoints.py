@@ -27,11 +27,14 @@ _STATE_LINE = re.compile(r'^(model_checkpoint_path|all_model_checkpoint_paths): 
 @final
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
+    """One step's checkpoint, whether or not its files exist."""
+
     directory: Path
     step: int
 
     @property
     def name(self) -> str:
+        """The prefix of its files' names."""
         return f"{BASENAME}-{self.step}"
 
     @property
@@ -41,9 +44,11 @@ class Checkpoint:
 
     @property
     def index(self) -> Path:
+        """The file that lists its tensors."""
         return self.directory / f"{self.name}.index"
 
     def files(self) -> list[Path]:
+        """Those of its files that exist."""
         named = self.directory.glob(f"{self.name}.*")
         return sorted(file for file in named if _FILE.fullmatch(file.name))
 
@@ -73,6 +78,7 @@ class Checkpoint:
         return twin
 
     def delete(self) -> None:
+        """Deletes its files."""
         for file in self.files():
             file.unlink(missing_ok=True)
 

@@ -73,6 +73,7 @@ def check_layout(task: Role, config: tf.estimator.RunConfig) -> None:
 
 
 def start_server(task: Role, protocol: str | None = None) -> None:
+    """Serves this task at its address in the cluster, until the process ends."""
     cluster = {kind: tasks for kind, tasks in task.cluster.items() if kind != "evaluator"}
     try:
         _server(json.dumps(cluster), task.type, task.index, protocol)

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
@@ -30,16 +30,18 @@ class Curves:
         self._write(step=resumed_step + 1, session_log=v1.SessionLog(status=v1.SessionLog.START))
 
     def add(self, step: int, scalars: Mapping[str, float], serialized: bytes = b"") -> None:
+        """Writes numbers, beside those of a serialized Summary."""
         summary = v1.Summary.FromString(serialized)
         for tag, value in scalars.items():
             summary.value.add(tag=tag, simple_value=value)
         self._write(step=step, summary=summary)
 
     def close(self) -> None:
+        """Closes the file."""
         with writing_to(self._directory):
             self._writer.close()
 
-    def _write(self, **fields: Any) -> None:
+    def _write(self, **fields: object) -> None:
         with writing_to(self._directory):
             self._writer.write(v1.Event(wall_time=time.time(), **fields).SerializeToString())
             self._writer.flush()

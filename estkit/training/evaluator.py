@@ -5,17 +5,17 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
+from estkit.base import InputFn
 from estkit.bridge import estimator_parts
 from estkit.errors import UsageError
 from estkit.files import PathLike
-
-Metrics = dict[str, Any]
+from estkit.training.scoreboard import Metrics
 
 
 @final
@@ -45,7 +45,7 @@ class Evaluator:
     It runs in this process, without a strategy, and writes no file.
     """
 
-    def __init__(self, estimator: tf.estimator.Estimator, input_fn: Callable[..., Any]) -> None:
+    def __init__(self, estimator: tf.estimator.Estimator, input_fn: InputFn) -> None:
         self._config = estimator.config.session_config
         self._session: _KeptSession | None = None
         self._graph = tf.Graph()
@@ -87,6 +87,7 @@ class Evaluator:
         }
 
     def close(self) -> None:
+        """Frees the session. A later `evaluate` opens another."""
         if self._session is not None:
             self._session.release()
             self._session = None

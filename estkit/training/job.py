@@ -9,6 +9,7 @@ that TF_CONFIG does not list.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import enum
 import logging
 import math
@@ -17,7 +18,7 @@ import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, final
+from typing import final
 
 from estkit import files
 from estkit.errors import UsageError, listing
@@ -38,11 +39,25 @@ _log = logging.getLogger("estkit")
 
 
 class Phase(enum.IntEnum):
+    """How far the job has come."""
+
     STARTING = 0
     TRAINING = 1  # workers may join
     SCORING = 2  # workers leave; `step` is the last one
     STOPPING = 3  # the evaluator leaves
     ENDED = 4  # parameter servers leave
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class _Status:
+    """The content of `job.json`."""
+
+    phase: str
+    step: int
+    has_evaluator: bool
+    error: str | None
+    beat: str  # New at every write.
 
 
 def wait_until(condition: Callable[[], object], timeout: float = math.inf) -> bool:
@@ -86,6 +101,7 @@ class Leader:
         return self._has_evaluator
 
     def has_left(self, task: str) -> bool:
+        """Whether the task of that name has said that it is gone."""
         return (self._directory / f"{task}.left").exists()
 
     def __enter__(self) -> Leader:
@@ -123,16 +139,12 @@ class Leader:
             self._publish()
 
     def _publish(self) -> None:
-        news = {
-            "phase": self.phase.name,
-            "step": self.step,
-            "has_evaluator": self._has_evaluator,
-            "error": self._error,
-            "beat": uuid.uuid4().hex,
-        }
+        status = _Status(
+            self.phase.name, self.step, self._has_evaluator, self._error, uuid.uuid4().hex
+        )
         # The run loop reports a full disk; a beat that is missed only delays the others.
         with contextlib.suppress(OSError):
-            files.write_json(self._directory / _JOB_FILE, news, _FORMAT_VERSION)
+            files.write_json(self._directory / _JOB_FILE, status, _FORMAT_VERSION)
 
 
 @final
@@ -150,18 +162,20 @@ class Follower:
         self._stale = self._read()
 
     def poll(self) -> Phase:
-        news = self._read()
-        if news and news != self._stale:
-            self.phase, self.step, self._error = Phase[news["phase"]], news["step"], news["error"]
-            self.has_evaluator = news["has_evaluator"]
+        """Reads the chief's latest status, and returns its phase."""
+        status = self._read()
+        if status and status != self._stale:
+            self.phase, self.step, self._error = Phase[status.phase], status.step, status.error
+            self.has_evaluator = status.has_evaluator
             if not (self._is_listed or self.has_evaluator):
                 self._farewell.with_suffix(".here").touch()
         return self.phase
 
     def await_start(self, stop: StopRequest, timeout: float) -> None:
+        """Waits until the chief trains, or the job is over."""
         # The chief waits for no task that it does not know of, so such a task may be too late.
         old = self._stale
-        too_late = not self._is_listed and old and old["phase"] == Phase.ENDED.name
+        too_late = not self._is_listed and old and old.phase == Phase.ENDED.name
         if too_late and not wait_until(lambda: self._read() != old or stop, _FAREWELL_SECONDS):
             _log.warning("The job is over, and no chief has started another.")
             self.phase = Phase.ENDED
@@ -181,8 +195,8 @@ class Follower:
         if error is None and self._error is not None:
             raise UsageError(f"The chief failed: {self._error}")
 
-    def _read(self) -> dict[str, Any] | None:
+    def _read(self) -> _Status | None:
         try:
-            return files.read_json(self._path, dict, _FORMAT_VERSION)
+            return files.read_json(self._path, _Status, _FORMAT_VERSION)
         except UsageError:
             return None  # not there yet, or replaced under a network file system's feet

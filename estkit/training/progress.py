@@ -16,6 +16,8 @@ _LOG_SECONDS = 10.0
 
 @final
 class Progress:
+    """One run's progress on standard error."""
+
     def __init__(self, step: int, max_steps: int) -> None:
         self._first_step = self._step = self._logged_step = step
         self._max_steps = max_steps
@@ -34,6 +36,7 @@ class Progress:
             )
 
     def show(self, step: int, notes: dict[str, float]) -> None:
+        """Moves on to `step`, with these figures beside it."""
         self._step = min(step, self._max_steps)
         self._notes = ", ".join(f"{name} {value:.4g}" for name, value in notes.items())
         if self._bar is not None:
@@ -46,6 +49,7 @@ class Progress:
             self._log()
 
     def close(self) -> None:
+        """Leaves the last state on show."""
         if self._bar is not None:
             self._bar.close()
         elif self._step != self._logged_step:

@@ -6,7 +6,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, final
+from typing import final
 
 from estkit.errors import UsageError, suggestion
 
@@ -20,7 +20,12 @@ _EXAMPLE = '{"cluster": {"chief": ["host:2222"]}, "task": {"type": "chief", "ind
 @final
 @dataclasses.dataclass(frozen=True)
 class Role:
-    """A task's type and index, and the addresses of all tasks (none outside a cluster)."""
+    """A task's type and index, and the addresses of all tasks (none outside a cluster).
+
+    >>> task = Role("worker", 0, {"chief": ["a:2222"], "worker": ["b:2222"], "ps": ["c:2222"]})
+    >>> task.is_chief, task.shard, task.trainers
+    (False, 1, 2)
+    """
 
     type: str = "chief"
     index: int = 0
@@ -28,6 +33,7 @@ class Role:
 
     @property
     def name(self) -> str:
+        """Such as "worker-1"."""
         return f"{self.type}-{self.index}"
 
     @property
@@ -66,7 +72,7 @@ def role() -> Role:
 
 
 def _checked(found: Role) -> Role:
-    cluster: Mapping[str, Any] = found.cluster
+    cluster: Mapping[str, object] = found.cluster
     for kind in (*cluster, found.type):
         if kind not in _TYPES:
             raise UsageError(f"TF_CONFIG has the task type {kind!r}. {suggestion(kind, _TYPES)}")

@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import numbers
-from typing import Any, Literal, final
+from typing import Literal, final
 
 import tensorflow as tf
 
 from estkit.errors import UsageError
-from estkit.training import cluster, tasks
+from estkit.training import cluster, role_loops
 from estkit.training.checkpoints import Checkpoint
 from estkit.training.job import Follower, Leader
-from estkit.training.judge import EvalInputs, Judge
 from estkit.training.locking import lock, model_directory
 from estkit.training.roles import role
-from estkit.training.scoreboard import Evaluation, Goal
+from estkit.training.scoreboard import Evaluation, Goal, Metrics
+from estkit.training.scorer import CheckpointScorer, EvalInputs
 from estkit.training.signals import stop_signals
 from estkit.training.steps import checkpoint_interval
 from estkit.training.trainer import TrainInput
@@ -42,7 +42,7 @@ class FitResult:
     global_step: int
     best_step: int
     best_checkpoint: str | None
-    metrics: dict[str, dict[str, Any]]
+    metrics: dict[str, Metrics]
     stop: StopReason
     history: list[Evaluation]
 
@@ -75,6 +75,13 @@ def fit(
 
     Returns:
         The result on the chief, and None on a cluster's other tasks.
+
+    >>> import estkit
+    >>> rows = lambda: tf.data.Dataset.from_tensors(({"x": [-1.0, 1.0]}, [0, 1]))
+    >>> estimator = tf.estimator.Estimator(estkit.dnn_model_fn, params={"hidden_units": [16]})
+    >>> result = fit(estimator, lambda _: rows().repeat(), {"all": rows}, max_steps=50)
+    >>> result.stop, result.metrics["all"]["accuracy"]
+    ('max_steps', 1.0)
     """
     _check_arguments(eval_inputs, max_steps, patience, min_steps)
     task, config, model_dir = role(), estimator.config, model_directory(estimator.model_dir)
@@ -85,29 +92,29 @@ def fit(
 
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signals())
-        run = tasks.Run(estimator, train_input, max_steps, task, stop)
+        run = role_loops.Run(estimator, train_input, max_steps, task, stop)
 
-        def open_judge() -> Judge:
-            judge = Judge(
+        def open_scorer() -> CheckpointScorer:
+            scorer = CheckpointScorer(
                 estimator,
                 eval_inputs,
-                Goal(next(iter(eval_inputs), ""), metric, higher_is_better),
+                Goal(next(iter(eval_inputs), ""), metric, bool(higher_is_better)),
                 patience=patience,
                 min_steps=min_steps,
                 every_steps=checkpoint_interval(config, task.trainers),
             )
-            return stack.enter_context(contextlib.closing(judge))
+            return stack.enter_context(contextlib.closing(scorer))
 
         if task.is_chief:
             stack.enter_context(lock(model_dir))
             leader = stack.enter_context(Leader(model_dir, task, stop))
-            judge = open_judge()
-            return _result(run, judge, tasks.Chief(run, judge, leader, progress).lead())
+            scorer = open_scorer()
+            return _result(run, scorer, role_loops.Chief(run, scorer, leader, progress).lead())
         follower = stack.enter_context(Follower(model_dir, task))
         if task.type == "evaluator":
-            tasks.evaluate_until_dismissed(run, open_judge(), follower)
+            role_loops.evaluate_until_dismissed(run, open_scorer(), follower)
         else:
-            tasks.Worker(run, follower).work()
+            role_loops.Worker(run, follower).work()
     return None
 
 
@@ -127,11 +134,11 @@ def _check_arguments(
             raise UsageError(f"{name!r} cannot name an evaluation set: use text without slashes.")
 
 
-def _result(run: tasks.Run, judge: Judge, step: int) -> FitResult:
+def _result(run: role_loops.Run, scorer: CheckpointScorer, step: int) -> FitResult:
     stop: StopReason
-    if judge.out_of_patience:
+    if scorer.out_of_patience:
         stop = "patience"
-    elif step >= run.max_steps and judge.next_due(step) is None:
+    elif step >= run.max_steps and scorer.next_due(step) is None:
         stop = "max_steps"
     elif run.stop:
         stop = "signal"
@@ -139,7 +146,7 @@ def _result(run: tasks.Run, judge: Judge, step: int) -> FitResult:
         stop = "ended"
     else:
         raise UsageError("Training took no step: the training input has no examples.")
-    board = judge.board
+    board = scorer.board
     if board.best is None:
         last = Checkpoint(run.model_dir, step).path if step else None
         return FitResult(step, step, last, {}, stop, [])

@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import math
 from pathlib import Path
-from typing import Any, TypedDict, final
+from typing import Any, TypeAlias, TypedDict, final
 
 from estkit import files
 from estkit.errors import UsageError
@@ -21,9 +21,15 @@ _KEPT = 2
 _log = logging.getLogger("estkit")
 
 
+# By name: a number, or nested lists of numbers.
+Metrics: TypeAlias = dict[str, Any]
+
+
 class Evaluation(TypedDict):
+    """The scores of one checkpoint."""
+
     step: int
-    metrics: dict[str, dict[str, Any]]  # by the evaluation set's name
+    metrics: dict[str, Metrics]  # by the evaluation set's name
 
 
 @final
@@ -33,27 +39,39 @@ class Goal:
 
     eval_set: str
     metric: str
-    higher_is_better: bool
+    higher_is_better: bool | int  # A stored run may have been given 0 or 1.
 
     def __str__(self) -> str:
         extreme = "highest" if self.higher_is_better else "lowest"
         return f"the {extreme} {self.metric} on {self.eval_set!r}"
 
     def value(self, evaluation: Evaluation) -> float:
+        """The evaluation's score on this goal."""
         return evaluation["metrics"][self.eval_set][self.metric]
 
     def cost(self, evaluation: Evaluation) -> float:
+        """The score as something to minimise. NaN is the worst."""
         value = self.value(evaluation)
         if math.isnan(value):
             return math.inf
         return -value if self.higher_is_better else value
 
 
+@final
+@dataclasses.dataclass(frozen=True)
+class _Scores:
+    """The content of `scores.json`."""
+
+    goal: Goal
+    kept: list[Evaluation]  # The best checkpoint comes last.
+    history: list[Evaluation]
+
+
 def best_checkpoint(model_dir: files.PathLike) -> str | None:
     """The best checkpoint if any was scored, else the newest intact one. Changes no file."""
     directory = Path(model_dir)
     scores = directory / BEST_DIR / SCORES_FILE
-    kept = files.read_json(scores, dict, _FORMAT_VERSION)["kept"] if scores.exists() else []
+    kept = files.read_json(scores, _Scores, _FORMAT_VERSION).kept if scores.exists() else []
     candidates = checkpoints.committed(directory) or checkpoints.on_disk(directory)
     candidates += [Checkpoint(scores.parent, evaluation["step"]) for evaluation in kept]
     for candidate in reversed(candidates):
@@ -76,29 +94,32 @@ class Scoreboard:
 
     @property
     def best(self) -> Evaluation | None:
+        """The best checkpoint's scores, if any was scored."""
         return self._kept[-1] if self._kept else None
 
     @property
     def last_step(self) -> int:
+        """The step of the latest evaluation, or 0."""
         return self.history[-1]["step"] if self.history else 0
 
     @property
     def evaluations_since_best(self) -> int:
+        """What patience counts."""
         best_step = self.best["step"] if self.best else 0
         return sum(evaluation["step"] > best_step for evaluation in self.history)
 
     def reload(self) -> None:
+        """Reads the file again, which another process may have written."""
         path = self.directory / SCORES_FILE
         if not path.exists():
             return
-        content = files.read_json(path, dict, _FORMAT_VERSION)
-        goal = Goal(**content["goal"])
-        if goal != self.goal:
+        scores = files.read_json(path, _Scores, _FORMAT_VERSION)
+        if scores.goal != self.goal:
             raise UsageError(
-                f"The run in {self.directory.parent} keeps the checkpoint with {goal}, not "
+                f"The run in {self.directory.parent} keeps the checkpoint with {scores.goal}, not "
                 f"{self.goal}. Ask for the same, or choose another model directory."
             )
-        self.history, self._kept = content["history"], content["kept"]
+        self.history, self._kept = scores.history, scores.kept
 
     def record(self, evaluation: Evaluation) -> None:
         """Notes the scores of a checkpoint that is already linked into `directory`."""
@@ -127,12 +148,8 @@ class Scoreboard:
         self._prune()
 
     def _save(self) -> None:
-        content = {
-            "goal": dataclasses.asdict(self.goal),
-            "kept": self._kept,
-            "history": self.history,
-        }
-        files.write_json(self.directory / SCORES_FILE, content, _FORMAT_VERSION)
+        scores = _Scores(self.goal, self._kept, self.history)
+        files.write_json(self.directory / SCORES_FILE, scores, _FORMAT_VERSION)
         self._prune()
 
     def _prune(self) -> None:

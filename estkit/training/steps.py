@@ -34,10 +34,12 @@ class Observer(abc.ABC):
         """The variables are initialised or restored."""
 
     @abc.abstractmethod
-    def on_summary(self, step: int, summary: bytes) -> None: ...
+    def on_summary(self, step: int, summary: bytes) -> None:
+        """The model's summaries at this step, serialized."""
 
     @abc.abstractmethod
-    def on_checkpoint(self, step: int) -> None: ...
+    def on_checkpoint(self, step: int) -> None:
+        """This step's checkpoint is on the disk."""
 
     @abc.abstractmethod
     def on_progress(self, step: int, loss: float) -> None:

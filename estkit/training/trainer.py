@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 
+from estkit.base import Features, Labels
 from estkit.bridge import estimator_parts
 from estkit.runtime.hook import SpeedHook
 from estkit.training import cluster
@@ -58,6 +59,7 @@ def train(
     step: int,
     max_steps: int,
 ) -> None:
+    """Trains from `step` until `max_steps`, the input's end, or the observer's request."""
     config = estimator.config
     hook = StepHook(
         config,
@@ -69,7 +71,9 @@ def train(
     )
     settings = {name: getattr(config, name) for name in _STOCK_HOOK_SETTINGS}
 
-    def model_fn(features: Any, labels: Any, mode: str, config: Any) -> tf.estimator.EstimatorSpec:
+    def model_fn(
+        features: Features, labels: Labels, mode: str, config: tf.estimator.RunConfig
+    ) -> tf.estimator.EstimatorSpec:
         spec = estimator.model_fn(features, labels, mode, config.replace(**settings))
         hook.specs.append(spec)
         return spec

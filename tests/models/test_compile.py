@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import estkit
-from tests.optim import support
+from tests.optimizers import support
 
 v1 = tf.compat.v1
 

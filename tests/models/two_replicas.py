@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import estkit
-from tests.optim import support
+from tests.optimizers import support
 
 RANDOM = np.random.default_rng(0)
 IDS = np.where(np.arange(5) < RANDOM.integers(1, 6, (24, 1)), RANDOM.integers(9, size=(24, 5)), -1)

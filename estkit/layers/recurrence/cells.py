@@ -12,6 +12,8 @@ Tensors = tuple[tf.Tensor, ...]
 
 
 class Weights(NamedTuple):
+    """A layer's variables, as tensors."""
+
     kernel: tf.Tensor  # [input width, gates * units]
     recurrent_kernel: tf.Tensor  # [units, gates * units]
     bias: tf.Tensor  # [gates * units]; for a GRU, one row for each kernel
@@ -29,6 +31,7 @@ class Cell(abc.ABC):
     products: int  # 1 if it needs only the sum of the input's and the last output's; else 2.
 
     def initial_bias(self, units: int) -> np.ndarray:
+        """The bias before training."""
         return np.zeros(self.gates * units, np.float32)
 
     @abc.abstractmethod
@@ -50,6 +53,8 @@ class Cell(abc.ABC):
 
 @final
 class Basic(Cell):
+    """The hyperbolic tangent of the summed products."""
+
     gates, states, records, products = 1, 1, 1, 1
 
     def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
@@ -62,6 +67,8 @@ class Basic(Cell):
 
 @final
 class LSTM(Cell):
+    """Its gates are input, forget, candidate and output, in that order."""
+
     gates, states, records, products = 4, 2, 6, 1
 
     def initial_bias(self, units: int) -> np.ndarray:

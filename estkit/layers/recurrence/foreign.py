@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.base import RNNCell
 from estkit.errors import UsageError
 
 v1 = tf.compat.v1
@@ -38,11 +39,12 @@ def stable_variable_names() -> Iterator[None]:
         yield
 
 
-def scan_cell(cell: Any, inputs: tf.Tensor, lengths: tf.Tensor, training: bool) -> tf.Tensor:
+def scan_cell(cell: RNNCell, inputs: tf.Tensor, lengths: tf.Tensor, training: bool) -> tf.Tensor:
     """The cell's outputs for time-major `inputs`."""
     _check(cell)
     start = _initial_state(cell, tf.shape(inputs)[1])
-    takes_training = "training" in inspect.signature(getattr(cell, "call", cell)).parameters
+    call = cell.call if hasattr(cell, "call") else cell
+    takes_training = "training" in inspect.signature(call).parameters
     options = {"training": training} if takes_training else {}
 
     def step(carried: Any, current: Any) -> tuple[tf.Tensor, list[tf.Tensor]]:
@@ -60,7 +62,7 @@ def scan_cell(cell: Any, inputs: tf.Tensor, lengths: tf.Tensor, training: bool) 
         return tf.scan(step, (inputs, running), (tf.zeros_like(output), state))[0]
 
 
-def _check(cell: Any) -> None:
+def _check(cell: RNNCell) -> None:
     is_whole_layer = hasattr(cell, "return_sequences")
     if is_whole_layer or isinstance(cell, type) or not hasattr(cell, "state_size"):
         raise UsageError(
@@ -77,7 +79,7 @@ def _check(cell: Any) -> None:
             )
 
 
-def _initial_state(cell: Any, batch: tf.Tensor) -> Any:
+def _initial_state(cell: RNNCell, batch: tf.Tensor) -> Any:
     if hasattr(cell, "zero_state"):
         return cell.zero_state(batch, tf.float32)
     if hasattr(cell, "get_initial_state"):

@@ -14,6 +14,7 @@ _SPARE_UNITS = 2
 
 
 def suits(cell: Cell, weights: Weights) -> bool:
+    """Whether the op has this cell, and is the fastest way to run it."""
     return isinstance(cell, LSTM) and weights.recurrent_kernel.shape[0] <= _MAX_UNITS
 
 
@@ -36,6 +37,7 @@ def widened(weights: Weights) -> Weights:
 
 
 def infer(inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
+    """The outputs, from an op that an export can hold."""
     # BlockLSTMV2 takes our gates as they are, but the gradient that TensorFlow registers for it
     # assumes the order of BlockLSTM, and is wrong. An export could not carry a corrected one.
     kernel, bias = _swap_gates(tf.concat(weights[:2], 0)), _swap_gates(weights.bias)
@@ -43,6 +45,8 @@ def infer(inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
 
 
 def train(inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
+    """The outputs, with the op's own gradient."""
+
     @tf.custom_gradient
     def lstm(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
         arguments = _arguments(inputs, kernel, bias)

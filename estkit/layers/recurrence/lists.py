@@ -5,27 +5,31 @@ Unlike a TensorArray, such a list is a plain tensor that functions can return.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from estkit.layers.recurrence.cells import Tensors
 
+_Shape: TypeAlias = Sequence[int | tf.Tensor | None]
 _ANY_SHAPE = -1
 
 
-def empty(size: Any) -> tf.Tensor:
+def empty(size: tf.Tensor) -> tf.Tensor:
+    """A list with room for `size` items."""
     return tf.raw_ops.TensorListReserve(
         element_shape=_ANY_SHAPE, num_elements=size, element_dtype=tf.float32
     )
 
 
-def put(items: tf.Tensor, index: Any, item: tf.Tensor) -> tf.Tensor:
+def put(items: tf.Tensor, index: tf.Tensor, item: tf.Tensor) -> tf.Tensor:
+    """The list with `item` at `index`."""
     return tf.raw_ops.TensorListSetItem(input_handle=items, index=index, item=item)
 
 
-def get(items: tf.Tensor, index: Any, item_shape: Any) -> tf.Tensor:
+def get(items: tf.Tensor, index: tf.Tensor, item_shape: _Shape) -> tf.Tensor:
+    """One item, with a static shape."""
     item = tf.raw_ops.TensorListGetItem(
         input_handle=items, index=index, element_shape=_ANY_SHAPE, element_dtype=tf.float32
     )
@@ -33,13 +37,15 @@ def get(items: tf.Tensor, index: Any, item_shape: Any) -> tf.Tensor:
     return item
 
 
-def stack(items: tf.Tensor, item_shape: Any) -> tf.Tensor:
+def stack(items: tf.Tensor, item_shape: _Shape) -> tf.Tensor:
+    """The items along a new first axis."""
     return tf.raw_ops.TensorListStack(
         input_handle=items, element_shape=item_shape, element_dtype=tf.float32
     )
 
 
-def concat(items: tf.Tensor, item_shape: Any) -> tf.Tensor:
+def concat(items: tf.Tensor, item_shape: _Shape) -> tf.Tensor:
+    """The items joined along their first axis."""
     return tf.raw_ops.TensorListConcatV2(
         input_handle=items, element_shape=item_shape, leading_dims=[], element_dtype=tf.float32
     ).tensor

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 import estkit
-from tests.optim import support
-from tests.optim.support import v1
+from tests.optimizers import support
+from tests.optimizers.support import v1
 
 
 class OwnApply(v1.train.GradientDescentOptimizer):

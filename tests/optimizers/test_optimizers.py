@@ -7,7 +7,7 @@ import tensorflow as tf
 import estkit
 from estkit import optimizers, schedules
 from estkit.optimizers import get_optimizer_instance
-from tests.optim.support import initialize, v1, variable
+from tests.optimizers.support import initialize, v1, variable
 
 RATE = 0.1
 RANDOM = np.random.default_rng(0)

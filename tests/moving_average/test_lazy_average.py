@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from estkit import MovingAverageOptimizer, extenders
 from estkit.moving_average.optimizer import LAZY_FROM_ELEMENTS
-from tests.optim import support
-from tests.optim.support import SHADOW, initialize, read_checkpoint, v1
+from tests.optimizers import support
+from tests.optimizers.support import SHADOW, initialize, read_checkpoint, v1
 
 TABLE = "embedding_weights"
 ROWS = LAZY_FROM_ELEMENTS // 4 + 4  # The tiny model's table has 4 columns.

@@ -20,7 +20,7 @@ EvalInputs = Mapping[str, Callable[[], tf.data.Dataset]]
 
 
 @final
-class Judge:
+class CheckpointScorer:
     """Works from the model directory alone, so a restart or another process can carry on."""
 
     def __init__(
@@ -46,6 +46,7 @@ class Judge:
 
     @property
     def out_of_patience(self) -> bool:
+        """Whether training should stop for want of a new best."""
         return (
             self._patience is not None
             and self.board.last_step >= self._min_steps
@@ -87,10 +88,12 @@ class Judge:
         return checkpoint is not None
 
     def catch_up(self, final_step: int) -> None:
+        """Scores every checkpoint that is due."""
         while self.score_next(final_step):
             pass
 
     def close(self) -> None:
+        """Frees the sessions, and closes the event files."""
         self._resources.close()
 
     def _score(self, checkpoint: Checkpoint) -> None:

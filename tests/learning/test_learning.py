@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 from estkit import learning
-from tests.optim import support
-from tests.optim.support import initialize, v1, variable
+from tests.optimizers import support
+from tests.optimizers.support import initialize, v1, variable
 
 SGD = v1.train.GradientDescentOptimizer
 

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from estkit import MovingAverageOptimizer
-from tests.optim.support import SHADOW, initialize, read_checkpoint, v1, variable
+from tests.optimizers.support import SHADOW, initialize, read_checkpoint, v1, variable
 
 KINDS = {
     "reference": {"use_resource": False},

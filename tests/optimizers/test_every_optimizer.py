@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import estkit
 from estkit import extenders, optimizers, schedules
-from tests.optim import support
-from tests.optim.support import SHADOW, v1
+from tests.optimizers import support
+from tests.optimizers.support import SHADOW, v1
 
 WEIGHTS = {"embedding_weights", "hidden/kernel", "logits/kernel", "linear/bias"}
 

@@ -6,8 +6,9 @@ import tensorflow as tf
 
 import estkit
 from estkit import extenders
-from tests.optim import support
-from tests.optim.support import SHADOW, initialize, v1, variable
+from estkit.optimizers.wrapper import Remainder
+from tests.optimizers import support
+from tests.optimizers.support import SHADOW, initialize, v1, variable
 
 SGD = v1.train.GradientDescentOptimizer
 
@@ -192,3 +193,33 @@ def test_repeated_rows_are_summed_exactly_once(session, merged):
     session.run(v1.global_variables_initializer())
     session.run(update, {rows: [1, 1, 1]})
     np.testing.assert_allclose(session.run(table)[:, 0], [0, -3 / np.sqrt(7 + 3**2), 0])
+
+
+class Sign(estkit.optimizers.DelegatingOptimizer):
+    """A wrapper as users wrote it for the first release."""
+
+    def update(self, pairs, remainder: Remainder):
+        return remainder.apply([(tf.sign(gradient), weight) for gradient, weight in pairs])
+
+
+def test_a_users_own_wrapper_acts_inside_ours(session):
+    w = variable("w", [3.0, -4.0])
+    optimizer = Sign(v1.train.GradientDescentOptimizer(0.5), "Sign")
+    update = extenders.clip_gradients_by_norm(optimizer, 0.1).minimize(tf.nn.l2_loss(w))
+    initialize(session)
+    session.run(update)
+    assert session.run(w).tolist() == [2.5, -3.5]
+
+
+def test_the_wrapped_optimizer_keeps_its_methods_and_gets_its_state(session):
+    seen = []
+
+    class Watched(v1.train.AdagradOptimizer):
+        def _prepare(self):
+            seen.extend(name for name, value in vars(self).items() if callable(value))
+            super()._prepare()
+
+    inner, w = Watched(0.1), variable("w", [1.0, 2.0])
+    extenders.clip_gradients_by_norm(inner, 1.0).minimize(tf.gather(w, 0))
+    assert not seen
+    assert inner.get_slot(w, "accumulator").shape == [2]

@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from tests.optim.support import session_config
+from tests.optimizers.support import session_config
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 import estkit
 from estkit import extenders
-from tests.optim import support
-from tests.optim.support import v1
+from tests.optimizers import support
+from tests.optimizers.support import v1
 
 
 @pytest.fixture(scope="module")

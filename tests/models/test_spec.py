@@ -8,8 +8,8 @@ import estkit
 from estkit import extenders, optimizers, schedules
 from estkit.models.spec import estimator_spec
 from estkit.runtime.hook import SpeedHook
-from tests.optim import support
-from tests.optim.support import SHADOW, v1, variable
+from tests.optimizers import support
+from tests.optimizers.support import SHADOW, v1, variable
 
 SGD = v1.train.GradientDescentOptimizer
 

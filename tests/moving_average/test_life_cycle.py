@@ -8,8 +8,8 @@ import tensorflow as tf
 
 import estkit
 from estkit.moving_average import raw_checkpoint
-from tests.optim import support
-from tests.optim.support import SHADOW, read_checkpoint, v1
+from tests.optimizers import support
+from tests.optimizers.support import SHADOW, read_checkpoint, v1
 
 WARM_STARTS = 2
 

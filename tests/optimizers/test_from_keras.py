@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 from estkit.optimizers import get_optimizer_instance
-from tests.optim import support
-from tests.optim.support import initialize, v1, variable
+from tests.optimizers import support
+from tests.optimizers.support import initialize, v1, variable
 
 DECAY = ("ExponentialDecay", 0.1, 2, 0.5)
 SHARED = [

@@ -17,10 +17,10 @@ from estkit.errors import UsageError
 from estkit.training import checkpoints, trainer
 from estkit.training.curves import Curves
 from estkit.training.job import Follower, Leader, Phase, wait_until
-from estkit.training.judge import Judge
 from estkit.training.progress import Progress
 from estkit.training.recovery import recover
 from estkit.training.roles import EVALUATOR, Role
+from estkit.training.scorer import CheckpointScorer
 from estkit.training.signals import StopRequest
 from estkit.training.steps import Observer
 
@@ -42,13 +42,16 @@ class Run:
 
     @property
     def model_dir(self) -> Path:
+        """The directory that all tasks share."""
         return Path(self.estimator.model_dir)
 
     @property
     def timeout(self) -> float:
+        """How many seconds a task waits for another."""
         return self.estimator.config.session_creation_timeout_secs
 
     def train(self, observer: Observer, step: int) -> None:
+        """Trains from `step` on. A failed check in the model becomes a `UsageError`."""
         try:
             trainer.train(
                 self.estimator,
@@ -69,9 +72,11 @@ class Run:
 class Chief(Observer):
     """Trains, saves and reports, and scores too unless the cluster has an evaluator."""
 
-    def __init__(self, run: Run, judge: Judge, job: Leader, show_progress: bool) -> None:
+    def __init__(
+        self, run: Run, scorer: CheckpointScorer, job: Leader, show_progress: bool
+    ) -> None:
         self._run = run
-        self._judge = judge
+        self._scorer = scorer
         self._job = job
         self._show_progress = show_progress
         self._out_of_patience = False
@@ -85,7 +90,7 @@ class Chief(Observer):
         recover(run.model_dir)
         step = self._job.step = checkpoints.current_step(run.model_dir)
         with checkpoints.writing_to(run.model_dir):
-            self._judge.board.rewind(step)
+            self._scorer.board.rewind(step)
         self.on_checkpoint(step)  # The last run may have died before it scored this one.
         if step < run.max_steps and not self.wants_stop():
             self._train(step)
@@ -93,7 +98,7 @@ class Chief(Observer):
         self._job.step = step
         if not run.stop:
             self._job.phase = Phase.SCORING
-            self._await_verdict(step)
+            self._await_scores(step)
         return step
 
     def on_session(self) -> None:
@@ -115,15 +120,15 @@ class Chief(Observer):
 
     def on_checkpoint(self, step: int) -> None:
         if self._job.has_evaluator():
-            self._judge.board.reload()
+            self._scorer.board.reload()
         else:
-            self._judge.catch_up(self._run.max_steps)
-        self._out_of_patience = self._judge.out_of_patience
+            self._scorer.catch_up(self._run.max_steps)
+        self._out_of_patience = self._scorer.out_of_patience
 
     def on_progress(self, step: int, loss: float) -> None:
         self._job.step = step
         if self._progress is not None:
-            board, notes = self._judge.board, {"loss": loss}
+            board, notes = self._scorer.board, {"loss": loss}
             if board.history:
                 goal = board.goal
                 notes[f"{goal.eval_set} {goal.metric}"] = goal.value(board.history[-1])
@@ -137,7 +142,7 @@ class Chief(Observer):
 
     def _train(self, step: int) -> None:
         if not self._job.has_evaluator():
-            self._judge.prepare()
+            self._scorer.prepare()
         if not self._run.task.tasks("ps"):
             self._job.phase = Phase.TRAINING  # In lockstep, the session needs every worker.
         with self._resources:
@@ -145,18 +150,18 @@ class Chief(Observer):
             self._resources.callback(self._curves.close)
             self._run.train(self, step)
 
-    def _await_verdict(self, step: int) -> None:
+    def _await_scores(self, step: int) -> None:
         def settled() -> bool:
             gone = self._job.has_left(EVALUATOR)
-            self._judge.board.reload()
-            return gone or bool(self._run.stop) or self._judge.next_due(step) is None
+            self._scorer.board.reload()
+            return gone or bool(self._run.stop) or self._scorer.next_due(step) is None
 
         if self._job.has_evaluator() and not wait_until(settled, _QUIET_WAIT_SECONDS):
             _log.warning("Waiting for the evaluator to score step %d.", step)
             wait_until(settled, self._run.timeout)
         if not self._run.stop:
             self._job.phase = Phase.STOPPING
-            self._judge.catch_up(step)
+            self._scorer.catch_up(step)
 
 
 @final
@@ -168,6 +173,7 @@ class Worker(Observer):
         self._job = job
 
     def work(self) -> None:
+        """Waits for the chief, and trains until it is done."""
         run, job = self._run, self._job
         job.await_start(run.stop, run.timeout)
         if job.phase is Phase.TRAINING and job.step < run.max_steps:
@@ -193,14 +199,16 @@ class Worker(Observer):
         return self._job.phase > Phase.TRAINING or bool(self._run.stop)
 
 
-def evaluate_until_dismissed(run: Run, judge: Judge, job: Follower) -> None:
+def evaluate_until_dismissed(run: Run, scorer: CheckpointScorer, job: Follower) -> None:
+    """The evaluator's part: scores checkpoints until the chief ends the job."""
+
     def dismissed() -> bool:
         phase = job.poll()
         if job.has_evaluator and phase in (Phase.TRAINING, Phase.SCORING):
-            judge.board.reload()  # A restarted chief may have rewound it.
-            judge.score_next(job.step if phase is Phase.SCORING else run.max_steps)
+            scorer.board.reload()  # A restarted chief may have rewound it.
+            scorer.score_next(job.step if phase is Phase.SCORING else run.max_steps)
         return phase >= Phase.STOPPING or bool(run.stop)
 
-    judge.prepare()
+    scorer.prepare()
     job.await_start(run.stop, run.timeout)
     wait_until(dismissed)

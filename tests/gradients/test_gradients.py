@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estkit import gradients, learning
-from tests.optim.support import initialize, v1, variable
+from tests.optimizers.support import initialize, v1, variable
 
 
 def unit(array, limit, norm=None):

@@ -1,0 +1,13 @@
+from .cluster import serve_parameters as serve_parameters
+from .cluster import strategy as strategy
+from .evaluator import Evaluator as Evaluator
+from .job import wait_for as wait_for
+from .locking import lock as lock
+from .recovery import recover as recover
+from .roles import Role as Role
+from .roles import role as role
+from .run import FitResult as FitResult
+from .run import fit as fit
+from .scoreboard import best_checkpoint as best_checkpoint
+from .signals import stop_signals as stop_signals
+from .trainer import Position as Position

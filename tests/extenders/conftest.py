@@ -1,0 +1,1 @@
+from tests.optimizers.conftest import optimized_session, session  # noqa: F401

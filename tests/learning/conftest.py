@@ -1,0 +1,1 @@
+from tests.optimizers.conftest import session  # noqa: F401
