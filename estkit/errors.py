@@ -13,6 +13,9 @@ _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 class UsageError(ValueError):
     """A mistake in a user's file, flag or directory. The launcher prints it and exits with 2."""
 
+    # Under a strategy, AutoGraph would otherwise turn it into a StagingError.
+    ag_pass_through = True
+
 
 def listing(values: Iterable[object], limit: int = 10) -> str:
     """Quotes the first `limit` values and counts the rest."""

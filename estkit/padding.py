@@ -18,7 +18,9 @@ def padding_value(dtype: tf.DType | np.dtype) -> str | int | float:
         return ""
     if dtype.is_floating:
         return math.nan
-    return False if dtype.is_bool else -1
+    if dtype.is_bool:
+        return False
+    return 0 if dtype.is_unsigned else -1
 
 
 def is_present(values: tf.Tensor) -> tf.Tensor:
@@ -30,15 +32,19 @@ def is_present(values: tf.Tensor) -> tf.Tensor:
     return tf.not_equal(values, padding_value(values.dtype))
 
 
-def to_padded(feature: Feature, steps: tf.Tensor | None = None) -> tf.Tensor:
-    """A dense tensor. Ragged rows are padded to `steps`, or else to the longest of them."""
+def to_padded(feature: Feature, steps: tf.Tensor | None = None, value: object = None) -> tf.Tensor:
+    """A dense tensor. Ragged rows are padded to `steps`, or else to the longest of them.
+
+    `value` takes the place of the usual padding.
+    """
+    value = padding_value(feature.dtype) if value is None else value
     if isinstance(feature, tf.RaggedTensor):
         shape = None if steps is None else [-1, tf.cast(steps, tf.int64), *feature.shape[2:]]
-        padded = feature.to_tensor(padding_value(feature.dtype), shape=shape)
+        padded = feature.to_tensor(value, shape=shape)
         return padded if steps is None else tf.ensure_shape(padded, feature.shape)
     if isinstance(feature, tf.SparseTensor):
         # Validation would refuse entries that are merely out of order.
-        return tf.sparse.to_dense(feature, padding_value(feature.dtype), validate_indices=False)
+        return tf.sparse.to_dense(feature, value, validate_indices=False)
     return feature
 
 
@@ -74,6 +80,13 @@ def row_lengths(feature: Feature) -> tf.Tensor:
     return tf.maximum(ends, 0)  # The maximum of nothing is the lowest integer.
 
 
+def extend_with_zeros(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    """Extends a layer's [batch, time, width] to `steps` steps."""
+    padded = tf.pad(values, [[0, 0], [0, steps - tf.shape(values)[1]], [0, 0]])
+    padded.set_shape([values.shape[0], None, values.shape[2]])
+    return padded
+
+
 def array_lengths(present: np.ndarray) -> np.ndarray:
     """`row_lengths` in NumPy, from the [batch, time] flags of the steps that hold a value."""
     return (present * np.arange(1, present.shape[1] + 1)).max(axis=1, initial=0)
@@ -82,7 +95,7 @@ def array_lengths(present: np.ndarray) -> np.ndarray:
 def pad_arrays(rows: Sequence[np.ndarray], least: Sequence[int], dtype: np.dtype) -> np.ndarray:
     """Stacks rows, with each axis padded to the longest row's size and to at least `least`."""
     sizes = np.max([least, *(row.shape for row in rows)], axis=0)
-    padded = np.full([len(rows), *sizes], 0 if dtype.kind == "u" else padding_value(dtype), dtype)
+    padded = np.full([len(rows), *sizes], padding_value(dtype), dtype)
     for target, row in zip(padded, rows, strict=True):
         target[tuple(map(slice, row.shape))] = row
     return padded

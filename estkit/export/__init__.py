@@ -1,17 +1,5 @@
 """Serving receivers, the export hook, and finding exports."""
 
-from estkit.export.folders import find_export
-from estkit.export.hook import ExportHook
-from estkit.export.receivers import (
-    example_receiver_fn,
-    raw_receiver_fn,
-    sequence_example_receiver_fn,
-)
+import lazy_loader
 
-__all__ = [
-    "ExportHook",
-    "example_receiver_fn",
-    "find_export",
-    "raw_receiver_fn",
-    "sequence_example_receiver_fn",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

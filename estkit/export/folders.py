@@ -9,6 +9,9 @@ from pathlib import Path
 from estkit.errors import UsageError
 from estkit.files import PathLike
 
+# In a model directory, and in the `assets.extra` of the exports that `estkit train` writes.
+SCHEMA_FILE = "schema.json"
+
 
 def find_export(path: PathLike | bytes) -> Path:
     """The SavedModel at `path`: itself, its newest numbered folder, or a model directory's best.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import tensorflow as tf
 from absl import logging
 
+from estkit.bridge import deprecations
+from estkit.errors import UsageError
+from estkit.export.receivers import ReceiverFn
 from estkit.files import PathLike
 
 
@@ -26,12 +28,12 @@ class ExportHook(tf.compat.v1.train.SessionRunHook):
     def __init__(
         self,
         estimator: tf.estimator.Estimator,
-        serving_input_receiver_fn: Callable[[], Any],
+        serving_input_receiver_fn: ReceiverFn,
         export_dir: PathLike | None = None,
         exports_to_keep: int | None = 5,
     ) -> None:
         if "://" in estimator.model_dir:
-            raise ValueError(
+            raise UsageError(
                 f"ExportHook needs a local model_dir, not {estimator.model_dir}. "
                 "Use tf.estimator.LatestExporter with train_and_evaluate."
             )
@@ -45,17 +47,22 @@ class ExportHook(tf.compat.v1.train.SessionRunHook):
         self._stamp: tuple[int, int] | None = None
         self._handled_step = 0
 
-    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        # The checkpoint that a run starts from is untrained, or belongs to an earlier run.
+    def after_create_session(
+        self, session: tf.compat.v1.Session, coord: tf.train.Coordinator
+    ) -> None:
+        """Passes over the checkpoint that a run starts from: it is untrained, or an old one."""
         self._handled_step = _global_step(session)
 
-    def after_run(self, run_context: Any, run_values: Any) -> None:
+    def after_run(
+        self, run_context: tf.estimator.SessionRunContext, run_values: tf.estimator.SessionRunValues
+    ) -> None:
+        """Exports if a checkpoint has been saved."""
         if (stamp := self._read_stamp()) != self._stamp:
             self._stamp = stamp
             self._export_if_new(is_final=False)
 
     def end(self, session: tf.compat.v1.Session) -> None:
-        # Estimator runs its own saver hook before the user's hooks, so the last step is saved.
+        """Exports the last step, which Estimator's own saver hook has just saved."""
         self._export_if_new(is_final=True)
         step = _global_step(session)
         if self._estimator.config.is_chief and step > self._handled_step:
@@ -73,6 +80,7 @@ class ExportHook(tf.compat.v1.train.SessionRunHook):
             return None
         return status.st_ino, status.st_mtime_ns
 
+    @deprecations.silenced()
     def _export_if_new(self, is_final: bool) -> None:
         checkpoint = self._estimator.config.is_chief and self._estimator.latest_checkpoint()
         if not checkpoint:

@@ -10,11 +10,14 @@ import tensorflow as tf
 
 from estkit import padding
 from estkit.base import Feature
-from estkit.bridge import column_types as types
+from estkit.bridge import column_types
 from estkit.bridge.column_types import Column
+from estkit.errors import UsageError
 from estkit.layers.categorical import is_sequence
 
-ReceiverFn = Callable[[], Any]
+ReceiverFn = Callable[[], tf.estimator.export.ServingInputReceiver]
+# How to parse each feature: a tf.io.FixedLenFeature, a tf.io.VarLenFeature or the like.
+ParseSpec = Mapping[str, object]
 
 
 class _Input(NamedTuple):
@@ -23,7 +26,9 @@ class _Input(NamedTuple):
 
 
 def raw_receiver_fn(
-    feature_columns: Iterable[Column] = (), *, features: Mapping[str, Any] | None = None
+    feature_columns: Iterable[Column] = (),
+    *,
+    features: Mapping[str, tf.TypeSpec | Feature | np.ndarray] | None = None,
 ) -> ReceiverFn:
     """A receiver with one dense, named input for each feature.
 
@@ -33,6 +38,11 @@ def raw_receiver_fn(
         feature_columns: All the model's columns.
         features: Inputs that no column describes, such as an id to forward, as specs or as a
             sample batch. They take precedence over columns with the same key.
+
+    >>> words = tf.feature_column.sequence_categorical_column_with_hash_bucket("words", 100)
+    >>> with tf.Graph().as_default():
+    ...     raw_receiver_fn([words])().receiver_tensors["words"].shape
+    TensorShape([None, None])
     """
     inputs = {
         key: _column_input(column, parsing)
@@ -42,7 +52,7 @@ def raw_receiver_fn(
     inputs |= {key: _sample_input(sample) for key, sample in (features or {}).items()}
     _require_any(inputs)
 
-    def receiver_fn() -> Any:
+    def receiver_fn() -> tf.estimator.export.ServingInputReceiver:
         fed = {
             key: tf.compat.v1.placeholder(spec.dtype, spec.shape, name="input")
             for key, (spec, _) in inputs.items()
@@ -54,7 +64,7 @@ def raw_receiver_fn(
 
 
 def example_receiver_fn(
-    feature_columns: Iterable[Column] = (), *, parse_spec: Mapping[str, Any] | None = None
+    feature_columns: Iterable[Column] = (), *, parse_spec: ParseSpec | None = None
 ) -> ReceiverFn:
     """A receiver of serialised `tf.train.Example`s. `parse_spec` adds or overrides features."""
     spec = _parse_spec(_checked(feature_columns)) | dict(parse_spec or {})
@@ -63,7 +73,7 @@ def example_receiver_fn(
 
 
 def sequence_example_receiver_fn(
-    feature_columns: Iterable[Column], *, parse_spec: Mapping[str, Any] | None = None
+    feature_columns: Iterable[Column], *, parse_spec: ParseSpec | None = None
 ) -> ReceiverFn:
     """A receiver of serialised `tf.train.SequenceExample`s.
 
@@ -75,7 +85,7 @@ def sequence_example_receiver_fn(
     context = {key: context[key] for key in context if key not in lists} | dict(parse_spec or {})
     _require_any(context | lists)
 
-    def receiver_fn() -> Any:
+    def receiver_fn() -> tf.estimator.export.ServingInputReceiver:
         examples = tf.compat.v1.placeholder(tf.string, [None], name="input_example_tensor")
         fixed, sequences, _ = tf.io.parse_sequence_example(examples, context, lists)
         return tf.estimator.export.ServingInputReceiver(fixed | sequences, {"examples": examples})
@@ -84,10 +94,14 @@ def sequence_example_receiver_fn(
 
 
 def _checked(feature_columns: Iterable[Column]) -> list[Column]:
-    columns = [feature_columns] if isinstance(feature_columns, types.ALL) else list(feature_columns)
+    columns = (
+        [feature_columns]
+        if isinstance(feature_columns, column_types.ALL)
+        else list(feature_columns)
+    )
     for column in columns:
-        if not isinstance(column, types.ALL):
-            raise ValueError(
+        if not isinstance(column, column_types.ALL):
+            raise UsageError(
                 f"feature_columns holds {column!r}, which is not a feature column. "
                 "Pass a dict of features by keyword."
             )
@@ -96,7 +110,7 @@ def _checked(feature_columns: Iterable[Column]) -> list[Column]:
 
 def _require_any(inputs: Mapping[str, Any]) -> None:
     if not inputs:
-        raise ValueError("A receiver needs at least one input. Pass the model's feature columns.")
+        raise UsageError("A receiver needs at least one input. Pass the model's feature columns.")
 
 
 def _parse_spec(columns: list[Column]) -> dict[str, Any]:
@@ -104,7 +118,7 @@ def _parse_spec(columns: list[Column]) -> dict[str, Any]:
     for column in columns:
         for key, parsing in _own_spec(column).items():
             if spec.setdefault(key, parsing) != parsing:
-                raise ValueError(
+                raise UsageError(
                     f"Two columns parse feature {key!r} differently: {spec[key]} and {parsing}. "
                     "Copy the feature to a second key, or use raw_receiver_fn."
                 )
@@ -113,23 +127,23 @@ def _parse_spec(columns: list[Column]) -> dict[str, Any]:
 
 def _own_spec(column: Column) -> dict[str, Any]:
     # A shared embedding from tf.compat.v1 has no spec of its own.
-    source = column.categorical_column if isinstance(column, types.Embeddings) else column
+    source = column.categorical_column if isinstance(column, column_types.Embeddings) else column
     return source.parse_example_spec
 
 
 def _generality(column: Column) -> tuple[bool, bool, bool]:
     """Of several columns with one key, the most general decides how it is served."""
-    is_numeric = isinstance(column, types.Numeric | types.Bucketized)
+    is_numeric = isinstance(column, column_types.Numeric | column_types.Bucketized)
     return is_sequence(column), _is_weighted(column), not is_numeric
 
 
 def _is_weighted(column: Column) -> bool:
     inner = getattr(column, "categorical_column", None)
-    return isinstance(column, types.Weighted) or (inner is not None and _is_weighted(inner))
+    return isinstance(column, column_types.Weighted) or (inner is not None and _is_weighted(inner))
 
 
 def _column_input(column: Column, parsing: Any) -> _Input:
-    if isinstance(column, types.SequenceNumeric):
+    if isinstance(column, column_types.SequenceNumeric):
         # Floats even for a column of integers, where -1 is a value like any other.
         return _Input(
             tf.TensorSpec([None, None, *_unless_scalar(column.shape)], tf.float32),

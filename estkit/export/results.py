@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estkit.errors import UsageError
+from estkit.padding import array_lengths, padding_value
 
 _MASK_NAMES = ("sequence_mask", "sequence_length_mask")
 
@@ -43,7 +44,7 @@ class Results:
             if mask_key and array.shape[:2] == arrays[mask_key].shape:
                 column = _cut(column, arrays[mask_key] != 0)
             elif is_text and array.ndim == 2:
-                column = _cut(column, array != "")
+                column = _cut(column, array != padding_value(array.dtype))
             for row, value in zip(rows, column, strict=True):
                 row[key] = value
         return rows
@@ -60,5 +61,5 @@ def _mask_of(key: str, shapes: Mapping[str, tf.TensorShape]) -> str | None:
 
 
 def _cut(lists: list[list[Any]], is_real: np.ndarray) -> list[list[Any]]:
-    lengths = (is_real * np.arange(1, is_real.shape[1] + 1)).max(axis=1, initial=0)
+    lengths = array_lengths(is_real)
     return [values[:length] for values, length in zip(lists, lengths.tolist(), strict=True)]

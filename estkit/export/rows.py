@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from estkit.errors import UsageError, listing
 from estkit.export import values
+from estkit.padding import pad_arrays, padding_value
 
 Row = Mapping[str, Any]
 Shape = tuple[int | None, ...]
@@ -25,7 +26,6 @@ class Field:
     def __init__(self, name: str, dtype: Any, shape: Shape | None) -> None:
         self.name, self.dtype, self.shape = name, np.dtype(dtype), shape
         self._convert = values.converter(self.dtype)
-        self._padding = self._convert(None)
 
     def batch(self, rows: Sequence[Row], first_index: int) -> np.ndarray:
         """The rows' values, padded to the longest."""
@@ -81,7 +81,7 @@ class Field:
 
     def _array(self, value: Any, shape: Shape) -> np.ndarray:
         if values.is_missing(value):
-            return np.full([size or 0 for size in shape], self._padding, self.dtype)
+            return np.full([size or 0 for size in shape], padding_value(self.dtype), self.dtype)
         size = shape[0]
         if not values.is_list(value) and (size == 1 or self.shape is None):
             value = [value]
@@ -94,14 +94,7 @@ class Field:
     def _stacked(self, parts: list[Any], shape: Shape, least: int) -> np.ndarray:
         if parts and None not in shape:
             return np.array(parts, self.dtype)
-        sizes = [
-            size or max([least, *(part.shape[axis] for part in parts)])
-            for axis, size in enumerate(shape)
-        ]
-        stacked = np.full([len(parts), *sizes], self._padding, self.dtype)
-        for index, part in enumerate(parts):
-            stacked[index][tuple(map(slice, part.shape))] = part
-        return stacked
+        return pad_arrays(parts, [size or least for size in shape], self.dtype)
 
 
 def check_keys(rows: Sequence[Row], names: frozenset[str]) -> None:

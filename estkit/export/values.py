@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 import numpy as np
+
+from estkit.padding import padding_value
 
 Converter = Callable[[Any], Any]
 
 
+@final
 class Mismatch(Exception):
     """A value does not suit its input. The argument says what the input takes."""
 
@@ -26,11 +29,15 @@ def is_missing(value: Any) -> bool:
 
 def converter(dtype: np.dtype[Any]) -> Converter:
     """A function from one value to one element. A missing value gives the padding."""
-    if dtype.kind == "O":
-        return _text
-    if dtype.kind == "b":
-        return _flag
-    return _real(float(np.finfo(dtype).max)) if dtype.kind == "f" else _whole(np.iinfo(dtype))
+    convert: Converter
+    if dtype.kind in "Ob":
+        convert = _text if dtype.kind == "O" else _flag
+    else:
+        convert = (
+            _real(float(np.finfo(dtype).max)) if dtype.kind == "f" else _whole(np.iinfo(dtype))
+        )
+    padding = padding_value(dtype)
+    return lambda value: padding if is_missing(value) else convert(value)
 
 
 def _is_number(value: Any) -> bool:
@@ -45,8 +52,6 @@ def _text(value: Any) -> bytes:
             raise Mismatch("valid Unicode text") from None
     if isinstance(value, bytes):
         return value
-    if is_missing(value):
-        return b""
     if isinstance(value, bool | np.bool_):
         return b"true" if value else b"false"
     if not _is_number(value):
@@ -55,8 +60,6 @@ def _text(value: Any) -> bytes:
 
 
 def _flag(value: Any) -> bool:
-    if is_missing(value):
-        return False
     if not (_is_number(value) and value in (0, 1)):
         raise Mismatch("True or False")
     return bool(value)
@@ -64,8 +67,6 @@ def _flag(value: Any) -> bool:
 
 def _real(largest: float) -> Converter:
     def convert(value: Any) -> float:
-        if value is None:
-            return math.nan
         if type(value) is not float and not _is_number(value):
             raise Mismatch("a number")
         if largest < abs(value) < math.inf:
@@ -79,8 +80,6 @@ def _whole(limits: np.iinfo[Any]) -> Converter:
     low, high = limits.min, limits.max
 
     def convert(value: Any) -> int:
-        if is_missing(value):
-            return max(-1, low)
         if not (_is_number(value) and value % 1 == 0):
             raise Mismatch("a whole number")
         if not low <= int(value) <= high:
