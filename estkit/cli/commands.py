@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import json
-import math
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, final
+from collections.abc import Callable, Sequence
+from typing import Any, final
 
-import estkit
-from estkit import datasets, files
-from estkit.cli import flags
-from estkit.cli.flags import Flag
+from estkit import data, datasets, pipeline
+from estkit.cli import console, output
+from estkit.cli.flags import Repeated
 from estkit.errors import UsageError
-
-if TYPE_CHECKING:
-    from estkit.data import ReadOptions
-    from estkit.pipeline import Result
+from estkit.options import Option, options_of
+from estkit.pipeline.settings import Settings, param_options
 
 Values = dict[str, Any]
 
@@ -32,23 +25,23 @@ Values = dict[str, Any]
 class Command:
     summary: str
     run: Callable[[Values], None]
-    required: tuple[Flag, ...]
-    optional: dict[str, tuple[Flag, ...]]  # by the heading that they have in the help
+    required: Sequence[Option]
+    optional: dict[str, Sequence[Option]]  # by the heading that they have in the help
     needs_tensorflow: bool = True
 
     @property
-    def flags(self) -> list[Flag]:
+    def flags(self) -> list[Option]:
         return [*self.required, *(flag for group in self.optional.values() for flag in group)]
 
 
 def _demo(values: Values) -> None:
     model_dir = values.pop("model_dir", None) or tempfile.mkdtemp(prefix="estkit-demo-")
     folder = datasets.JAPANESE_VOWELS
-    _say("Japanese Vowels (Kudo, Toyama and Shimbo, 1999): which of nine men is speaking?")
-    result = estkit.pipeline.train(folder / "train.jsonl.gz", "speaker", model_dir, **values)
+    console.say("Japanese Vowels (Kudo, Toyama and Shimbo, 1999): which of nine men is speaking?")
+    result = pipeline.train(folder / "train.jsonl.gz", "speaker", model_dir, **values)
     if result and result.export_dir:
         # Scored only now, so that the test file has no say in which checkpoint is the best.
-        test = estkit.pipeline.evaluate(model_dir, folder / "test.jsonl.gz")
+        test = pipeline.evaluate(model_dir, folder / "test.jsonl.gz")
         by_set = {**result.eval_metrics, "test": test}
         result = dataclasses.replace(result, eval_metrics=by_set)
         _report(result, scored_on="test", metrics=test, raw_metrics=None)
@@ -57,98 +50,116 @@ def _demo(values: Values) -> None:
 
 
 def _train(values: Values) -> None:
-    options, params = _read_options(values), _take(values, flags.PARAMS)
-    eval_data = _named_sets(values.pop("eval_data", []))
-    label = values.pop("label", None)
-    result = estkit.pipeline.train(
-        label=label, eval_data=eval_data, read_options=options, params=params, **values
-    )
-    if result:
+    eval_data, label = _named_sets(values.pop("eval_data", [])), values.pop("label", None)
+    if result := pipeline.train(label=label, eval_data=eval_data, **values):
         _report(result)
 
 
 def _evaluate(values: Values) -> None:
     options = _read_options(values)
-    print(_json(estkit.pipeline.evaluate(read_options=options, **values)))
+    output.write(pipeline.evaluate(read_options=options, **values))
 
 
 def _predict(values: Values) -> None:
-    options, output = _read_options(values), values.pop("output", None)
-    if output and any(_same_file(output, path) for path in estkit.data.expand(values["data"])):
-        raise UsageError(f"--output {output} would overwrite --data. Choose another name.")
-    with _opened(output) as file:
-        for row in estkit.pipeline.predict(read_options=options, **values):
-            print(_json(row), file=file)
+    options, path = _read_options(values), values.pop("output", None)
+    if path and any(_same_file(path, each) for each in data.expand(values["data"])):
+        raise UsageError(f"--output {path} would overwrite --data. Choose another name.")
+    with output.opened(path) as file:
+        for row in pipeline.predict(read_options=options, **values):
+            output.write(row, file)
 
 
 def _export(values: Values) -> None:
-    print(estkit.pipeline.export(**values))
+    print(pipeline.export(**values))
 
 
 def _inspect(values: Values) -> None:
     options = _read_options(values)
-    if values.get("task") == "auto":
-        del values["task"]
-    schema = estkit.data.infer_schema(values.pop("data"), options, **values)
-    _say(schema.describe())
-    print(_json(schema.to_dict(), indent=2))
+    # A task's module starts TensorFlow, which one that is named after its label does not need.
+    if values.get("task") not in (None, "auto", *data.Task):
+        values["task"] = pipeline.TASKS[values["task"]].reads
+    schema = data.infer_schema(values.pop("data"), options, **values)
+    console.say(schema.describe())
+    output.write(schema.to_dict(), indent=2)
 
 
-_READING = {"Reading (detected when not given)": flags.READING}
-COMMANDS = {
-    "demo": Command(
-        "Train, evaluate and export an RNN on the packaged Japanese Vowels data.",
-        _demo,
-        (),
-        {"Optional": (flags.MODEL_DIR, flags.SEED, flags.MAX_STEPS)},
-    ),
-    "train": Command(
-        "Train on a file and export the best model. Run it again to resume.",
-        _train,
-        (Flag("train_data", flags.DATA.help), flags.MODEL_DIR),
-        {
-            "Columns (--label is required without --schema)": (flags.LABEL, *flags.SCHEMA),
-            "The run": flags.RUN,
-            "The model (chosen from the data when not given)": flags.PARAMS,
-            **_READING,
-        },
-    ),
-    "evaluate": Command(
-        "Score the exported model on a labelled file, as one JSON object.",
-        _evaluate,
-        (flags.MODEL_DIR, flags.DATA),
-        {"Optional": (flags.RAW_WEIGHTS,), **_READING},
-    ),
-    "predict": Command(
-        "Write a JSON line with the prediction for each row of a file.",
-        _predict,
-        (flags.MODEL_DIR, flags.DATA),
-        {"Optional": (Flag("output", "A file to write in place of standard output."),), **_READING},
-    ),
-    "export": Command(
-        "Write the best checkpoint as a SavedModel, and print its path.",
-        _export,
-        (flags.MODEL_DIR, Flag("export_dir", "The folder that gets a new numbered export.")),
-        {"Optional": (flags.RAW_WEIGHTS,)},
-    ),
-    "inspect": Command(
-        "Print the schema inferred from a file, as JSON that --schema accepts.",
-        _inspect,
-        (flags.DATA,),
-        {"Columns": (flags.LABEL, *flags.SCHEMA), **_READING},
-        needs_tensorflow=False,
-    ),
-}
+def commands() -> dict[str, Command]:
+    """Made anew for each call, so that the flags follow the tables of tasks and families."""
+    model_dir = Option("model_dir", "The folder with the run's checkpoints, settings and export.")
+    source = Option("data", "A file, or a quoted glob.")
+    raw_weights = Option(
+        "raw_weights", "Use the raw weights in place of their averages.", type=bool
+    )
+    reading = {"Reading (detected when not given)": [*options_of(data.ReadOptions).values()]}
+
+    run = options_of(Settings)
+    for name, table in (("model", pipeline.FAMILIES), ("task", pipeline.TASKS)):
+        run[name] = dataclasses.replace(run[name], help=f"{', '.join(['auto', *table])}.")
+    columns = [
+        Option("label", "The column to predict."),
+        *map(run.pop, ("task", "ignore", "id_column", "weight_column")),
+    ]
+    eval_help = f"{run['eval_data'].help} Give each as FILE or NAME=FILE."
+    run["eval_data"] = Option("eval_data", eval_help, type=Repeated)
+    return {
+        "demo": Command(
+            "Train, evaluate and export an RNN on the packaged Japanese Vowels data.",
+            _demo,
+            (),
+            {"Optional": (model_dir, run["seed"], run["max_steps"])},
+        ),
+        "train": Command(
+            "Train on a file and export the best model. Run it again to resume.",
+            _train,
+            (Option("train_data", source.help), model_dir),
+            {
+                "Columns (--label is required without --schema)": columns,
+                "The run": [each for each in run.values() if each.type],
+                "The model (chosen from the data when not given)": _param_flags(),
+                **reading,
+            },
+        ),
+        "evaluate": Command(
+            "Score the exported model on a labelled file, as one JSON object.",
+            _evaluate,
+            (model_dir, source),
+            {"Optional": (raw_weights,), **reading},
+        ),
+        "predict": Command(
+            "Write a JSON line with the prediction for each row of a file.",
+            _predict,
+            (model_dir, source),
+            {"Optional": (Option("output", "A file, in place of standard output."),), **reading},
+        ),
+        "export": Command(
+            "Write the best checkpoint as a SavedModel, and print its path.",
+            _export,
+            (model_dir, Option("export_dir", "The folder that gets a new numbered export.")),
+            {"Optional": (raw_weights, Option("format", f"{', '.join(pipeline.EXPORTERS)}."))},
+        ),
+        "inspect": Command(
+            "Print the schema inferred from a file, as JSON that --schema accepts.",
+            _inspect,
+            (source,),
+            {"Columns": columns, **reading},
+            needs_tensorflow=False,
+        ),
+    }
 
 
-def _take(values: Values, group: Iterable[Flag]) -> Values:
-    return {flag.name: values.pop(flag.name) for flag in group if flag.name in values}
+def _param_flags() -> list[Option]:
+    """Without what their help says of the model_fns' own defaults, and of Python."""
+    return [
+        dataclasses.replace(each, help=re.split(r"(?<=\.) ", each.help)[0])
+        for each in param_options().values()
+        if each.type and not each.name.startswith("linear_")  # No run has a wide part.
+    ]
 
 
-def _read_options(values: Values) -> ReadOptions:
-    given = _take(values, flags.READING)
-    given["label_map"] = estkit.data.parse_label_map(given.get("label_map", ""))
-    return estkit.data.ReadOptions(**given)
+def _read_options(values: Values) -> data.ReadOptions:
+    """Takes them out of `values`."""
+    given = {name: values.pop(name) for name in options_of(data.ReadOptions) if name in values}
+    return Settings.of(given).read_options
 
 
 def _named_sets(arguments: list[str]) -> dict[str, str]:
@@ -166,48 +177,19 @@ def _named_sets(arguments: list[str]) -> dict[str, str]:
     return sets
 
 
-def _report(result: Result, **replaced: Any) -> None:
-    _say(f"\n{result.summary()}")
-    line = {**vars(result), "classes": None, "confusion": None, **replaced}
-    print(_json({k: v for k, v in line.items() if v is not None or k == "export_dir"}))
+def _report(result: pipeline.Result, **replaced: Any) -> None:
+    console.say(f"\n{result.summary()}")
+    line = {
+        **vars(result),
+        "classes": None,
+        "confusion": None,
+        "headline_metrics": None,
+        **replaced,
+    }
+    output.write({k: v for k, v in line.items() if v is not None or k == "export_dir"})
     if result.signal is not None:
         sys.exit(128 + result.signal)  # so that no script takes the run for finished
 
 
 def _same_file(first: str, second: str) -> bool:
     return os.path.exists(first) and os.path.samefile(first, second)
-
-
-@contextlib.contextmanager
-def _opened(output: str | None) -> Iterator[TextIO]:
-    if output is None:
-        yield sys.stdout
-        return
-    path = Path(output).resolve()
-    try:
-        # A device or a pipe cannot be replaced by a finished file.
-        in_place = os.path.exists(output) and not path.is_file()
-        with open(output, "w", encoding="utf-8") if in_place else files.atomic_writer(path) as file:
-            yield file
-    except OSError as error:
-        raise UsageError(f"Cannot write --output {output}: {error.strerror}.") from None
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
-def _json(value: Any, indent: int | None = None) -> str:
-    """Strict JSON: a number that is not finite becomes null."""
-
-    def finite(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: finite(each) for key, each in item.items()}
-        if isinstance(item, list):
-            return list(map(finite, item))
-        return None if isinstance(item, float) and not math.isfinite(item) else item
-
-    try:
-        return json.dumps(value, indent=indent, allow_nan=False, default=str)
-    except ValueError:
-        return json.dumps(finite(value), indent=indent, default=str)

@@ -10,17 +10,25 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
+from typing import final
 
 import tqdm
+
+from estkit.errors import printable
 
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _STDERR = 2
 
 
+def say(text: str) -> None:
+    tqdm.tqdm.write(printable(text), file=sys.stderr)  # above the progress bar
+
+
+@final
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.tqdm.write(prefix + record.getMessage(), file=sys.stderr)  # above the progress bar
+        say(prefix + record.getMessage())
 
 
 @contextlib.contextmanager
@@ -39,17 +47,24 @@ def messages() -> Iterator[None]:
         logger.propagate = propagate
 
 
-def quieten_tensorflow(load: bool) -> None:
-    """Silences TensorFlow's logs, unless TF_CPP_MIN_LOG_LEVEL=0 asks for them."""
-    if os.environ.setdefault(_LOG_LEVEL, "3") == "0":
-        return
-    warnings.filterwarnings("ignore", module="tensorflow|keras")
-    if load:
-        # Some lines are written while its libraries load, before any log level applies.
-        with _held_back_stderr():
-            importlib.import_module("tensorflow")
-    for name in ("tensorflow", "absl"):
-        logging.getLogger(name).disabled = True
+@contextlib.contextmanager
+def quiet_tensorflow(load: bool) -> Iterator[None]:
+    """Silences TensorFlow's logs in the block, unless TF_CPP_MIN_LOG_LEVEL=0 asks for them."""
+    with contextlib.ExitStack() as stack:
+        if _LOG_LEVEL not in os.environ:
+            os.environ[_LOG_LEVEL] = "3"
+            stack.callback(os.environ.pop, _LOG_LEVEL, None)
+        if os.environ[_LOG_LEVEL] != "0":
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", module="tensorflow|keras")
+            if load:
+                # Some lines are written while its libraries load, before any log level applies.
+                with _held_back_stderr():
+                    importlib.import_module("tensorflow")
+                for logger in map(logging.getLogger, ("tensorflow", "absl")):
+                    stack.callback(setattr, logger, "disabled", logger.disabled)
+                    logger.disabled = True
+        yield
 
 
 @contextlib.contextmanager

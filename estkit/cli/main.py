@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import estkit
 from estkit.cli import console, flags, run_script
-from estkit.cli.commands import COMMANDS, Command
+from estkit.cli.commands import Command, commands
 from estkit.errors import UsageError, suggestion
 
 _HELP_FLAGS = {"-h", "-?", "--help", "--helpshort", "--helpfull"}
@@ -16,26 +16,27 @@ _RUN_SUMMARY = "Run existing Estimator code, unchanged, on this TensorFlow."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command in `argv`, by default the process's own, and returns its exit code."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         if arguments[:1] == ["run"]:
             return run_script.run(arguments[1:])
         return _dispatch(arguments)
     except UsageError as error:
-        print(f"estkit: {error}", file=sys.stderr)
+        console.say(f"estkit: {error}")
         return 2
 
 
 def _dispatch(arguments: list[str]) -> int:
     if not arguments:
         raise UsageError(f"Name a command.\n\n{_overview()}")
-    name, *rest = arguments
+    (name, *rest), known = arguments, commands()
     if name in (*_HELP_FLAGS, "help", "--version"):
         print(f"estkit {estkit.__version__}" if name == "--version" else _overview())
         return 0
-    if name not in COMMANDS:
-        raise UsageError(f"There is no command {name!r}. {suggestion(name, [*COMMANDS, 'run'])}")
-    command = COMMANDS[name]
+    if name not in known:
+        raise UsageError(f"There is no command {name!r}. {suggestion(name, [*known, 'run'])}")
+    command = known[name]
     if _HELP_FLAGS.intersection(rest):
         print(_usage(name, command))
         return 0
@@ -43,8 +44,7 @@ def _dispatch(arguments: list[str]) -> int:
     if missing := [f"--{flag.name}" for flag in command.required if not values.get(flag.name)]:
         raise UsageError(f"`estkit {name}` needs {' and '.join(missing)}. See `estkit {name} -h`.")
     try:
-        console.quieten_tensorflow(load=command.needs_tensorflow)
-        with console.messages():
+        with console.quiet_tensorflow(load=command.needs_tensorflow), console.messages():
             command.run(values)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -56,7 +56,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _overview() -> str:
-    summaries = {name: command.summary for name, command in COMMANDS.items()} | {
+    summaries = {name: command.summary for name, command in commands().items()} | {
         "run": _RUN_SUMMARY
     }
     lines = "\n".join(f"  {name:10}{summary}" for name, summary in summaries.items())

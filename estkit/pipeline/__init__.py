@@ -1,8 +1,5 @@
 """From a user's files to a served model: what the `estkit` command runs."""
 
-from estkit.pipeline.result import Result
-from estkit.pipeline.run import train
-from estkit.pipeline.settings import Settings
-from estkit.pipeline.trained import evaluate, export, predict
+import lazy_loader
 
-__all__ = ["Result", "Settings", "evaluate", "export", "predict", "train"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

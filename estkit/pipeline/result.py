@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, final
+from typing import final
 
 import numpy as np
 
+from estkit.errors import printable
+from estkit.files import Json
+
+CONFUSION = "confusion_matrix"
+
 _MAX_MATRIX_CLASSES = 20
 _LISTED_CONFUSIONS = 10
-_HEADLINE_METRICS = (
-    "accuracy", "auc", "micro_f1", "macro_f1", "rmse", "mae", "average_loss", "brier_score"
-)  # fmt: skip
 _STOPS = {
     "max_steps": "its step limit was reached",
     "patience": "validation scores stopped improving",
@@ -38,6 +40,7 @@ class Result:
         classes: The labels of the confusion matrix.
         confusion: How often each class (a row) was predicted to be each class (a column).
         signal: The number of the signal that stopped the run, if one did.
+        headline_metrics: Those that `summary` shows; without any, all.
     """
 
     export_dir: str | None
@@ -45,14 +48,16 @@ class Result:
     best_step: int
     stop: str
     scored_on: str = ""
-    metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
-    raw_metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
-    eval_metrics: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    metrics: Json = dataclasses.field(default_factory=dict)
+    raw_metrics: Json = dataclasses.field(default_factory=dict)
+    eval_metrics: dict[str, Json] = dataclasses.field(default_factory=dict)
     classes: tuple[str, ...] = ()
     confusion: list[list[int]] | None = None
     signal: int | None = None
+    headline_metrics: tuple[str, ...] = ()
 
     def summary(self) -> str:
+        """Why training stopped, the scores and the export, as text for a terminal."""
         parts = [f"Training stopped at step {self.global_step:,} because {_STOPS[self.stop]}."]
         if self.metrics:
             parts.append(self._scores())
@@ -72,14 +77,14 @@ class Result:
         columns |= {name: m for name, m in self.eval_metrics.items() if name != self.scored_on}
         rows = [
             [name, *(f"{scores[name]:.4f}" for scores in columns.values())]
-            for name in _HEADLINE_METRICS
-            if name in self.metrics
+            for name in self.headline_metrics or self.metrics
+            if isinstance(self.metrics.get(name), float)
         ]
         examples = ["examples", *(f"{scores['examples']:,}" for scores in columns.values())]
         return _table([["", *columns], *rows, examples])
 
     def _confusions(self, counts: np.ndarray) -> str:
-        names = [" ".join(name.split())[:24] for name in self.classes]
+        names = [printable(" ".join(name.split()))[:24] for name in self.classes]
         if len(names) <= _MAX_MATRIX_CLASSES:
             rows = [[name, *map(str, row)] for name, row in zip(names, counts, strict=True)]
             heading = f"Confusion matrix on {self.scored_on} (a row for each true class):"

@@ -6,34 +6,35 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import math
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
 from estkit import training
-from estkit.errors import UsageError
+from estkit.bridge import deprecations
+from estkit.data import notices
 from estkit.files import PathLike
-from estkit.pipeline import batches, defaults, preparation, scores, store
-from estkit.pipeline.model import Model, local_config
+from estkit.pipeline import preparation, resuming, store, trained
+from estkit.pipeline.feed import batches
+from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import Datasets
-from estkit.pipeline.result import Result
-from estkit.pipeline.settings import Settings, request, resumed
-from estkit.pipeline.store import Setup
-from estkit.pipeline.trained import TrainedModel
+from estkit.pipeline.result import CONFUSION, Result
+from estkit.pipeline.settings import Settings, checked_params
+from estkit.pipeline.stopping import Stopping
+from estkit.pipeline.store import Run
 
 _log = logging.getLogger("estkit")
 
 
+@notices.once()
+@deprecations.silenced()
 def train(
     train_data: PathLike,
     label: str | None,
     model_dir: PathLike,
     *,
     progress: bool = True,
-    **settings: Any,
+    **settings: object,
 ) -> Result | None:
     """Trains a model on a file or glob, and exports its best checkpoint. A second call resumes.
 
@@ -42,48 +43,50 @@ def train(
         label: The column to predict. It may be None when `schema` is given.
         model_dir: Where the checkpoints, the settings and the export go.
         progress: Whether to show a progress bar on standard error.
-        **settings: The fields of `Settings`.
+        **settings: The fields of `Settings`, and any other flag of `estkit train`.
 
     Returns:
         The result; in a cluster, None on every task but the chief, and those exit on a signal.
 
     Raises:
         UsageError: For a mistake in the files or the settings.
+
+    >>> import tempfile, estkit
+    >>> folder = Path(tempfile.mkdtemp())
+    >>> rows = "".join(f"{x / 10},{'high' if x >= 50 else 'low'}\\n" for x in range(100))
+    >>> _ = (folder / "rows.csv").write_text("x,level\\n" + rows)
+    >>> result = train(folder / "rows.csv", "level", folder / "model", max_steps=50, dropout=0)
+    >>> estkit.Predictor(result.export_dir).predict([{"x": 9.0}])[0]["prediction"]
+    'high'
     """
-    chosen, directory, role = Settings(**settings), Path(model_dir), training.role()
+    given, directory, role = Settings.of(settings), Path(model_dir), training.role()
+    given = dataclasses.replace(given, params=checked_params(given.params))
     if role.type == "ps":
         with training.stop_signals() as stop:
             training.serve_parameters(model_dir)
         _exit_if_signalled(stop.signal)
         return None
-    given = request(train_data, label, chosen)
     with contextlib.ExitStack() as stack:
         if role.is_chief:
             stack.enter_context(store.claim(directory))
         else:
             training.wait_for(directory / store.RUN_FILE)
         if store.holds_run(directory):
-            setup = Setup.load(directory)
-            setup = Setup(setup.schema, setup.encoding, resumed(setup.settings, given, directory))
+            run = resuming.resumed(Run.load(directory), train_data, label, given)
             _log.info("Resuming the run in %s.", directory)
         else:
-            schema = preparation.choose_schema(train_data, given, chosen)
-            _log.info(schema.describe())
-            setup = preparation.set_up(train_data, schema, given)
-        strategy = training.strategy(setup.settings.get("strategy"))
-        datasets = preparation.load(train_data, chosen.eval_sets, setup)
-        stack.callback(datasets.close)
+            run = preparation.new_run(train_data, label, directory, given)
+        model, strategy = Model(run), training.strategy(run.settings.strategy)
+        datasets = stack.enter_context(contextlib.closing(preparation.load(train_data, model)))
         if role.is_chief:
-            if "params" in given and not store.holds_run(directory):
-                _try_params(setup, datasets)
-            setup.save(directory)
-            _log.info(_describe(setup, datasets))
+            run.save()
+            _log.info(_describe(run.settings, datasets))
         stop = stack.enter_context(training.stop_signals())
-        fitted = _fit(setup, datasets, directory, strategy, progress)
+        fitted = _fit(model, datasets, strategy, progress)
         if fitted is None:
             _exit_if_signalled(stop.signal)
             return None
-        result = _finish(TrainedModel(directory, setup), datasets, fitted)
+        result = _finish(model, datasets, fitted)
         return dataclasses.replace(result, signal=stop.signal if fitted.stop == "signal" else None)
 
 
@@ -93,88 +96,78 @@ def _exit_if_signalled(number: int | None) -> None:
         raise SystemExit(128 + number)
 
 
-def _try_params(setup: Setup, datasets: Datasets) -> None:
-    """Builds the training graph once, so that a mistaken param is refused before it is stored."""
-    config = local_config(tf_random_seed=0)
-    with tf.Graph().as_default():
-        tf.compat.v1.train.create_global_step()
-        dataset = batches.training_batches(datasets.training, batch_size=1, seed=0)
-        features, labels = tf.compat.v1.data.make_initializable_iterator(dataset).get_next()
-        model = Model(setup.schema, setup.encoding)
-        try:
-            model.spec(features, labels, "train", setup.settings["params"], config)
-        except (ValueError, TypeError) as error:
-            raise UsageError(str(error)) from None
-
-
 def _fit(
-    setup: Setup, datasets: Datasets, directory: Path, strategy: Any, progress: bool
+    model: Model, datasets: Datasets, strategy: tf.distribute.Strategy | None, progress: bool
 ) -> training.FitResult | None:
-    settings, params = setup.settings, setup.settings["params"]
-    assert setup.schema.label is not None
-    accumulated = params.get("accumulate_steps", 1)
+    settings = model.run.settings
+    batch_size, seed = settings.batch_size, settings.seed
+    assert batch_size is not None and seed is not None  # noqa: PT018
+    accumulated = max(settings.params.get("accumulate_steps") or 1, 1)
     # A multi-worker strategy knows only this task's replicas until training starts.
     replicas = strategy.num_replicas_in_sync * training.role().trainers if strategy else 1
-    per_step = accumulated * replicas
-    epoch = batches.batches_per_epoch(datasets.training, settings["batch_size"]) / per_step
+    epoch = batches.batches_per_epoch(datasets.training, batch_size) / (accumulated * replicas)
+    stopping = Stopping.of(settings, epoch, model.family.max_epochs(model.run.encoding))
 
     def train_input(position: training.Position) -> tf.data.Dataset:
+        start = position.batches * accumulated * position.shards + position.shard
         return batches.training_batches(
-            datasets.training,
-            settings["batch_size"],
-            settings["seed"],
-            start=position.batches * accumulated * position.shards + position.shard,
-            stride=position.shards,
+            datasets.training, batch_size, seed, start=start, stride=position.shards
         )
 
-    interval = settings.get("save_checkpoints_steps") or defaults.save_checkpoints_steps(epoch)
-    patience = settings.get("patience", defaults.patience(interval))
-    limits = (settings.get("max_steps"), math.ceil((settings.get("epochs") or 0) * epoch))
     config = tf.estimator.RunConfig(
-        model_dir=str(directory),
-        tf_random_seed=settings["seed"],
-        save_checkpoints_steps=interval,
+        model_dir=str(model.run.directory),
+        tf_random_seed=seed,
+        save_checkpoints_steps=stopping.checkpoint_steps,
         keep_checkpoint_max=3,
         train_distribute=strategy,
     )
     return training.fit(
-        Model(setup.schema, setup.encoding).estimator(params, config),
+        model.estimator(config),
         train_input,
         {
             name: functools.partial(batches.evaluation_batches, spool)
             for name, spool in datasets.evaluation.items()
         },
-        max_steps=min(filter(None, limits), default=defaults.max_steps(setup.encoding, epoch)),
-        metric=scores.selection_metric(setup.schema.label.task),
-        patience=patience if patience and datasets.evaluation else None,
+        max_steps=stopping.max_steps,
+        metric=model.task.selection_metric,
+        higher_is_better=model.task.higher_is_better,
+        patience=stopping.patience if stopping.patience and datasets.evaluation else None,
         progress=progress,
     )
 
 
-def _finish(model: TrainedModel, datasets: Datasets, fitted: training.FitResult) -> Result:
-    steps = (fitted.global_step, fitted.best_step, fitted.stop)
-    checkpoint = fitted.best_checkpoint
-    if checkpoint is None:
-        return Result(None, *steps)
-    export_dir = str(model.export_best(checkpoint))
+def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Result:
+    result = Result(None, fitted.global_step, fitted.best_step, fitted.stop)
+    if (checkpoint := fitted.best_checkpoint) is None:
+        return result
+    export_dir = trained.export_best(model, checkpoint)
     name, spool = next(iter(datasets.evaluation.items()), ("training", datasets.training))
-    with model.scorer(spool, confusion=True) as score:
-        metrics = score(checkpoint)
-        raw_metrics = score(checkpoint, raw_weights=True) if model.averages else {}
-    confusion = metrics.pop(scores.CONFUSION, None)
-    raw_metrics.pop(scores.CONFUSION, None)
+    with trained.scorer(model, spool, final=True) as score:
+        metrics = score(checkpoint, False)
+        raw_metrics = score(checkpoint, True) if trained.averages(model) else {}
+    confusion = metrics.pop(CONFUSION, None)
+    raw_metrics.pop(CONFUSION, None)
     by_set = {
         other: {**found, "examples": datasets.evaluation[other].rows}
         for other, found in fitted.metrics.items()
         if other in datasets.evaluation
     }
-    by_set[name] = metrics
-    return Result(export_dir, *steps, name, metrics, raw_metrics, by_set, model.classes, confusion)
+    return dataclasses.replace(
+        result,
+        export_dir=str(export_dir),
+        scored_on=name,
+        metrics=metrics,
+        raw_metrics=raw_metrics,
+        eval_metrics={**by_set, name: metrics},
+        classes=model.task.label.classes,
+        confusion=confusion,
+        headline_metrics=model.task.headline_metrics,
+    )
 
 
-def _describe(setup: Setup, datasets: Datasets) -> str:
-    sets: Mapping[str, Any] = {"training": datasets.training, **datasets.evaluation}
+def _describe(settings: Settings, datasets: Datasets) -> str:
+    sets = {"training": datasets.training, **datasets.evaluation}
     rows = ", ".join(f"{spool.rows:,} {name}" for name, spool in sets.items())
-    settings = {"batch_size": setup.settings["batch_size"], **setup.settings["params"]}
-    listed = ", ".join(f"{key}={value}" for key, value in settings.items())
-    return f"Rows: {rows}.\n{setup.settings['model'].upper()}: {listed}"
+    chosen = {"batch_size": settings.batch_size, **settings.params}
+    listed = ", ".join(f"{key}={value}" for key, value in chosen.items())
+    return f"Rows: {rows}.\n{str(settings.model).upper()}: {listed}"

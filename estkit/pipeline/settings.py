@@ -1,150 +1,184 @@
-"""What a run was asked to do, and the check that a resumed run asks for the same."""
-
-from __future__ import annotations
+"""A run's settings. The flags, `train`'s keywords, run.json and the resume check come from here."""
 
 import dataclasses
-import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, final
 
-from estkit import data
-from estkit.data import ReadOptions
+import msgspec
+
+from estkit.data.options import ReadOptions
 from estkit.errors import UsageError, suggestion
 from estkit.files import PathLike
+from estkit.options import Option, documented, option, options_of
+from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.tasks import TASKS
 
-MODELS = ("auto", "dnn", "rnn")
-
-_LEAST = {"epochs": 1, "max_steps": 1, "batch_size": 1, "save_checkpoints_steps": 1}
 _MAX_SEED = 2**31 - 1
-# They change how long a run lasts or where it runs, not what it has learned so far.
-_MAY_CHANGE = ("epochs", "max_steps", "patience", "save_checkpoints_steps", "strategy")
-_CONTENTS = ("train_data", "eval_data", "schema")
 
 
 @final
+@documented
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The optional arguments of `train`. What is left out is chosen from the data.
+    """The optional arguments of `train`. What is left as None is chosen from the data.
 
-    Attributes:
-        eval_data: A file, or several by name. The first takes the place of the validation split.
-        model: "auto", "dnn" or "rnn".
-        task: "auto", "binary", "multiclass", "multilabel", "regression" or "tagging".
-        ignore: Columns that are not inputs.
-        id_column: A column that is not an input, and is copied to predictions.
-        weight_column: Each row's weight in the loss and the metrics.
-        schema: A schema file, to use in place of inference.
-        epochs: The most passes over the data.
-        max_steps: The most updates.
-        patience: Evaluations without a new best after which training stops; 0 never stops.
-        batch_size: Rows in a batch, for each replica.
-        seed: Decides the split, the order of the rows, the first weights and dropout.
-        save_checkpoints_steps: Steps between checkpoints, each of which is evaluated.
-        strategy: "mirrored" or "multi_worker".
-        read_options: How to read the files.
-        params: `params` for the model_fn, as plain JSON values.
+    The fields of `read_options` and the keys of `params` are keywords of `train` too:
+
+    >>> settings = Settings.of({"epochs": 3, "decimal": ",", "learning_rate": 0.01})
+    >>> settings.epochs, settings.read_options.decimal, settings.params
+    (3, ',', {'learning_rate': 0.01})
     """
 
-    eval_data: PathLike | Mapping[str, PathLike] | None = None
-    model: str | None = None
-    task: str | None = None
-    ignore: Sequence[str] | None = None
-    id_column: str | None = None
-    weight_column: str | None = None
-    schema: PathLike | None = None
-    epochs: int | None = None
-    max_steps: int | None = None
-    patience: int | None = None
-    batch_size: int | None = None
-    seed: int | None = None
-    save_checkpoints_steps: int | None = None
-    strategy: str | None = None
-    read_options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
-    params: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    eval_data: PathLike | Mapping[str, PathLike] | None = option(
+        "Files to score on, one or several by name. The first replaces the validation split.",
+        type=None,
+        may_change=True,
+    )
+    model: str | None = option("auto, or a family in `FAMILIES`.")
+    task: str | None = option("auto, or a task in `TASKS`.")
+    ignore: Sequence[str] | None = option("Columns that are not inputs: a,b,c.", type=list[str])
+    id_column: str | None = option("A column that is not an input, and is copied to predictions.")
+    weight_column: str | None = option("The column with each row's weight.")
+    schema: PathLike | None = option(
+        "A file from `estkit inspect`, to use in place of inference.", type=str, may_change=True
+    )
+    epochs: int | None = option("The most passes over the data.", least=1, may_change=True)
+    max_steps: int | None = option("The most updates.", least=1, may_change=True)
+    patience: int | None = option(
+        "Evaluations without a new best before stopping; 0 never stops.", least=0, may_change=True
+    )
+    batch_size: int | None = option("Rows in a batch, for each replica.", least=1)
+    seed: int | None = option(
+        "Decides the split, the row order, the first weights and dropout.", least=0
+    )
+    save_checkpoints_steps: int | None = option(
+        "Steps between checkpoints, each of which is scored.", least=1, may_change=True
+    )
+    strategy: str | None = option("mirrored or multi_worker.", may_change=True)
+    read_options: ReadOptions = option("How to read the files.", factory=ReadOptions, type=None)
+    params: Mapping[str, Any] = option(
+        "The model_fn's params, as plain JSON values.", factory=dict, type=None
+    )
 
     def __post_init__(self) -> None:
-        for name, least in {**_LEAST, "patience": 0, "seed": 0}.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and value >= least):
+        for name, each in options_of(Settings).items():
+            value, least = getattr(self, name), each.least
+            if least is None or value is None:
+                continue
+            if not (isinstance(value, int) and value >= least):
                 raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
         if (self.seed or 0) > _MAX_SEED:
             raise UsageError(f"seed must be at most {_MAX_SEED}, not {self.seed}.")
-        if self.model not in (None, *MODELS):
-            raise UsageError(f"There is no model {self.model!r}. {suggestion(self.model, MODELS)}")
+        for chosen, table in ((self.model, FAMILIES), (self.task, TASKS)):
+            if chosen not in (None, "auto"):
+                table.check(str(chosen))
         if isinstance(self.ignore, str):
             raise UsageError(f"ignore must be a list of names, such as [{self.ignore!r}].")
         for key, value in self.params.items():
-            try:
-                json.dumps(value, allow_nan=False)
-            except (TypeError, ValueError):
-                raise UsageError(
-                    f"{key} is {value!r}. A run's params are stored with it, so each must be a "
-                    "finite number, a name, or a list or dict of those."
-                ) from None
+            _plain(key, value)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Settings":
+        """From flags or keywords, each checked against its type."""
+        own, reading, model = options_of(cls), options_of(ReadOptions), param_options()
+        known = own | reading | model
+        for name in keywords:
+            if name not in known:
+                raise UsageError(f"There is no setting {name!r}. {suggestion(name, known)}")
+
+        def checked(group: Mapping[str, Option]) -> dict[str, Any]:
+            return {
+                name: _checked(group[name], keywords[name]) for name in keywords if name in group
+            }
+
+        fields = {name: value for name, value in checked(own).items() if value is not None}
+        base = fields.get("read_options", ReadOptions())
+        if not isinstance(base, ReadOptions):
+            raise UsageError(f"read_options must be an estkit.data.ReadOptions, not {base!r}.")
+        params = fields.get("params", {})
+        if not isinstance(params, Mapping):
+            raise UsageError(f"params must be a dict, not {params!r}.")
+        if twice := sorted(params.keys() & keywords.keys() & model.keys()):
+            raise UsageError(f"{twice[0]} is given both as a keyword and in params. Remove one.")
+        fields["read_options"] = dataclasses.replace(base, **checked(reading))
+        fields["params"] = {**params, **checked(model)}
+        return cls(**fields)
 
     @property
     def eval_sets(self) -> dict[str, PathLike]:
-        if self.eval_data is None or isinstance(self.eval_data, Mapping):
-            return dict(self.eval_data or {})
+        """`eval_data` by name."""
+        if self.eval_data is None:
+            return {}
+        if isinstance(self.eval_data, Mapping):
+            return dict(self.eval_data)
         return {"validation": self.eval_data}
 
-
-def request(train_data: PathLike, label: str | None, settings: Settings) -> dict[str, Any]:
-    """What was given, as JSON values by flag name. Files are known by content, so they may move."""
-    given = {**vars(settings), **vars(settings.read_options), "label": label}
-    del given["read_options"]
-    given["train_data"] = _digest(train_data)
-    given["schema"] = settings.schema and _digest(settings.schema)
-    given["eval_data"] = [[name, _digest(path)] for name, path in settings.eval_sets.items()][:1]
-    given["ignore"] = sorted(settings.ignore or ())
-    given = {key: value for key, value in given.items() if value not in (None, [], {})}
-    for name in ("model", "task"):
-        if given.get(name) == "auto":
-            del given[name]
-    return json.loads(json.dumps(given))
+    def keywords(self) -> dict[str, Any]:
+        """All that is set, as the JSON values from which `of` makes these settings again."""
+        found = {**vars(self), **vars(self.read_options)}
+        del found["read_options"]
+        found["eval_data"] = {name: _absolute(path) for name, path in self.eval_sets.items()}
+        found["schema"] = _absolute(self.schema)
+        found["ignore"] = sorted(self.ignore or ())
+        found |= {name: None for name in ("model", "task") if found[name] == "auto"}
+        return {k: _plain(k, value) for k, value in found.items() if value not in (None, [], {})}
 
 
-def resumed(stored: Mapping[str, Any], given: Mapping[str, Any], where: PathLike) -> dict[str, Any]:
-    """The settings of a resumed run: the stored ones, with those changes that are harmless."""
-    before = {**stored, **stored["params"]}
-    now = {"eval_data": None, **given, **given.get("params", {})}
-    conflicts = [
-        f"  --{name}: " + _difference(name, before.get(name), value)
-        for name, value in now.items()
-        if name not in (*_MAY_CHANGE, "params") and before.get(name) != value
-    ]
-    if conflicts:
-        lines = [f"{where} holds a run with other settings:", *conflicts]
-        raise UsageError("\n".join([*lines, "Repeat its settings, or use a new --model_dir."]))
-    changes = {name: given[name] for name in _MAY_CHANGE if name in given}
-    if changes.keys() & {"epochs", "max_steps"}:
-        changes = {"epochs": None, "max_steps": None, **changes}
-    return {**stored, **changes}
+def param_options() -> dict[str, Option]:
+    """The params of all the model families."""
+    return {
+        key: each
+        for name in FAMILIES
+        for key, each in options_of(FAMILIES[name].params_type).items()
+    }
 
 
-def read_options(stored: Mapping[str, Any]) -> ReadOptions:
-    names = (field.name for field in dataclasses.fields(ReadOptions))
-    return ReadOptions(**{name: stored[name] for name in names if name in stored})
+def checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuses the params that no family takes from a run's settings."""
+    known = param_options()
+    for key, value in params.items():
+        if key not in known:
+            raise UsageError(f"Unknown key {key!r} in params. {suggestion(key, known)}")
+        if known[key].type is None and value is not None:
+            raise UsageError(
+                f"A run cannot take {key}: it makes the model's inputs and head from the data. "
+                "Remove it, or pass it to a model_fn in a tf.estimator.Estimator."
+            )
+    return {key: _checked(known[key], value) for key, value in params.items()}
 
 
-def _difference(name: str, before: object, now: object) -> str:
-    if before is not None and now is not None and name in _CONTENTS:
-        return "not the data that it was started with"
-    old, new = (
-        "not set" if value is None else "given" if name in _CONTENTS else repr(value)
-        for value in (before, now)
-    )
-    return f"was {old}, is now {new}"
+def _checked(option: Option, value: object) -> Any:
+    if value is None or option.type is None:
+        return value
+    if isinstance(value, str) and option.parse:
+        return option.parse(value)
+    try:
+        return msgspec.convert(_plain(option.name, value), option.type, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{option.name} cannot be {value!r}: {error}.") from None
 
 
-def _digest(pattern: PathLike) -> str:
-    digest = hashlib.sha256()
-    for path in data.expand(pattern):
-        try:
-            with open(path, "rb") as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
-        except OSError as error:
-            raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    return digest.hexdigest()
+def _plain(name: str, value: object) -> Any:
+    """The value as it comes back from JSON."""
+
+    def simpler(item: Any) -> object:
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        return item.tolist() if hasattr(item, "tolist") else sorted(item)  # NumPy, or a set
+
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, default=simpler))
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"{name} is {value!r}. A run's settings are stored with it, so each must be a finite "
+            "number, a name, or a list or dict of those."
+        ) from None
+
+
+def _absolute(path: object) -> str | None:
+    """None for what has no path to store."""
+    if not isinstance(path, str | os.PathLike):
+        return None
+    return os.path.abspath(os.path.expanduser(path))

@@ -1,4 +1,4 @@
-"""The launcher's own files in a model directory."""
+"""A run's own files in its model directory."""
 
 from __future__ import annotations
 
@@ -11,45 +11,90 @@ from typing import Any, final
 from estkit import files, training
 from estkit.data import Schema
 from estkit.errors import UsageError, listing
+from estkit.export.folders import SCHEMA_FILE
 from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.settings import Settings
 
-FORMAT_VERSION = 1
-SCHEMA_FILE = "schema.json"
+FORMAT_VERSION = 2
 ENCODING_FILE = "encoding.json"
 RUN_FILE = "run.json"
 BEST_EXPORTS = Path("export", "best")
 
+_BEFORE_A_CHECKPOINT = (RUN_FILE, ENCODING_FILE, SCHEMA_FILE, "events.out.tfevents.*", ".lock")
+
 
 @final
 @dataclasses.dataclass(frozen=True)
-class Setup:
-    """All that a run decided before its first step. `settings` go by their flags' names."""
+class Source:
+    """What a run learns from.
 
+    Attributes:
+        label: The label's column, as the user spelt it.
+        digests: Of `train_data`, `schema` and the first `eval_data`, which may therefore move.
+        rows: The rows that it trains on.
+        raw_bytes: Their size in memory, before they are encoded.
+    """
+
+    label: str
+    digests: dict[str, str]
+    rows: int
+    raw_bytes: int
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class _RunFile:
+    settings: dict[str, Any]
+    source: Source
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """All that is decided before the first step. No setting that shapes the model is left None."""
+
+    directory: Path
+    settings: Settings
+    source: Source
     schema: Schema
     encoding: Encoding
-    settings: dict[str, Any]
 
-    def save(self, directory: Path) -> None:
+    def save(self) -> None:
+        content = _RunFile(self.settings.keywords(), self.source)
         try:
-            self.schema.save(directory / SCHEMA_FILE)
-            self.encoding.save(directory / ENCODING_FILE)
+            self.schema.save(self.directory / SCHEMA_FILE)
+            self.encoding.save(self.directory / ENCODING_FILE)
             # Last, so that the other two are there whenever this one is.
-            files.write_json(directory / RUN_FILE, {"settings": self.settings}, FORMAT_VERSION)
+            files.write_json(self.directory / RUN_FILE, content, FORMAT_VERSION)
         except OSError as error:
-            raise UsageError(f"Cannot write to {directory}: {error.strerror}.") from None
+            raise UsageError(f"Cannot write to {self.directory}: {error.strerror}.") from None
 
     @classmethod
-    def load(cls, directory: Path) -> Setup:
+    def load(cls, directory: Path) -> Run:
         if not holds_run(directory):
             raise UsageError(
                 f"{directory} holds no model from `estkit train`: it has no {RUN_FILE}. "
                 "Check --model_dir."
             )
-        return cls(
-            Schema.load(directory / SCHEMA_FILE),
-            Encoding.load(directory / ENCODING_FILE),
-            files.read_json(directory / RUN_FILE, dict, FORMAT_VERSION)["settings"],
-        )
+        path = directory / RUN_FILE
+        content = files.read_json(path, _RunFile, FORMAT_VERSION, {1: _from_version_1})
+        try:
+            settings = Settings.of(content.settings)
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
+        schema = Schema.load(directory / SCHEMA_FILE)
+        encoding = Encoding.load(directory / ENCODING_FILE)
+        return cls(directory, settings, content.source, schema, encoding)
+
+
+def _from_version_1(content: files.Json) -> files.Json:
+    """It kept the source among the settings, and only a digest of an evaluation set."""
+    settings = dict(content.get("settings", {}))
+    source = {key: settings.pop(key, None) for key in ("label", "rows", "raw_bytes")}
+    digests = {key: settings.pop(key) for key in ("train_data", "schema") if key in settings}
+    for name, digest in settings.pop("eval_data", ()):
+        digests["eval_data"], settings["eval_data"] = digest, {name: None}
+    return {"settings": settings, "source": {**source, "digests": digests}}
 
 
 def holds_run(directory: Path) -> bool:
@@ -58,8 +103,12 @@ def holds_run(directory: Path) -> bool:
 
 @contextlib.contextmanager
 def claim(directory: Path) -> Iterator[None]:
-    """Locks the directory. If it was made for a run that fails before it starts, it is removed."""
+    """Locks the directory. A new run that fails before its first checkpoint is removed again.
+
+    It has learned nothing, and its settings would only stand in the way of corrected ones.
+    """
     made = [path for path in (directory, *directory.parents) if not path.exists()]
+    is_new, before = not holds_run(directory), _unstarted_files(directory)
     with training.lock(directory):
         if not holds_run(directory) and (foreign := sorted(directory.glob("*.index"))):
             raise UsageError(
@@ -69,10 +118,14 @@ def claim(directory: Path) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            if made and not holds_run(directory):
+            if is_new and not any(directory.glob("*.index")):
                 with contextlib.suppress(OSError):
-                    for path in directory.iterdir():
+                    for path in _unstarted_files(directory) - before:
                         path.unlink()
                     for path in made:
                         path.rmdir()
             raise
+
+
+def _unstarted_files(directory: Path) -> set[Path]:
+    return {path for pattern in _BEFORE_A_CHECKPOINT for path in directory.glob(pattern)}

@@ -5,172 +5,134 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, final
 
 import tensorflow as tf
 
-from estkit import data, moving_average, training
-from estkit.data import ReadOptions, Task
+from estkit import moving_average, training
+from estkit.bridge import deprecations
+from estkit.data import ReadOptions, notices, read_typed
 from estkit.errors import UsageError
 from estkit.export import find_export
-from estkit.files import PathLike
-from estkit.pipeline import batches, store
+from estkit.files import Json, PathLike
+from estkit.pipeline import preparation, store
 from estkit.pipeline.encoding import raw
-from estkit.pipeline.loading import Loader
-from estkit.pipeline.model import Model, local_config
-from estkit.pipeline.settings import read_options as stored_read_options
-from estkit.pipeline.spool import Spool
-from estkit.pipeline.store import Setup
+from estkit.pipeline.exporters import EXPORTERS
+from estkit.pipeline.feed import batches
+from estkit.pipeline.feed.spool import Spool
+from estkit.pipeline.model import Model
+from estkit.pipeline.store import Run
 from estkit.predictor import Predictor
 
 _PREDICTION_ROWS = 256
+_SAVED_MODEL = "saved_model"
 # These settle what a value means, so later files follow them; the rest describe one file.
 _LASTING_READ_OPTIONS = ("date_order", "decimal", "label_map", "label_separator", "quoting")
 
 
+@notices.once()
+@deprecations.silenced()
 def evaluate(
     model_dir: PathLike,
     data: PathLike,
     *,
     read_options: ReadOptions | None = None,
     raw_weights: bool = False,
-) -> dict[str, Any]:
+) -> Json:
     """Scores the exported weights on every row, or with `raw_weights` their unaveraged twins."""
-    model = TrainedModel(Path(model_dir))
-    checkpoint = model.best_checkpoint() if raw_weights else _variables(find_export(model_dir))
-    loader = Loader(model.setup.schema, model.setup.encoding)
-    spool = loader.spool_file(data, model.read_options(read_options))
-    with contextlib.closing(spool), model.scorer(spool) as score:
-        return score(checkpoint, raw_weights=raw_weights)
+    model = Model(Run.load(Path(model_dir)))
+    checkpoint = _best_checkpoint(model) if raw_weights else _variables(find_export(model_dir))
+    spool = preparation.loader_for(model).spool(data, _read_options(model, read_options))
+    with contextlib.closing(spool), scorer(model, spool) as score:
+        return score(checkpoint, raw_weights)
 
 
 def predict(
     model_dir: PathLike, data: PathLike, *, read_options: ReadOptions | None = None
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Json]:
     """Yields each row's id, `prediction` and, for classes, `probabilities`, in order."""
-    return TrainedModel(Path(model_dir)).predict(data, read_options)
+    model = Model(Run.load(Path(model_dir)))
+    return _predictions(model, data, _read_options(model, read_options))
 
 
-def export(model_dir: PathLike, export_dir: PathLike, *, raw_weights: bool = False) -> Path:
-    """Writes the best checkpoint as a SavedModel in a new numbered folder of `export_dir`."""
-    model = TrainedModel(Path(model_dir))
-    with model.weights(model.best_checkpoint(), raw_weights) as checkpoint:
-        return model.export(checkpoint, Path(export_dir))
+@deprecations.silenced()
+def export(
+    model_dir: PathLike,
+    export_dir: PathLike,
+    *,
+    raw_weights: bool = False,
+    format: str = _SAVED_MODEL,
+) -> Path:
+    """Writes the best checkpoint, by default as a SavedModel in a new numbered folder."""
+    exporter, model = EXPORTERS[format](), Model(Run.load(Path(model_dir)))
+    with _weights(model, _best_checkpoint(model), raw_weights) as checkpoint:
+        return exporter.write(model, checkpoint, Path(export_dir))
 
 
-@final
-class TrainedModel:
-    def __init__(self, directory: Path, setup: Setup | None = None) -> None:
-        self.directory = directory
-        self.setup = setup or Setup.load(directory)
-        assert self.setup.schema.label is not None
-        self._label = self.setup.schema.label
-        self._model = Model(self.setup.schema, self.setup.encoding)
+def export_best(model: Model, checkpoint: str) -> Path:
+    """Makes `checkpoint` the directory's newest export, unless it already is."""
+    base = model.run.directory / store.BEST_EXPORTS
+    with contextlib.suppress(UsageError, tf.errors.OpError):
+        newest = find_export(base)
+        steps = {tf.train.load_variable(c, "global_step") for c in (_variables(newest), checkpoint)}
+        if len(steps) == 1:
+            return newest
+    return EXPORTERS[_SAVED_MODEL]().write(model, checkpoint, base)
 
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self._label.classes
 
-    @property
-    def averages(self) -> bool:
-        return self.setup.settings["params"]["average_decay"] is not None
+@contextlib.contextmanager
+def scorer(
+    model: Model, spool: Spool, *, final: bool = False
+) -> Iterator[Callable[[str, bool], Json]]:
+    """A function from a checkpoint, and whether to use its raw weights, to the metrics."""
 
-    def read_options(self, given: ReadOptions | None) -> ReadOptions:
-        given, stored = given or ReadOptions(), stored_read_options(self.setup.settings)
-        unset = (name for name in _LASTING_READ_OPTIONS if not getattr(given, name))
-        return dataclasses.replace(given, **{name: getattr(stored, name) for name in unset})
+    def score(checkpoint: str, raw_weights: bool) -> Json:
+        with _weights(model, checkpoint, raw_weights) as path:
+            return {**evaluator.evaluate(path), "examples": spool.rows}
 
-    def best_checkpoint(self) -> str:
-        checkpoint = training.best_checkpoint(self.directory)
-        if checkpoint is None:
-            raise UsageError(f"{self.directory} has no checkpoint yet. Run `estkit train` again.")
+    input_fn = functools.partial(batches.evaluation_batches, spool)
+    with training.Evaluator(model.estimator(final=final), input_fn) as evaluator:
+        yield score
+
+
+def averages(model: Model) -> bool:
+    return model.run.settings.params["average_decay"] is not None
+
+
+def _predictions(model: Model, data: PathLike, options: ReadOptions) -> Iterator[Json]:
+    schema, specs = model.run.schema, model.run.encoding.specs()
+    predictor = Predictor(model.run.directory)
+    for batch in read_typed(data, schema, options, labelled=False):
+        for start in range(0, len(batch), _PREDICTION_ROWS):
+            rows = batch.slice(start, _PREDICTION_ROWS)
+            request = {name: raw.as_request(rows[name], spec) for name, spec in specs.items()}
+            ids = rows.select([name for name in rows.schema.names if name == schema.id_column])
+            outputs = predictor.predict_batch(request)
+            for row_id, output in zip(ids.to_pylist(), outputs, strict=True):
+                yield {**row_id, **model.task.readable(output)}
+
+
+def _read_options(model: Model, given: ReadOptions | None) -> ReadOptions:
+    given, stored = given or ReadOptions(), model.run.settings.read_options
+    unset = (name for name in _LASTING_READ_OPTIONS if not getattr(given, name))
+    return dataclasses.replace(given, **{name: getattr(stored, name) for name in unset})
+
+
+def _best_checkpoint(model: Model) -> str:
+    if checkpoint := training.best_checkpoint(model.run.directory):
         return checkpoint
+    raise UsageError(f"{model.run.directory} has no checkpoint yet. Run `estkit train` again.")
 
-    @contextlib.contextmanager
-    def weights(self, checkpoint: str, raw_weights: bool) -> Iterator[str]:
-        if not (raw_weights and self.averages):
-            yield checkpoint
-            return
-        with tempfile.TemporaryDirectory() as scratch:
-            yield moving_average.raw_checkpoint(checkpoint, scratch)
 
-    @contextlib.contextmanager
-    def scorer(
-        self, spool: Spool, *, confusion: bool = False
-    ) -> Iterator[Callable[..., dict[str, Any]]]:
-        def score(checkpoint: str, raw_weights: bool = False) -> dict[str, Any]:
-            with self.weights(checkpoint, raw_weights) as path:
-                return {**evaluator.evaluate(path), "examples": spool.rows}
-
-        input_fn = functools.partial(batches.evaluation_batches, spool)
-        with training.Evaluator(self._estimator(confusion=confusion), input_fn) as evaluator:
-            yield score
-
-    def export(self, checkpoint: str, base: Path) -> Path:
-        try:
-            path = self._estimator().export_saved_model(
-                str(base),
-                self._model.serving_input,
-                assets_extra={store.SCHEMA_FILE: str(self.directory / store.SCHEMA_FILE)},
-                checkpoint_path=checkpoint,
-            )
-        except (
-            tf.errors.PermissionDeniedError,
-            tf.errors.FailedPreconditionError,
-            tf.errors.ResourceExhaustedError,
-        ) as error:
-            raise UsageError(f"Cannot export to {base}: {error.message.strip()}") from None
-        return Path(os.fsdecode(path))
-
-    def export_best(self, checkpoint: str) -> Path:
-        """Makes `checkpoint` the directory's newest export, unless it already is."""
-        base = self.directory / store.BEST_EXPORTS
-        with contextlib.suppress(UsageError, tf.errors.OpError):
-            newest = find_export(base)
-            steps = {
-                tf.train.load_variable(c, "global_step") for c in (_variables(newest), checkpoint)
-            }
-            if len(steps) == 1:
-                return newest
-        return self.export(checkpoint, base)
-
-    def predict(self, pattern: PathLike, options: ReadOptions | None) -> Iterator[dict[str, Any]]:
-        schema, specs = self.setup.schema, self.setup.encoding.specs()
-        predictor = Predictor(self.directory)
-        for batch in data.read_typed(pattern, schema, self.read_options(options), labelled=False):
-            for start in range(0, len(batch), _PREDICTION_ROWS):
-                rows = batch.slice(start, _PREDICTION_ROWS)
-                outputs = predictor.predict_batch(
-                    {
-                        n: raw.padded(raw.from_arrow(rows[n], spec), spec)
-                        for n, spec in specs.items()
-                    }
-                )
-                ids = rows.select([n for n in rows.schema.names if n == schema.id_column])
-                for row_id, output in zip(ids.to_pylist(), outputs, strict=True):
-                    yield {**row_id, **self._readable(output)}
-
-    def _readable(self, output: dict[str, Any]) -> dict[str, Any]:
-        label, prediction = self._label, output["prediction"]
-        if label.task is Task.REGRESSION:
-            return {"prediction": prediction}
-        if label.task is Task.MULTILABEL and label.integer:
-            prediction = [int(name) for name in prediction]
-
-        def named(probabilities: list[float]) -> dict[str, float]:
-            return {c: round(p, 6) for c, p in zip(label.classes, probabilities, strict=True)}
-
-        found = output["probabilities"]
-        by_name = list(map(named, found)) if label.task is Task.TAGGING else named(found)
-        return {"prediction": prediction, "probabilities": by_name}
-
-    def _estimator(self, *, confusion: bool = False) -> Any:
-        config = local_config(model_dir=str(self.directory))
-        return self._model.estimator(self.setup.settings["params"], config, confusion=confusion)
+@contextlib.contextmanager
+def _weights(model: Model, checkpoint: str, raw_weights: bool) -> Iterator[str]:
+    if not (raw_weights and averages(model)):
+        yield checkpoint
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield moving_average.raw_checkpoint(checkpoint, scratch)
 
 
 def _variables(export_dir: Path) -> str:

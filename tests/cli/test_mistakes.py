@@ -5,9 +5,6 @@ import sys
 
 import pytest
 
-from estkit.cli import flags
-from estkit.models import params
-
 ROWS = [f"{i * 1.5},{'ab'[i % 2]}" for i in range(40)]
 GOOD = "\n".join(["x,y", *ROWS])
 
@@ -63,16 +60,6 @@ def test_directories_that_cannot_be_used(cli, tmp_path):
 def test_commands_and_required_flags(cli):
     assert "Did you mean 'train'" in cli("trian").err
     assert "needs --model_dir and --data" in cli("predict").err
-
-
-def test_each_plain_params_key_has_a_flag():
-    decided_by_the_data = {"head", "n_classes", "return_sequences", "sequence_length_key"}
-    plain = {
-        key
-        for key in (params.DNN_KEYS | params.RNN_KEYS) - decided_by_the_data
-        if not key.endswith(("_columns", "_partitioner", "cell_fn")) and "linear" not in key
-    }
-    assert {flag.name for flag in flags.PARAMS} == plain
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])

@@ -8,18 +8,20 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 
+from estkit import padding
 from estkit.data import Column, Kind, Label, Schema, Task
 from estkit.errors import UsageError
-from estkit.pipeline.batches import pad
-from estkit.pipeline.encoding import Encoding, dates, fit_encoding, raw, words
+from estkit.pipeline import TASKS
+from estkit.pipeline.encoding import Encoding, EncodingFitter, dates, pad, raw, words
 from estkit.pipeline.encoding.numbers import quantile_edges
 from estkit.pipeline.encoding.statistics import Sample
+from estkit.pipeline.preparation import choose_family
 
 STRINGS = tf.TensorSpec([None], tf.string)
 TOKENS, SERIES = pa.list_(pa.string()), pa.list_(pa.float32())
 
 
-def fitted(model="auto", **columns):
+def fitted(model=None, **columns):
     """Each column is (kind, values)."""
     schema = Schema(
         1,
@@ -27,14 +29,15 @@ def fitted(model="auto", **columns):
         Label("y", Task.BINARY, ("no", "yes")),
     )
     batch = pa.record_batch({name: values for name, (_, values) in columns.items()})
-    return fit_encoding(schema, [batch], model)
+    fitter = EncodingFitter(schema)
+    fitter.update(batch)
+    family = choose_family(model, TASKS["binary"](schema), fitter.sequences)
+    return fitter.finish(family.step_inputs(fitter.sequences, named=bool(model)))
 
 
 def model_features(encoding, **columns):
     def features(tensors):
-        return encoding.expand(
-            pad(encoding.encode(tensors), encoding.recurrent_keys), None
-        ).features
+        return encoding.expand(pad(encoding.encode(tensors), encoding.step_keys), None).features
 
     return raw.GraphFunction(encoding.specs(), features)(pa.record_batch(columns))
 
@@ -130,9 +133,9 @@ def test_the_rnn_reads_the_longest_sequence_and_those_in_step_with_it():
         "c": (Kind.TOKENS, pa.array([["x"], ["x", "y"]], TOKENS)),
         "vector": (Kind.NUMERIC_SEQUENCE, pa.array([[1] * 9, [2] * 9], SERIES)),
     }
-    assert fitted(**columns).recurrent_keys == ["sequence_0", "sequence_1"]
-    assert fitted("rnn", **columns).recurrent_keys == ["sequence_3"]
-    assert fitted("dnn", **columns).recurrent_keys == []
+    assert fitted(**columns).step_keys == ["sequence_0", "sequence_1"]
+    assert fitted("rnn", **columns).step_keys == ["sequence_3"]
+    assert fitted("dnn", **columns).step_keys == []
     with pytest.raises(UsageError, match="An RNN needs a column"):
         fitted("rnn", x=(Kind.NUMBER, [1.0, 2.0]))
 
@@ -149,14 +152,14 @@ def test_a_summarised_sequence_ignores_padding_and_gaps():
 def unpadding():
     with tf.Graph().as_default():
         request = tf.compat.v1.placeholder(tf.string, [None, None])
-        rows = raw.unpadded(request, raw.sequence_spec(tf.string))
+        rows = padding.to_ragged(request)
         return functools.partial(tf.compat.v1.Session().run, rows), request
 
 
 @given(st.lists(st.lists(st.text("ab", min_size=1), max_size=4), min_size=1))
 def test_padding_for_a_request_is_undone(rows):
     spec, (run, request) = raw.sequence_spec(tf.string), unpadding()
-    found = run({request: raw.padded(raw.from_arrow(pa.array(rows, TOKENS), spec), spec)})
+    found = run({request: raw.as_request(pa.array(rows, TOKENS), spec)})
     assert [[token.decode() for token in row] for row in found.to_list()] == rows
 
 

@@ -5,21 +5,29 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import final
 
 import pyarrow as pa
 import tensorflow as tf
 
-Tensors = Mapping[str, Any]  # of tf.Tensor or tf.RaggedTensor
+from estkit.base import FeatureColumn, Features
 
 
+@final
 @dataclasses.dataclass
 class ModelInputs:
-    """Features for a model_fn, with the feature columns that read them."""
+    """Features for a model_fn, with the feature columns that read them.
+
+    Attributes:
+        context_columns: One value for each row.
+        sequence_columns: One for each step, if the model's family reads any steps.
+        length_key: The feature with each row's number of those steps.
+    """
 
     features: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
-    context_columns: list[Any] = dataclasses.field(default_factory=list)
-    sequence_columns: list[Any] = dataclasses.field(default_factory=list)
+    context_columns: list[FeatureColumn] = dataclasses.field(default_factory=list)
+    sequence_columns: list[FeatureColumn] = dataclasses.field(default_factory=list)
+    length_key: str | None = None
 
     def add_numbers(self, key: str, values: tf.Tensor) -> None:
         """Adds `[batch, width]` numbers to the context, or `[batch, time, width]` to the steps."""
@@ -59,11 +67,11 @@ class Encoder(abc.ABC):
         """The raw columns that `encode` reads."""
 
     @abc.abstractmethod
-    def encode(self, raw: Tensors) -> Tensors:
+    def encode(self, raw: Features) -> Features:
         """The costly stage, whose compact result training caches between epochs."""
 
     @abc.abstractmethod
-    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         """The cheap stage, run on every padded batch. `seed` is given in training only."""
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.base import Features
 from estkit.data import CATEGORY_SPELLINGS
-from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs, Tensors, lookup, respell
+from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs, lookup, respell
 from estkit.pipeline.encoding.statistics import Tally
 
 MAX_VALUES = 500_000
@@ -27,7 +28,7 @@ class Categories(Encoder):
     def specs(self) -> dict[str, tf.TypeSpec]:
         return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
 
-    def encode(self, raw: Tensors) -> Tensors:
+    def encode(self, raw: Features) -> Features:
         # One lookup serves all columns: a prefix keeps their values apart.
         prefixes = [f"{index}:" for index in range(len(self.vocabularies))]
         entries = [
@@ -41,7 +42,7 @@ class Categories(Encoder):
         ids = lookup(entries, tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
         return {"categories": tf.maximum(ids, -1)}
 
-    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         ids, sizes = encoded["categories"], self._sizes()
         widths = np.where(sizes <= _MAX_ONE_HOT, sizes, 0)
         if widths.any():

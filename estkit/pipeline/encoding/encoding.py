@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, final
+from collections.abc import Collection
+from typing import final
 
+import msgspec
 import pyarrow as pa
 import tensorflow as tf
 
-from estkit import files
-from estkit.data import Kind, Schema, Task
+from estkit import files, padding
+from estkit.base import Feature, Features
+from estkit.data import Kind, Schema
 from estkit.errors import UsageError
-from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs, Tensors
+from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs
 from estkit.pipeline.encoding.categories import Categories, CategoriesFitter
 from estkit.pipeline.encoding.numbers import Numbers, NumbersFitter
-from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
+from estkit.pipeline.encoding.sequences import SequenceColumn, SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.series import Series, SeriesFitter
 from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
 from estkit.pipeline.encoding.words import Words, WordsFitter
@@ -29,62 +31,113 @@ _ENCODERS = {"numbers": Numbers, "categories": Categories, "words": Words, "seri
 @final
 @dataclasses.dataclass(frozen=True)
 class Encoding:
+    """How a run's columns become model inputs, and the centre and spread of a numeric label."""
+
     encoders: tuple[Encoder, ...]
     label_mean: float = 0.0
     label_scale: float = 1.0
 
     @property
-    def recurrent_keys(self) -> list[str]:
-        """The sequences that the RNN reads; none means that the model is a DNN."""
-        return [e.key for e in self.encoders if isinstance(e, SequenceEncoder) and e.recurrent]
+    def sequences(self) -> list[SequenceEncoder]:
+        """The encoders of text and of lists."""
+        return [each for each in self.encoders if isinstance(each, SequenceEncoder)]
+
+    @property
+    def step_keys(self) -> list[str]:
+        """Of the sequences that the model reads step by step."""
+        return [each.key for each in self.sequences if each.recurrent]
+
+    @property
+    def steps_hold_words(self) -> bool:
+        """Whether any of those is text or tokens."""
+        return any(isinstance(each, Words) and each.recurrent for each in self.sequences)
 
     def specs(self) -> dict[str, tf.TypeSpec]:
+        """The raw columns that `encode` reads."""
         return {name: spec for e in self.encoders for name, spec in e.specs().items()}
 
-    def encode(self, raw: Tensors) -> dict[str, Any]:
+    def encode(self, raw: Features) -> dict[str, Feature]:
+        """The costly stage, whose compact result training keeps between epochs."""
         encoded = {key: value for e in self.encoders for key, value in e.encode(raw).items()}
-        if self.recurrent_keys:
-            lengths = [encoded[key].row_lengths() for key in self.recurrent_keys]
+        if self.step_keys:
+            lengths = [encoded[key].row_lengths() for key in self.step_keys]
             encoded[LENGTH_KEY] = tf.cast(tf.reduce_max(lengths, axis=0), tf.int32)
         return encoded
 
-    def expand(self, encoded: Tensors, seed: tf.Tensor | None) -> ModelInputs:
+    def expand(self, encoded: Features, seed: tf.Tensor | None) -> ModelInputs:
+        """The cheap stage, run on every padded batch. `seed` is given in training only."""
         inputs = ModelInputs()
+        if self.step_keys:
+            inputs.length_key, inputs.features[LENGTH_KEY] = LENGTH_KEY, encoded[LENGTH_KEY]
         for index, encoder in enumerate(self.encoders):
             encoder.expand(encoded, inputs, None if seed is None else seed + [index, 0])  # noqa: RUF005
         return inputs
 
     def save(self, path: files.PathLike) -> None:
+        """Writes encoding.json."""
         names = {kind: name for name, kind in _ENCODERS.items()}
         encoders = [{"type": names[type(e)], **vars(e)} for e in self.encoders]
         files.write_json(path, {**vars(self), "encoders": encoders}, FORMAT_VERSION)
 
     @classmethod
     def load(cls, path: files.PathLike) -> Encoding:
-        content = files.read_json(path, dict, FORMAT_VERSION)
-        encoders = tuple(_ENCODERS[e.pop("type")](**e) for e in content.pop("encoders"))
-        return cls(encoders, **content)
+        """Reads what `save` wrote."""
+        content = files.read_json(path, _EncodingFile, FORMAT_VERSION)
+        try:
+            encoders = [msgspec.convert(e, _ENCODERS[e["type"]]) for e in content.encoders]
+        except (msgspec.ValidationError, KeyError) as error:
+            raise UsageError(f"{path} has a damaged encoder ({error}). Restore it.") from None
+        return cls(**{**vars(content), "encoders": tuple(encoders)})
 
 
-def fit_encoding(schema: Schema, batches: Iterable[pa.RecordBatch], model: str) -> Encoding:
-    """Learns vocabularies and scales from training rows. `model` is "auto", "dnn" or "rnn"."""
-    label = schema.label
-    assert label is not None
-    fitters, targets = _fitters(schema), Sample(1)
-    for batch in batches:
-        for fitter in fitters:
+@final
+@dataclasses.dataclass(frozen=True)
+class _EncodingFile:
+    encoders: list[files.Json]
+    label_mean: float
+    label_scale: float
+
+
+@final
+class EncodingFitter:
+    """Learns vocabularies and scales from the training rows."""
+
+    def __init__(self, schema: Schema) -> None:
+        assert schema.label is not None
+        self._label = schema.label
+        self._fitters, self._targets = _fitters(schema), Sample(1)
+
+    @property
+    def sequences(self) -> list[SequenceColumn]:
+        """What the rows so far show of each column of text or of lists."""
+        return [each.column() for each in self._fitters if isinstance(each, SequenceFitter)]
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        for fitter in self._fitters:
             fitter.update(batch)
-        if label.task is Task.REGRESSION:
-            targets.add(batch[label.name].to_numpy()[:, None])
-    sequences = [fitter for fitter in fitters if isinstance(fitter, SequenceFitter)]
-    recurrent = _choose_recurrent(sequences, model, label.aligned_with)
-    encoders = [
-        dataclasses.replace(fitter.finish(), recurrent=True)  # type: ignore[type-var]
-        if fitter in recurrent
-        else fitter.finish()
-        for fitter in fitters
-    ]
-    return Encoding(tuple(encoders), *mean_and_scale(targets.rows()))
+        if not self._label.classes:
+            self._targets.add(batch[self._label.name].to_numpy()[:, None])
+
+    def finish(self, step_inputs: Collection[SequenceColumn] = ()) -> Encoding:
+        """The encoding for a model that reads `step_inputs` step by step."""
+        names = {column.name for column in step_inputs}
+        encoders = (
+            dataclasses.replace(each, recurrent=True)
+            if isinstance(each, SequenceEncoder) and each.name in names
+            else each
+            for each in (fitter.finish() for fitter in self._fitters)
+        )
+        return Encoding(tuple(encoders), *mean_and_scale(self._targets.rows()))
+
+
+def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor]:
+    """Dense tensors of at least one step. Those of `aligned_keys` are all equally long."""
+    dense = dict(encoded)
+    for key, value in encoded.items():
+        if isinstance(value, tf.RaggedTensor):
+            lengths = encoded[LENGTH_KEY] if key in aligned_keys else value.row_lengths()
+            dense[key] = padding.to_padded(value, tf.maximum(tf.reduce_max(lengths), 1))
+    return dense
 
 
 def _fitters(schema: Schema) -> list[Fitter]:
@@ -102,25 +155,3 @@ def _fitters(schema: Schema) -> list[Fitter]:
         elif column.kind in (Kind.TEXT, Kind.TOKENS):
             fitters.append(WordsFitter(column.name, key, column.kind is Kind.TEXT))
     return fitters
-
-
-def _choose_recurrent(
-    sequences: list[SequenceFitter], model: str, tagged: str | None
-) -> list[SequenceFitter]:
-    """The tagged or else the longest sequence, with all that are as long as it in every row."""
-    if model == "dnn":
-        if tagged:
-            raise UsageError("Tagging needs an RNN. Leave out --model dnn.")
-        return []
-    if model == "rnn" and not sequences:
-        raise UsageError("An RNN needs a column of text or of lists. Leave out --model rnn.")
-    if tagged:
-        candidates = [s for s in sequences if s.name == tagged]
-    elif model == "auto":
-        candidates = [s for s in sequences if not (isinstance(s, SeriesFitter) and s.is_vector)]
-    else:
-        candidates = sequences
-    if not candidates:
-        return []
-    main = max(candidates, key=lambda sequence: sequence.steps)
-    return [s for s in sequences if s.lengths_checksum == main.lengths_checksum]

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.base import Features
 from estkit.pipeline.encoding import dates
-from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs, Tensors
+from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs
 from estkit.pipeline.encoding.raw import GraphFunction
 from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
 
@@ -41,7 +42,7 @@ class Numbers(Encoder):
     def specs(self) -> dict[str, tf.TypeSpec]:
         return _specs(self.names, self.date_names)
 
-    def encode(self, raw: Tensors) -> Tensors:
+    def encode(self, raw: Features) -> Features:
         values = _matrix(self.names, self.date_names, raw)
         missing = tf.math.is_nan(values)
         deviations = (values - np.array(self.means)) / np.array(self.scales)
@@ -54,7 +55,7 @@ class Numbers(Encoder):
             "positions": tf.cast(positions, tf.float32),
         }
 
-    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         inputs.add_numbers("numbers", encoded["numbers"])
         bins = np.array([len(edges) - 1 for edges in self.edges])
         bins[bins < 2] = 0  # a single bin would repeat the standardised value
@@ -142,6 +143,6 @@ def _specs(names: list[str], date_names: list[str]) -> dict[str, tf.TypeSpec]:
     }
 
 
-def _matrix(names: list[str], date_names: list[str], raw: Tensors) -> tf.Tensor:
+def _matrix(names: list[str], date_names: list[str], raw: Features) -> tf.Tensor:
     blocks = [tf.stack([raw[name] for name in names], axis=1)] if names else []
     return tf.concat(blocks + [dates.parts(name, raw[name]) for name in date_names], axis=1)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from estkit.padding import padding_value
-from estkit.pipeline.encoding.base import Tensors
+from estkit.base import Features
+from estkit.padding import pad_arrays, padding_value
 
 Ragged = tf.compat.v1.ragged.RaggedTensorValue
 Arrays = dict[str, Any]  # of np.ndarray or Ragged
@@ -25,50 +26,53 @@ def row_splits(lengths: np.ndarray) -> np.ndarray:
 
 
 def from_arrow(column: pa.Array, spec: tf.TypeSpec) -> Any:
-    if not isinstance(spec, tf.RaggedTensorSpec):
+    """Values, or lists that hold all of a row's values end to end, in the shape of `spec`."""
+    if spec.shape.rank == 1:
         filled = column.fill_null(padding_value(spec.dtype)) if column.null_count else column
         return filled.to_numpy(zero_copy_only=False).astype(spec.dtype.as_numpy_dtype, copy=False)
-    step_shape = spec.shape[2:]
     values = from_arrow(column.flatten(), tf.TensorSpec([None], spec.dtype))
+    if not isinstance(spec, tf.RaggedTensorSpec):
+        return values.reshape([len(column), *spec.shape[1:]])
+    step_shape = spec.shape[2:]
     lengths = column.value_lengths().fill_null(0).to_numpy() // step_shape.num_elements()
     return Ragged(values.reshape([-1, *step_shape]), row_splits(lengths))
 
 
-def padded(array: Any, spec: tf.TypeSpec) -> np.ndarray:
-    """An array as a serving request holds it."""
+def to_arrow(array: Any) -> pa.Array:
+    """The inverse of `from_arrow`."""
+    if isinstance(array, Ragged):
+        offsets = array.row_splits * math.prod(array.values.shape[1:])
+        return pa.LargeListArray.from_arrays(offsets, array.values.ravel())
+    if array.ndim == 1:
+        return pa.array(array)
+    return pa.FixedSizeListArray.from_arrays(array.ravel(), math.prod(array.shape[1:]))
+
+
+def as_request(column: pa.Array, spec: tf.TypeSpec) -> np.ndarray:
+    """A column as a serving request holds it."""
+    array = from_arrow(column, spec)
     if not isinstance(array, Ragged):
         return array
-    lengths = np.diff(array.row_splits)
-    present = np.arange(lengths.max(initial=1)) < lengths[:, None]
-    dense = np.full(present.shape + array.values.shape[1:], padding_value(spec.dtype), array.dtype)
-    dense[present] = array.values
-    return dense
+    rows = np.split(array.values, array.row_splits[1:-1])
+    return pad_arrays(rows, [1, *spec.shape[2:]], array.dtype)
 
 
-def unpadded(tensor: tf.Tensor, spec: tf.TypeSpec) -> Any:
-    """The inverse of `padded`: a row ends at its last step that holds a value."""
-    if not isinstance(spec, tf.RaggedTensorSpec):
-        return tensor
-    present = tf.not_equal(tensor, "") if spec.dtype == tf.string else ~tf.math.is_nan(tensor)
-    if spec.shape.rank == 3:
-        present = tf.reduce_any(present, axis=2)
-    positions = tf.range(1, tf.shape(tensor, tf.int64)[1] + 1)
-    lengths = tf.maximum(tf.reduce_max(tf.cast(present, tf.int64) * positions, axis=1), 0)
-    steps = tf.gather_nd(tensor, tf.where(positions <= lengths[:, None]))
-    steps.set_shape([None, *spec.shape[2:]])
-    return tf.RaggedTensor.from_row_lengths(steps, lengths, validate=False)
-
-
+@final
 class GraphFunction:
     """Runs a function of raw tensors on Arrow batches, whether or not eager execution is on."""
 
-    def __init__(self, specs: Mapping[str, tf.TypeSpec], function: Callable[[Tensors], Any]):
+    def __init__(self, specs: Mapping[str, tf.TypeSpec], function: Callable[[Features], Any]):
         self._specs = specs
         with tf.Graph().as_default():
             self._inputs = {name: _placeholder(spec) for name, spec in specs.items()}
             self._outputs = function(self._inputs)
             self._session = tf.compat.v1.Session()
             self._session.run(tf.compat.v1.tables_initializer())
+
+    @property
+    def output_specs(self) -> dict[str, tf.TypeSpec]:
+        """For a function that returns a dict."""
+        return {key: tf.type_spec_from_value(value) for key, value in self._outputs.items()}
 
     def __call__(self, batch: pa.RecordBatch) -> Any:
         feeds = {

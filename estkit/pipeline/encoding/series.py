@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from estkit.pipeline.encoding.base import ModelInputs, Tensors
+from estkit.base import Features
+from estkit.pipeline.encoding.base import ModelInputs
 from estkit.pipeline.encoding.numbers import MAX_DEVIATIONS
 from estkit.pipeline.encoding.raw import from_arrow, sequence_spec
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
@@ -30,14 +31,14 @@ class Series(SequenceEncoder):
     def specs(self) -> dict[str, tf.TypeSpec]:
         return {self.name: _spec(len(self.means))}
 
-    def encode(self, raw: Tensors) -> Tensors:
+    def encode(self, raw: Features) -> Features:
         rows = raw[self.name]
         steps = tf.reshape(rows.values, [-1, len(self.means)])
         deviations = (steps - self.means) / self.scales
         clipped = tf.clip_by_value(deviations, -MAX_DEVIATIONS, MAX_DEVIATIONS)
         return {self.key: rows.with_values(tf.where(tf.math.is_nan(steps), steps, clipped))}
 
-    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         missing = tf.math.is_nan(encoded[self.key])
         steps = tf.where(missing, 0.0, encoded[self.key])
         if self.recurrent:
@@ -62,9 +63,7 @@ class SeriesFitter(SequenceFitter):
         self._width = width
         self._sample = Sample(width)
 
-    @property
-    def is_vector(self) -> bool:
-        """Whether each row is a plain list of the same length, such as an embedding."""
+    def _is_vector(self) -> bool:
         return self._width == 1 and self._fixed_length() is not None
 
     def update(self, batch: pa.RecordBatch) -> None:

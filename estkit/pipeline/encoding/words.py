@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.base import Features
 from estkit.data import MISSING_MARKERS
-from estkit.pipeline.encoding.base import ModelInputs, Tensors, lookup, respell
+from estkit.pipeline.encoding.base import ModelInputs, lookup, respell
 from estkit.pipeline.encoding.raw import GraphFunction, sequence_spec
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.statistics import Tally
@@ -49,7 +50,7 @@ class Words(SequenceEncoder):
     def specs(self) -> dict[str, tf.TypeSpec]:
         return {self.name: _spec(self.is_text)}
 
-    def encode(self, raw: Tensors) -> Tensors:
+    def encode(self, raw: Features) -> Features:
         rows = raw[self.name]
         if self.is_text:
             rows = _first_words(split_text(respell(rows, dict.fromkeys(MISSING_MARKERS, ""))))
@@ -59,7 +60,7 @@ class Words(SequenceEncoder):
         ids = tf.concat([word_ids[:, None], lookup(self.pieces, pieces)], axis=1)
         return {self.key: rows.with_values(tf.gather(ids, index))}
 
-    def expand(self, encoded: Tensors, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         ids = encoded[self.key]
         word_ids, piece_ids = ids[:, :, 0], ids[:, :, 1:]
         if seed is not None:

@@ -8,15 +8,14 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from estkit.padding import padding_value
-from estkit.pipeline.encoding import LENGTH_KEY
+from estkit.base import Feature, Features
+from estkit.pipeline.encoding import LENGTH_KEY, pad
 from estkit.pipeline.encoding.raw import Arrays, Ragged
-from estkit.pipeline.spool import Spool
+from estkit.pipeline.feed.spool import Spool
 
 LABEL_KEY = "label"
 WEIGHT_KEY = "weight"
@@ -74,21 +73,6 @@ def evaluation_batches(spool: Spool) -> tf.data.Dataset:
     return _dataset(spool, plans)
 
 
-def pad(encoded: dict[str, Any], aligned_keys: list[str]) -> dict[str, tf.Tensor]:
-    """Dense tensors of at least one step, in which the RNN's sequences are equally long."""
-    dense = {}
-    for key, value in encoded.items():
-        if isinstance(value, tf.RaggedTensor):
-            lengths = encoded[LENGTH_KEY] if key in aligned_keys else value.row_lengths()
-            steps = tf.maximum(tf.cast(tf.reduce_max(lengths), tf.int64), 1)
-            shape = [-1, steps, *value.shape[2:]]
-            value = tf.ensure_shape(
-                value.to_tensor(padding_value(value.dtype), shape=shape), value.shape
-            )
-        dense[key] = value
-    return dense
-
-
 def _bounds(rows: int, batch_size: int) -> np.ndarray:
     starts = np.arange(0, rows, batch_size)
     return np.stack([starts, np.minimum(starts + batch_size, rows)], axis=1)
@@ -102,22 +86,30 @@ def _shuffled(arrays: Arrays, rows: int, random: np.random.Generator) -> np.ndar
 
 
 def _dataset(spool: Spool, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Dataset:
-    def flattened(arrays: Arrays) -> Arrays:
+    # A generator would pass a ragged array row by row, so it passes the two parts of each.
+    def parts(arrays: Arrays) -> Arrays:
         return {
-            key: _with_padding_step(a) if isinstance(a, Ragged) else a for key, a in arrays.items()
+            k: (a.values, a.row_splits) if isinstance(a, Ragged) else a for k, a in arrays.items()
         }
 
-    def cut(arrays: Any, order: tf.Tensor, bounds: tf.Tensor) -> tf.data.Dataset:
-        return tf.data.Dataset.from_tensor_slices(bounds).map(
-            lambda bound: _batch(arrays, order[bound[0] : bound[1]], spool.aligned_keys)
-        )
+    def cut(shard: Arrays, order: tf.Tensor, bounds: tf.Tensor) -> tf.data.Dataset:
+        def batch(bound: tf.Tensor) -> tuple[Features, tf.Tensor]:
+            rows = order[bound[0] : bound[1]]
+            features = pad({key: _gather(a, rows) for key, a in shard.items()}, spool.aligned_keys)
+            return features, features.pop(LABEL_KEY)
 
-    like = (flattened(spool.template), np.empty(0, np.int64), np.empty((0, 2), np.int64))
+        return tf.data.Dataset.from_tensor_slices(bounds).map(batch)
+
+    numbers = tf.TensorSpec([None], tf.int64)
+    shard_specs = {
+        key: (tf.TensorSpec(spec.shape[1:], spec.dtype), numbers)
+        if isinstance(spec, tf.RaggedTensorSpec)
+        else spec
+        for key, spec in spool.specs.items()
+    }
     shards = tf.data.Dataset.from_generator(
-        lambda: ((flattened(arrays), order, bounds) for arrays, order, bounds in plans()),
-        output_signature=tf.nest.map_structure(
-            lambda array: tf.TensorSpec([None, *array.shape[1:]], array.dtype), like
-        ),
+        lambda: ((parts(arrays), order, bounds) for arrays, order, bounds in plans()),
+        output_signature=(shard_specs, numbers, tf.TensorSpec([None, 2], tf.int64)),
     )
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
@@ -126,23 +118,7 @@ def _dataset(spool: Spool, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Data
     return shards.flat_map(cut).prefetch(8).with_options(options)
 
 
-def _with_padding_step(rows: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Steps, starts and lengths, where step 0 is padding: one gather then makes a dense batch."""
-    filler = np.full(
-        (1, *rows.values.shape[1:]), padding_value(tf.as_dtype(rows.dtype)), rows.dtype
-    )
-    lengths = np.diff(rows.row_splits).astype(np.int32)
-    return np.concatenate([filler, rows.values]), rows.row_splits[:-1].astype(np.int32) + 1, lengths
-
-
-def _batch(arrays: Any, rows: tf.Tensor, aligned: list[str]) -> tuple[dict[str, Any], tf.Tensor]:
-    batch = {key: tf.gather(a, rows) for key, a in arrays.items() if not isinstance(a, tuple)}
-    for key in sorted(arrays.keys() - batch.keys()):
-        steps, starts, lengths = arrays[key]
-        lengths = tf.gather(lengths, rows)
-        longest = tf.reduce_max(batch[LENGTH_KEY] if key in aligned else lengths)
-        time = tf.range(tf.maximum(longest, 1))
-        index = tf.where(time < lengths[:, None], tf.gather(starts, rows)[:, None] + time, 0)
-        batch[key] = tf.gather(steps, index)
-    labels = batch.pop(LABEL_KEY)
-    return batch, labels
+def _gather(column: tf.Tensor | tuple[tf.Tensor, tf.Tensor], rows: tf.Tensor) -> Feature:
+    if isinstance(column, tuple):
+        column = tf.RaggedTensor.from_row_splits(*column, validate=False)
+    return tf.gather(column, rows)

@@ -1,14 +1,16 @@
+from unittest import mock
+
 import hypothesis.strategies as st
 import numpy as np
 import pyarrow as pa
 import pytest
+import tensorflow as tf
 from hypothesis import given
 
-from estkit.data import Label, Schema, Task
-from estkit.pipeline import batches
-from estkit.pipeline.encoding.raw import Ragged, row_splits
-from estkit.pipeline.split import mark_validation
-from estkit.pipeline.spool import Spool
+from estkit.pipeline.encoding.raw import Ragged, row_splits, sequence_spec
+from estkit.pipeline.feed import batches
+from estkit.pipeline.feed.split import mark_validation
+from estkit.pipeline.feed.spool import Spool
 
 ROWS, BATCH = 600, 16
 
@@ -20,12 +22,14 @@ def length_of(row):
 @pytest.fixture(scope="module")
 def spool():
     """Row i has the label i, and `length_of(i)` steps that each hold i."""
-    spool = Spool(shards=3, seed=1, aligned_keys=["steps"])
+    number = tf.TensorSpec([None], tf.int32)
+    specs = {"label": number, "length": number, "steps": sequence_spec(tf.int32)}
+    spool = Spool(specs, shards=3, seed=1, aligned_keys=["steps"])
     for rows in np.split(np.arange(ROWS, dtype=np.int32), 4):
         lengths = length_of(rows)
         steps = Ragged(np.repeat(rows, lengths), row_splits(lengths))
         spool.add({"label": rows, "length": lengths, "steps": steps})
-        spool.flush()
+    spool.finish()
     yield spool
     spool.close()
 
@@ -66,11 +70,11 @@ def test_evaluation_sees_each_row_once(spool):
 
 @given(st.lists(st.integers(0, 2), min_size=1, max_size=200), st.integers(1, 50), st.integers(0, 9))
 def test_the_split_takes_a_tenth_of_each_class_however_rows_are_batched(classes, size, seed):
-    schema = Schema(len(classes), (), Label("y", Task.MULTICLASS, ("a", "b", "c")))
     table = pa.table({"y": classes})
 
     def mask(parts):
-        return np.concatenate([held for _, held in mark_validation(parts, schema, seed)])
+        marked = mark_validation(parts, lambda batch: batch["y"].to_numpy(), len(classes), seed)
+        return np.concatenate([held for _, held in marked])
 
     held = mask(table.to_batches())
     np.testing.assert_array_equal(mask(table.to_batches(size)), held)
@@ -78,3 +82,24 @@ def test_the_split_takes_a_tenth_of_each_class_however_rows_are_batched(classes,
         of_class = held[np.array(classes) == label]
         assert not of_class[0]
         assert len(of_class) // 10 - 1 <= of_class.sum() <= -(-len(of_class) // 10)
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(1, 4))
+def test_a_spool_gives_each_row_back_whole(lengths, shards):
+    rows, lengths = np.arange(len(lengths)), np.array(lengths)
+    steps = np.repeat(rows, lengths)[:, None] + np.array([0.5, np.nan], np.float32)
+    specs = {"pair": tf.TensorSpec([None, 2], tf.int64), "steps": sequence_spec(tf.float32, (2,))}
+    with mock.patch("estkit.pipeline.feed.spool._BUFFER_BYTES", 100):
+        spool = Spool(specs, shards)
+        for _ in range(3):
+            ragged = Ragged(steps.astype(np.float32), row_splits(lengths))
+            spool.add({"pair": np.stack([rows, -rows], 1), "steps": ragged})
+        spool.finish()
+    seen = []
+    for shard in np.flatnonzero(spool.shard_rows):
+        found = spool.read(shard)
+        for (row, negated), values in zip(found["pair"], found["steps"].to_list(), strict=True):
+            np.testing.assert_equal([negated, values], [-row, [[row + 0.5, np.nan]] * lengths[row]])
+            seen.append(row)
+    spool.close()
+    assert sorted(seen) == sorted([*rows] * 3)

@@ -11,22 +11,15 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit import data
-from estkit.data import ReadOptions, Schema, Task
+from estkit.data import ReadOptions, Schema
 from estkit.files import PathLike
-from estkit.pipeline.batches import LABEL_KEY, WEIGHT_KEY
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.encoding.raw import GraphFunction, from_arrow, sequence_spec
-from estkit.pipeline.spool import Spool
+from estkit.pipeline.encoding.raw import GraphFunction, from_arrow
+from estkit.pipeline.feed.batches import LABEL_KEY, WEIGHT_KEY
+from estkit.pipeline.feed.spool import Spool
 
 # Of raw values; encoded text is about eight times as large.
 _SHARD_BYTES = 4 << 20
-_LABEL_SPECS = {
-    Task.BINARY: tf.TensorSpec([None], tf.int64),
-    Task.MULTICLASS: tf.TensorSpec([None], tf.int64),
-    Task.REGRESSION: tf.TensorSpec([None], tf.float32),
-    Task.MULTILABEL: sequence_spec(tf.int64),
-    Task.TAGGING: sequence_spec(tf.int64),
-}
 
 
 def shards_for(raw_bytes: int) -> int:
@@ -35,40 +28,44 @@ def shards_for(raw_bytes: int) -> int:
 
 @final
 class Loader:
-    def __init__(self, schema: Schema, encoding: Encoding) -> None:
+    def __init__(self, schema: Schema, encoding: Encoding, label_spec: tf.TypeSpec) -> None:
         assert schema.label is not None
-        self._schema, self._label = schema, schema.label
-        self._aligned_keys = encoding.recurrent_keys
-        if self._label.task is Task.TAGGING:
-            self._aligned_keys.append(LABEL_KEY)
+        self._schema = schema
         self._encode = GraphFunction(encoding.specs(), encoding.encode)
+        self._columns = {LABEL_KEY: schema.label.name}
+        self._specs = {**self._encode.output_specs, LABEL_KEY: label_spec}
+        if schema.weight_column:
+            self._columns[WEIGHT_KEY] = schema.weight_column
+            self._specs[WEIGHT_KEY] = tf.TensorSpec([None], tf.float32)
+        self._aligned_keys = encoding.step_keys + [LABEL_KEY] * bool(schema.label.aligned_with)
 
     def spool_split(
         self, marked: Iterable[tuple[pa.RecordBatch, np.ndarray]], shards: int, seed: int
     ) -> tuple[Spool, Spool]:
         """The rows to train on, and those marked as held out, from one pass."""
-        kept, held_out = (Spool(shards, own_seed, self._aligned_keys) for own_seed in (seed, 0))
+        kept, held_out = self._spool(shards, seed), self._spool(shards)
         for batch, is_held_out in marked:
             self._add(kept, batch.filter(~is_held_out))
             self._add(held_out, batch.filter(is_held_out))
-        kept.flush()
-        held_out.flush()
+        kept.finish()
+        held_out.finish()
         return kept, held_out
 
-    def spool_file(self, pattern: PathLike, options: ReadOptions) -> Spool:
+    def spool(self, pattern: PathLike, options: ReadOptions) -> Spool:
         """Spools an evaluation set, after a first pass that checks it and finds its size."""
         size = sum(batch.nbytes for batch in data.read_typed(pattern, self._schema, options))
-        spool = Spool(shards_for(size), aligned_keys=self._aligned_keys)
+        spool = self._spool(shards_for(size))
         for batch in data.read_typed(pattern, self._schema, options):
             self._add(spool, batch)
-        spool.flush()
+        spool.finish()
         return spool
 
+    def _spool(self, shards: int, seed: int = 0) -> Spool:
+        return Spool(self._specs, shards, seed, self._aligned_keys)
+
     def _add(self, spool: Spool, batch: pa.RecordBatch) -> None:
-        if not len(batch):
-            return
-        arrays = self._encode(batch)
-        arrays[LABEL_KEY] = from_arrow(batch[self._label.name], _LABEL_SPECS[self._label.task])
-        if self._schema.weight_column:
-            arrays[WEIGHT_KEY] = np.asarray(batch[self._schema.weight_column], np.float32)
-        spool.add(arrays)
+        if len(batch):
+            given = {
+                k: from_arrow(batch[name], self._specs[k]) for k, name in self._columns.items()
+            }
+            spool.add(self._encode(batch) | given)

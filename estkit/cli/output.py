@@ -1,0 +1,47 @@
+"""Results as JSON, on standard output or in a file."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from estkit import files
+from estkit.errors import UsageError
+
+
+@contextlib.contextmanager
+def opened(output: str | None) -> Iterator[TextIO]:
+    if output is None:
+        yield sys.stdout
+        return
+    path = Path(output).resolve()
+    try:
+        # A device or a pipe cannot be replaced by a finished file.
+        in_place = os.path.exists(output) and not path.is_file()
+        with open(output, "w", encoding="utf-8") if in_place else files.atomic_writer(path) as file:
+            yield file
+    except OSError as error:
+        raise UsageError(f"Cannot write --output {output}: {error.strerror}.") from None
+
+
+def write(value: object, file: TextIO | None = None, indent: int | None = None) -> None:
+    """Strict JSON: a number that is not finite becomes null."""
+    try:
+        text = json.dumps(value, indent=indent, allow_nan=False, default=str)
+    except ValueError:
+        text = json.dumps(_finite(value), indent=indent, default=str)
+    print(text, file=file)
+
+
+def _finite(item: object) -> object:
+    if isinstance(item, dict):
+        return {key: _finite(each) for key, each in item.items()}
+    if isinstance(item, list):
+        return list(map(_finite, item))
+    return None if isinstance(item, float) and not math.isfinite(item) else item

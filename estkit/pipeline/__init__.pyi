@@ -1,0 +1,14 @@
+from .encoding import Encoding as Encoding
+from .encoding import ModelInputs as ModelInputs
+from .exporters import EXPORTERS as EXPORTERS
+from .exporters._base import Exporter as Exporter
+from .families import FAMILIES as FAMILIES
+from .families._base import Family as Family
+from .result import Result as Result
+from .run import train as train
+from .settings import Settings as Settings
+from .tasks import TASKS as TASKS
+from .tasks._base import Task as Task
+from .trained import evaluate as evaluate
+from .trained import export as export
+from .trained import predict as predict

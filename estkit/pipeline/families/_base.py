@@ -1,0 +1,74 @@
+"""What every model family provides."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from estkit.errors import UsageError
+from estkit.models.params import TrainingParams
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from estkit.base import Labels
+    from estkit.heads import Head
+    from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
+    from estkit.pipeline.tasks._base import Task
+
+FEW_ROWS = 20_000
+
+
+class Family(abc.ABC):
+    """A kind of model. A subclass that `FAMILIES.add` decorates is a choice for `train(model=...)`.
+
+    Attributes:
+        name: Its value of `model`.
+        params_type: The params that it takes. Those with plain values become flags and keywords.
+    """
+
+    name: ClassVar[str]
+    params_type: ClassVar[type[TrainingParams]] = TrainingParams
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def suitability(self, sequences: Sequence[SequenceColumn]) -> int:
+        """Where no model is named, the family with the highest is chosen."""
+        return 0
+
+    def step_inputs(self, sequences: Sequence[SequenceColumn], named: bool) -> list[SequenceColumn]:
+        """Those that the model reads step by step. The others are summed up for the whole row.
+
+        `named` says whether the user asked for this family.
+        """
+        if self.task.per_step:
+            raise UsageError(f"Tagging needs an RNN. Leave out --model {self.name}.")
+        return []
+
+    def default_params(self, encoding: Encoding, rows: int) -> dict[str, Any]:
+        """Plain values for this many training rows. A `learning_rate` is for its `optimizer`."""
+        return {}
+
+    def batch_size(self, rows: int) -> int:
+        """The default for this many training rows."""
+        if rows < FEW_ROWS:
+            return 32 if rows < 1000 else 128
+        return 256 if rows < 500_000 else 1024
+
+    def max_epochs(self, encoding: Encoding) -> int:
+        """The length of a run that is given no limit."""
+        return 100
+
+    @abc.abstractmethod
+    def spec(
+        self,
+        inputs: ModelInputs,
+        labels: Labels,
+        mode: str,
+        head: Head,
+        params: dict[str, Any],
+        config: tf.estimator.RunConfig,
+    ) -> tf.estimator.EstimatorSpec:
+        """The model_fn: from the encoded columns, through `head`, to an EstimatorSpec."""

@@ -1,0 +1,83 @@
+"""A recurrent network, for text and sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, final
+
+from estkit import models
+from estkit.errors import UsageError
+from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.families._base import FEW_ROWS, Family
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from estkit.base import Labels
+    from estkit.heads import Head
+    from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
+
+
+@final
+@FAMILIES.add
+class RNN(Family):
+    name = "rnn"
+    params_type = models.RNNParams
+
+    def suitability(self, sequences: Sequence[SequenceColumn]) -> int:
+        return 2 if self._candidates(sequences, named=False) else 0
+
+    def step_inputs(self, sequences: Sequence[SequenceColumn], named: bool) -> list[SequenceColumn]:
+        """The tagged or else the longest sequence, with all that are as long in every row."""
+        if not (candidates := self._candidates(sequences, named)):
+            raise UsageError("An RNN needs a column of text or of lists. Leave out --model rnn.")
+        main = max(candidates, key=lambda sequence: sequence.steps)
+        return [s for s in sequences if s.lengths_checksum == main.lengths_checksum]
+
+    def default_params(self, encoding: Encoding, rows: int) -> dict[str, Any]:
+        chosen: dict[str, Any] = {
+            "optimizer": "LazyAdam",
+            "learning_rate": 0.003,
+            "units": [64],
+            "cell_type": "lstm",
+            "bidirectional": True,
+            "dropout": 0.3,
+        }
+        if encoding.steps_hold_words:
+            chosen["input_dropout"] = 0.3
+            if not self.task.per_step and rows < FEW_ROWS:
+                chosen["learning_rate"] = 0.006  # With few labels, a word gets few updates.
+        if not self.task.per_step:
+            chosen["pooling"] = "max"
+        if len(encoding.encoders) > len(encoding.step_keys):
+            chosen["hidden_units"] = [128]  # lets the sequence and the other columns interact
+        return chosen
+
+    def batch_size(self, rows: int) -> int:
+        return 32 if rows < FEW_ROWS else 64
+
+    def max_epochs(self, encoding: Encoding) -> int:
+        return 12 if encoding.steps_hold_words else super().max_epochs(encoding)
+
+    def spec(
+        self,
+        inputs: ModelInputs,
+        labels: Labels,
+        mode: str,
+        head: Head,
+        params: dict[str, Any],
+        config: tf.estimator.RunConfig,
+    ) -> tf.estimator.EstimatorSpec:
+        params = params | {
+            "head": head,
+            "sequence_feature_columns": inputs.sequence_columns,
+            "context_feature_columns": inputs.context_columns,
+            "sequence_length_key": inputs.length_key,
+            "return_sequences": self.task.per_step,
+        }
+        return models.rnn_model_fn(inputs.features, labels, mode, params, config)
+
+    def _candidates(self, sequences: Sequence[SequenceColumn], named: bool) -> list[SequenceColumn]:
+        if self.task.per_step:
+            return [s for s in sequences if s.name == self.task.label.aligned_with]
+        return [s for s in sequences if named or not s.is_vector]

@@ -1,0 +1,95 @@
+"""Encoded rows on disk, in shards that each fit in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.errors import UsageError
+from estkit.pipeline.encoding.raw import Arrays, from_arrow, to_arrow
+
+_BUFFER_BYTES = 16 << 20
+
+
+@final
+class Spool:
+    """Deals rows to shards at random, which shuffles even a file that is sorted by label.
+
+    The Arrow file behind it has no name, so nothing is left over when the process is killed.
+    `aligned_keys` name the sequences that a batch pads to one common length.
+    """
+
+    def __init__(
+        self,
+        specs: Mapping[str, tf.TypeSpec],
+        shards: int,
+        seed: int = 0,
+        aligned_keys: Sequence[str] = (),
+    ) -> None:
+        self.specs, self.aligned_keys = dict(specs), list(aligned_keys)
+        self.shard_rows = np.zeros(shards, np.int64)
+        self._random = np.random.default_rng(seed)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._writer: pa.ipc.RecordBatchFileWriter | None = None
+        self._owners: list[int] = []  # the shard of each batch in the file
+        self._buffer: list[pa.RecordBatch] = []
+
+    @property
+    def rows(self) -> int:
+        return int(self.shard_rows.sum())
+
+    def add(self, arrays: Arrays) -> None:
+        self._buffer.append(pa.record_batch({key: to_arrow(arrays[key]) for key in self.specs}))
+        if sum(batch.nbytes for batch in self._buffer) > _BUFFER_BYTES:
+            self._deal()
+
+    def finish(self) -> None:
+        """Ends the writing; call it before `read`."""
+        if self._buffer:
+            self._deal()
+        if self._writer:
+            with _needing_room():
+                self._writer.close()
+                self._file.flush()
+            self._reader = pa.ipc.open_file(self._file)
+
+    def read(self, shard: int) -> Arrays:
+        with self._lock:
+            numbers = np.flatnonzero(np.equal(self._owners, shard))
+            table = pa.Table.from_batches([self._reader.get_batch(number) for number in numbers])
+        return {key: from_arrow(table[key].combine_chunks(), s) for key, s in self.specs.items()}
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _deal(self) -> None:
+        rows, self._buffer = pa.Table.from_batches(self._buffer).combine_chunks(), []
+        shards = (self._random.random(len(rows)) * len(self.shard_rows)).astype(np.int64)
+        counts = np.bincount(shards, minlength=len(self.shard_rows))
+        dealt = np.split(np.argsort(shards, kind="stable"), np.cumsum(counts)[:-1])
+        self.shard_rows += counts
+        with _needing_room():
+            self._writer = self._writer or pa.ipc.new_file(self._file, rows.schema)
+            for shard in np.flatnonzero(counts):
+                for batch in rows.take(dealt[shard]).to_batches():
+                    self._writer.write_batch(batch)
+                    self._owners.append(int(shard))
+
+
+@contextlib.contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot keep the encoded rows in {tempfile.gettempdir()}: {error}. "
+            "Set TMPDIR to a folder with more room."
+        ) from None

@@ -1,0 +1,14 @@
+"""One of two classes."""
+
+from typing import final
+
+from estkit import data
+from estkit.pipeline.tasks import TASKS
+from estkit.pipeline.tasks._classes import OneClassTask
+
+
+@final
+@TASKS.add
+class Binary(OneClassTask):
+    name = "binary"
+    reads = data.Task.BINARY

@@ -1,0 +1,33 @@
+"""A class for each step of a sequence."""
+
+from __future__ import annotations
+
+from typing import Any, final
+
+import tensorflow as tf
+
+from estkit import data, heads
+from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.encoding.raw import sequence_spec
+from estkit.pipeline.tasks import TASKS
+from estkit.pipeline.tasks._base import Outputs
+from estkit.pipeline.tasks._classes import OneClassTask
+
+_MASK = "sequence_mask"
+
+
+@final
+@TASKS.add
+class Tagging(OneClassTask):
+    name = "tagging"
+    reads = data.Task.TAGGING
+    label_spec = sequence_spec(tf.int64)
+
+    def head(self, encoding: Encoding, training: bool) -> heads.Head:
+        return heads.SequentialHeadWrapper(super().head(encoding, training), _MASK)
+
+    def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
+        return {**super().outputs(predictions, encoding), _MASK: predictions[_MASK]}
+
+    def _by_class(self, probabilities: list[Any]) -> Any:
+        return list(map(super()._by_class, probabilities))
