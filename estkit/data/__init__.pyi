@@ -1,4 +1,9 @@
 from . import notices as notices
+from .base import Data as Data
+from .base import Frame as Frame
+from .base import name_of as name_of
+from .columns import read_values as read_values
+from .formats import digest as digest
 from .formats import expand as expand
 from .inference import infer_schema as infer_schema
 from .options import ReadOptions as ReadOptions
@@ -9,5 +14,6 @@ from .schema import Kind as Kind
 from .schema import Label as Label
 from .schema import Schema as Schema
 from .schema import Task as Task
+from .values.cells import BadCell as BadCell
 from .values.strings import CATEGORY_SPELLINGS as CATEGORY_SPELLINGS
 from .values.strings import MISSING_MARKERS as MISSING_MARKERS

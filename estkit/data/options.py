@@ -12,14 +12,22 @@ from estkit.errors import UsageError, listing
 from estkit.options import documented, option
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_CHOICES = {"decimal": (".", ","), "quoting": ("standard", "none"), "date_order": ("dmy", "mdy")}
+CHOICES = {
+    "decimal": (".", ","),
+    "quoting": ("standard", "none"),
+    "date_order": ("dmy", "mdy", "ymd"),
+}
 
 # An "=" that is part of a comparison, as in "<=50K", does not separate the old label from the new.
 _PAIR = re.compile(r"((?:\\.|[<>!]=|[<>!](?!=)|[^\\=<>!])+)=((?:\\.|[^\\,])+)(?:,|\Z)", re.DOTALL)
 
 
 def parse_label_map(text: str) -> dict[str, str]:
-    """Reads `old=new,old=new`. A backslash makes the next `=`, `,` or `\\` part of a label."""
+    """Reads `old=new,old=new`. A backslash makes the next `=`, `,` or backslash part of a label.
+
+    >>> parse_label_map(">50K.=>50K,Yes=yes")
+    {'>50K.': '>50K', 'Yes': 'yes'}
+    """
     mapping: dict[str, str] = {}
     position = 0
     while position < len(text):
@@ -51,12 +59,14 @@ class ReadOptions:
     encoding: str | None = option("A Python codec name, such as utf-8 or cp1251.")
     decimal: str | None = option("The decimal mark: '.' or ','.")
     quoting: str | None = option("'standard', or 'none' if quotation marks are ordinary text.")
-    date_order: str | None = option("'dmy' or 'mdy', for dates such as 01/02/2024.")
+    date_order: str | None = option("'dmy', 'mdy' or 'ymd', for dates such as 01/02/24.")
     skip_rows: int | None = option("The number of lines above the table.")
     label_map: Mapping[str, str] = option(
         "Labels to replace as they are read: old=new,old=new.", factory=dict, parse=parse_label_map
     )
     label_separator: str | None = option("What stands between several labels in one cell.")
+    sheet: str | None = option("A workbook's sheet, by name or by number from 1.")
+    skip_unlabelled: bool | None = option("Leave out the rows that have no label, and count them.")
 
     def __post_init__(self) -> None:
         if isinstance(self.column_names, str):
@@ -67,7 +77,7 @@ class ReadOptions:
         delimiter = _DELIMITER_NAMES.get(self.delimiter or "", self.delimiter)
         if delimiter is not None and not re.fullmatch(r"[\x01-\t\x0e-!#-\x7f]", delimiter):
             raise UsageError(f"--delimiter must be one ASCII character or 'tab': {delimiter!r}.")
-        for flag, choices in _CHOICES.items():
+        for flag, choices in CHOICES.items():
             if (value := getattr(self, flag)) not in (None, *choices):
                 raise UsageError(f"--{flag} must be one of {listing(choices)}, not {value!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:
@@ -83,6 +93,7 @@ class ReadOptions:
                 ) from None
         label_map = {tidy(str(old)): tidy(str(new)) for old, new in (self.label_map or {}).items()}
         object.__setattr__(self, "column_names", names or None)
+        object.__setattr__(self, "sheet", None if self.sheet is None else str(self.sheet))
         object.__setattr__(self, "delimiter", delimiter)
         object.__setattr__(self, "label_map", label_map)
 

@@ -1,61 +1,77 @@
-"""From files and a schema to validated Arrow batches of a fixed type."""
+"""From data and a schema to validated Arrow batches of a fixed type."""
 
 from __future__ import annotations
 
+import collections
+import functools
 from collections.abc import Iterable, Iterator
 from typing import final
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from estkit.data import formats, names
+from estkit.data import columns, formats, names, unlabelled
+from estkit.data.base import Data, name_of
+from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.data.formats.chunk import Chunk, missing_column
 from estkit.data.notices import once_over, warn_once
 from estkit.data.options import ReadOptions
-from estkit.data.schema import Column, Kind, Label, Schema, Task
-from estkit.data.values import cells, dates, labels, lists, numbers, strings
+from estkit.data.schema import Column, Kind, Label, Schema
+from estkit.data.values import cells, numbers
 from estkit.errors import UsageError, listing
-from estkit.files import PathLike
 
 BATCH_ROWS = 4096
 _BATCH_BYTES = 2**26
 
 
 def read_typed(
-    pattern: PathLike,
+    pattern: Data,
     schema: Schema,
     options: ReadOptions = ReadOptions(),  # noqa: B008  (frozen)
     *,
     labelled: bool = True,
 ) -> Iterator[pa.RecordBatch]:
-    """Streams the rows of a file or glob, in order, as the schema's types.
+    """Streams the rows of some data, in order, as the schema's types.
 
     Args:
-        pattern: A path, or a glob whose files are read in sorted order.
-        schema: Names the columns to read and their kinds.
+        pattern: A path, a glob whose files are read in sorted order, or a frame.
+        schema: Names the columns to read, their kinds, and how they were read in training.
         options: What should not be left to detection.
         labelled: Whether to read the label and the weight too.
 
     Yields:
-        Batches of the features, then the id if the file has it, the weight and the label.
+        Batches of the features, then the id if the data has it, the weight and the label.
 
     Raises:
         UsageError: At the first value that does not fit, with its file and line.
+
+    >>> schema = Schema(2, (Column("price", Kind.NUMBER, decimal=","),))
+    >>> (batch,) = read_typed(pa.table({"Price": ["5.000", "?"]}), schema, labelled=False)
+    >>> batch.to_pydict()
+    {'price': [5000.0, None]}
     """
-    return once_over(_read(pattern, schema, options, labelled))
+    return once_over(_even_batches(_read(pattern, schema, options, labelled)))
 
 
 def _read(
-    pattern: PathLike, schema: Schema, options: ReadOptions, labelled: bool
+    data: Data, schema: Schema, options: ReadOptions, labelled: bool
 ) -> Iterator[pa.RecordBatch]:
     if labelled and schema.label is None:
         raise UsageError("The schema has no label. Name the column to predict with --label.")
-    converter = _Converter(schema, options, labelled)
-    chunks = formats.read_chunks(pattern, options, _expected(schema, options, labelled))
-    yield from _even_batches(map(converter.convert, chunks))
+    expected = _expected(schema, options, labelled)
+    converter = Converter(data, schema, options, expected, labelled)
+    yield from map(converter.convert, converter.examples())
     if absent := converter.never_seen:
-        warn_once(f"No row of {pattern} has {listing(sorted(absent))}; read as missing.")
+        warn_once(f"No row of {name_of(data)} has {listing(sorted(absent))}; read as missing.")
+    for name, errors in converter.errors.items():
+        warn_of_spreadsheet_errors(name, errors)
+
+
+def warn_of_spreadsheet_errors(name: str, errors: Iterable[str]) -> None:
+    if errors := sorted(errors):
+        warn_once(
+            f"Column {name!r} has spreadsheet errors, which are read as missing: "
+            f"{listing(errors)}. Correct the formulas, or leave it out with --ignore."
+        )
 
 
 def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> formats.Expected:
@@ -67,23 +83,61 @@ def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> formats.E
             absent = names.match(filter(None, optional), given).values()
             headerless.append(tuple(name for name in given if name not in absent))
     known = given or (*(column.name for column in schema.columns), *filter(None, [label]))
-    return formats.Expected(known, tuple(headerless), None if labelled else label or "")
+    text_format = schema.text_format or ("delimited" if schema.column_names else None)
+    return formats.Expected(
+        known, tuple(headerless), None if labelled else label or "", text_format
+    )
 
 
 @final
-class _Converter:
-    def __init__(self, schema: Schema, options: ReadOptions, labelled: bool) -> None:
+class Converter:
+    """Turns the chunks of some data into batches.
+
+    Attributes:
+        never_seen: The features that no chunk has had.
+        errors: The spreadsheet errors in each column.
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        schema: Schema,
+        options: ReadOptions,
+        expected: formats.Expected,
+        labelled: bool,
+    ) -> None:
+        self._data, self._options = data, options
+        self._chunks = functools.partial(formats.read_chunks, options=options, expected=expected)
         self._features = schema.features
-        self._options = options
         self._id = schema.id_column
         self._label = schema.label if labelled else None
         self._weight = schema.weight_column if labelled else None
-        self._index = labels.ClassIndex(
-            self._label.classes if self._label else (), options.label_map
-        )
         self._targets = [*filter(None, [self._label and self._label.name, self._weight])]
         self._known = [*(column.name for column in schema.columns), *self._targets]
         self.never_seen = {column.name for column in self._features}
+        self.errors: dict[str, set[str]] = collections.defaultdict(set)
+
+        marks = {c.name: c.decimal for c in schema.columns if c.kind is Kind.NUMBER or c.decimal}
+        if label := schema.label:
+            marks |= {} if label.classes else {label.name: label.decimal}
+            self._labels = label.task.reader(
+                options.label_map, options.label_separator, label.classes
+            )
+        orders = {c.name: c.date_order for c in schema.columns if c.kind is Kind.DATE}
+        # A column that the schema does not know may be of any kind. It is asked only if nothing
+        # is stored, as for a schema of format 1.
+        every = {*self._known, *filter(None, [label and label.name])}
+        others = {names.fold(name) for name in every - marks.keys()}
+        self._marks = Convention(
+            DECIMAL, data, self._chunks, marks, lambda name: names.fold(name) not in others
+        )
+        self._orders = Convention(DATE_ORDER, data, self._chunks, orders, lambda name: True)
+
+    def examples(self) -> Iterator[Chunk]:
+        chunks = self._chunks(self._data)
+        if self._label and self._options.skip_unlabelled:
+            return unlabelled.skip(chunks, self._label.name, self._labels, self._marks)
+        return chunks
 
     def convert(self, chunk: Chunk) -> pa.RecordBatch:
         found = names.match(dict.fromkeys([*self._known, *filter(None, [self._id])]), chunk.names)
@@ -96,80 +150,44 @@ class _Converter:
             if name not in found:
                 raise missing_column(chunk, name)
 
-        typed = {}
-        for column in self._features:
-            with chunk.blaming(column.name):
-                typed[column.name] = _feature(column, chunk, found.get(column.name))
+        typed = {c.name: self.feature(c, chunk, found.get(c.name)) for c in self._features}
         if self._id in found:
-            ids = chunk.raw(found[self._id])
-            typed[self._id] = pc.ascii_trim_whitespace(ids) if ids.type == pa.string() else ids
-        if self._weight:
-            with chunk.blaming(self._weight):
-                typed[self._weight] = read_weights(chunk, found[self._weight])
+            typed[self._id] = chunk.ids(found[self._id])
+        if name := self._weight or "":
+            with chunk.locating(name):
+                decimal = self._marks.of(chunk, name, found[name])
+                typed[name] = numbers.to_weights(chunk.values(found[name]), decimal)
         if label := self._label:
-            with chunk.blaming(label.name):
-                typed[label.name] = self._labels(label, chunk, found[label.name], typed)
+            with chunk.locating(label.name):
+                decimal = self._marks.of(chunk, label.name, found[label.name])
+                labels = self._labels.read(chunk.values(found[label.name]), decimal)
+                self._refuse_misaligned(label, labels, typed)
+                typed[label.name] = labels
         if not typed:
             raise UsageError("The schema ignores every column, so there is nothing to read.")
         return pa.RecordBatch.from_pydict(typed)
 
-    def _labels(
-        self, label: Label, chunk: Chunk, name: str, typed: dict[str, pa.Array]
-    ) -> pa.Array:
-        if label.task is Task.REGRESSION:
-            return read_targets(chunk, name)
-        values, label_map = chunk.values(name), self._options.label_map
-        if label.task in (Task.BINARY, Task.MULTICLASS):
-            return self._index(labels.single(values, label_map, label.classes))
-        spelled = "".join(label.classes)
-        candidates = " " if label.task is Task.TAGGING else labels.SEPARATORS + " "
-        separator = labels.separator_pattern(
-            self._options.label_separator, (c for c in candidates if c not in spelled)
-        )
-        items, counts = labels.several(values, label_map, separator)
-        if label.aligned_with:
-            width = next(c.width for c in self._features if c.name == label.aligned_with)
-            steps = lists.lengths(typed[label.aligned_with]) // width
-            labels.refuse_misaligned(counts, steps, label.aligned_with)
-        with lists.blaming_rows(counts):
-            return cells.nest(self._index(items), counts)
+    def feature(self, column: Column, chunk: Chunk, found: str | None) -> pa.Array:
+        values, name = chunk.values(found), column.name
+        with chunk.locating(name):
+            typed = columns.convert(
+                column,
+                values,
+                self._marks.of(chunk, name, found),
+                self._orders.of(chunk, name, found),
+            )
+        if typed.null_count and column.kind in (Kind.NUMBER, Kind.DATE):
+            self.errors[name].update(numbers.spreadsheet_errors(values))
+        return typed
 
-
-def _feature(column: Column, chunk: Chunk, name: str | None) -> pa.Array:
-    values, source = chunk.values(name), chunk.source
-    match column.kind:
-        case Kind.NUMBER:
-            return numbers.to_numbers(values, source.decimal, chunk.neighbours(name))
-        case Kind.CATEGORY:
-            return strings.to_categories(values)
-        case Kind.DATE:
-            return dates.to_dates(values, source.date_order, column.date_order)
-        case Kind.TOKENS:
-            return lists.to_tokens(values)
-        case Kind.NUMERIC_SEQUENCE:
-            return lists.to_numeric_sequences(values, column.width)
-    return strings.to_text(values)
-
-
-def read_targets(chunk: Chunk, name: str) -> pa.Array:
-    values, source = chunk.values(name), chunk.source
-    if source.options.label_map:
-        values = strings.replace(strings.spell(values), dict(source.options.label_map))
-    targets, words = numbers.parse(values, source.decimal, chunk.neighbours(name))
-    cells.refuse(words, values, "is not a number. Correct it, or pass --task multiclass.")
-    missing = cells.mask(targets.is_null())
-    cells.refuse(missing, values, f"is a missing label. {labels.FILL_IN}")
-    numbers.refuse_infinities(targets, values)
-    return targets
-
-
-def read_weights(chunk: Chunk, name: str) -> pa.Array:
-    values = chunk.values(name)
-    weights, _ = numbers.parse(values, chunk.source.decimal, chunk.neighbours(name))
-    weights = weights.cast(pa.float32(), safe=False)
-    sound = cells.mask(pc.and_(pc.greater_equal(weights, 0), pc.less(weights, np.inf)))
-    cells.refuse(~sound, values, "is not a weight. Give each row a finite number, 0 or more.")
-    return weights
+    def _refuse_misaligned(self, label: Label, tags: pa.Array, typed: dict[str, pa.Array]) -> None:
+        if sequence := label.aligned_with:
+            width = next(c.width for c in self._features if c.name == sequence)
+            counts, steps = cells.lengths(tags), cells.lengths(typed[sequence]) // width
+            if (counts != steps).any():
+                row = int((counts != steps).argmax())
+                problem = f"{counts[row]} tags for the {steps[row]} steps of {sequence!r}."
+                raise cells.BadCell(row, f"{problem} Give one a step.")
 
 
 def _even_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -5,19 +5,30 @@ from __future__ import annotations
 import collections
 import dataclasses
 import enum
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, final
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, TypeVar, final
+
+import msgspec
 
 from estkit import files
 from estkit.data import limits
 from estkit.data.names import fold
-from estkit.errors import UsageError, listing, suggestion
+from estkit.data.options import CHOICES
+from estkit.data.values.labels import READERS, LabelReader
+from estkit.errors import UsageError, listing, printable, suggestion
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+TextFormat = Literal["conll", "fasttext"]
+_Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 @final
 class Kind(str, enum.Enum):
+    """What a column holds, and so how it is read."""
+
     NUMBER = "number"
     CATEGORY = "category"
     DATE = "date"
@@ -32,11 +43,18 @@ class Kind(str, enum.Enum):
 
 @final
 class Task(str, enum.Enum):
+    """The way in which a label is read."""
+
     BINARY = "binary"
     MULTICLASS = "multiclass"
     MULTILABEL = "multilabel"
     REGRESSION = "regression"
     TAGGING = "tagging"
+
+    @property
+    def reader(self) -> type[LabelReader]:
+        """The class that reads such a label."""
+        return READERS[self.value]
 
     def __str__(self) -> str:
         return self.value
@@ -51,15 +69,21 @@ class Column:
         width: The numbers in each step of a numeric sequence.
         missing: The rows that had no value.
         note: Why the column has this kind, where that is not plain.
-        date_order: `dmy` or `mdy`, for files whose own dates do not show which.
+        date_order: `dmy`, `mdy` or `ymd`, for files whose own dates do not show which.
+        decimal: The decimal mark, for files whose own numbers do not show it.
+        first_year: The first of the hundred years that two digits stand for; by default 1969.
+        codes: Whether the category `1.0` is `1` ("plain") or not ("as_written").
     """
 
     name: str
     kind: Kind
     width: int = 1
-    missing: int = 0
+    missing: _Count = 0
     note: str = ""
     date_order: str | None = None
+    decimal: str | None = None
+    first_year: Annotated[int, msgspec.Meta(ge=1, le=9900)] | None = None
+    codes: Literal["plain", "as_written"] = "plain"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", member(Kind, self.kind, f"column {self.name!r}"))
@@ -68,8 +92,8 @@ class Column:
                 f"Column {self.name!r} has width {self.width}. "
                 "It must be 1, or more for a numeric_sequence."
             )
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise UsageError(f"The date_order of column {self.name!r} must be 'dmy' or 'mdy'.")
+        _check_choice(self, "date_order")
+        _check_choice(self, "decimal")
 
 
 @final
@@ -82,6 +106,7 @@ class Label:
         integer: Whether a typed file (JSON Lines, Parquet, TFRecord) held integers.
         aligned_with: The sequence column that has one step for each tag.
         note: Why this task was chosen, where another would have been possible.
+        decimal: As for a column.
     """
 
     name: str
@@ -90,11 +115,13 @@ class Label:
     integer: bool = False
     aligned_with: str | None = None
     note: str = ""
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", member(Task, self.task, f"label {self.name!r}"))
         object.__setattr__(self, "classes", tuple(self.classes))
-        fewest, most = _CLASS_COUNTS.get(self.task, (2, limits.CLASSES))
+        _check_choice(self, "decimal")
+        fewest, most = self.task.reader.class_counts
         if not fewest <= len(self.classes) <= most:
             raise UsageError(
                 f"A {self.task} label has {most if fewest == most else f'{fewest} to {most:,}'} "
@@ -102,7 +129,7 @@ class Label:
                 "Choose another task, or merge classes with --label_map."
             )
         _refuse_repeats(self.classes, "class")
-        if (self.task is Task.TAGGING) != (self.aligned_with is not None):
+        if self.task.reader.aligned != (self.aligned_with is not None):
             raise UsageError('A label has "aligned_with" if, and only if, its task is tagging.')
         if self.integer and not all(name.removeprefix("-").isdecimal() for name in self.classes):
             raise UsageError(f'Not all classes of {self.name!r} are integers: unset "integer".')
@@ -111,14 +138,27 @@ class Label:
 @final
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """A data set's columns and label. `column_names` are those given for files with no header."""
+    """A data set's columns and label.
 
-    rows: int
+    Attributes:
+        column_names: Those given for files with no header.
+        text_format: What a later file of bare words or lines is read as.
+
+    >>> schema = Schema(2, (Column("age", Kind.NUMBER),), Label("y", Task.BINARY, ("no", "yes")))
+    >>> print(schema.describe())
+    2 rows
+    column  read as       notes
+    age     number
+    y       binary label  2 classes: 'no', 'yes'
+    """
+
+    rows: _Count
     columns: tuple[Column, ...]
     label: Label | None = None
     id_column: str | None = None
     weight_column: str | None = None
     column_names: tuple[str, ...] | None = None
+    text_format: TextFormat | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", tuple(self.columns))
@@ -148,19 +188,30 @@ class Schema:
         used = (c for c in self.columns if c.kind is not Kind.IGNORED and c.name not in reserved)
         return tuple(sorted(used, key=lambda column: (fold(column.name), column.name)))
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **_to_json(self)}
+    def to_dict(self) -> files.Json:
+        """The content of the schema's file. Ways of reading appear only where they are set."""
+        content = json.loads(json.dumps(files.to_json(dataclasses.asdict(self), FORMAT_VERSION)))
+        for record in (content, content["label"] or {}, *content["columns"]):
+            for key in _WAYS_OF_READING:
+                if record.get(key) in (None, "plain"):
+                    record.pop(key, None)
+        return content
 
     def save(self, path: files.PathLike) -> None:
+        """Writes the schema as JSON."""
         files.write_json(path, self.to_dict(), FORMAT_VERSION)
 
     @classmethod
     def load(cls, path: files.PathLike) -> Schema:
-        content = files.read_json(path, dict, FORMAT_VERSION)
+        """Reads a schema's file, of this format version or an earlier one."""
         try:
-            return _from_json(cls, content, "the schema")
+            return files.read_json(path, cls, FORMAT_VERSION, {1: _keep_codes_as_written})
         except UsageError as error:
-            raise UsageError(f"{path}: {error}") from None
+            # msgspec names the wrong value, and not the right ones.
+            if wrong := re.search(r"enum value '(.*)' - at .*\.(kind|task)`$", str(error)):
+                valid = Kind if wrong[2] == "kind" else Task
+                raise UsageError(f"{error}. {suggestion(wrong[1], map(str, valid))}") from None
+            raise
 
     def describe(self, limit: int = 40) -> str:
         """A table of what was decided, with at most `limit` lines for the features."""
@@ -171,27 +222,29 @@ class Schema:
             if column.name not in rest:
                 width = f"{column.width} numbers a step" if column.width > 1 else ""
                 missing = f"{column.missing:,} missing" if column.missing else ""
-                table.append((column.name, column.kind.value, _join(width, missing, column.note)))
+                notes = _join(width, missing, column.note)
+                table.append((column.name, column.kind.value, notes))
         for kind, count in collections.Counter(c.kind for c in features[limit:]).items():
             table.append((f"{count:,} more", kind.value, ""))
         if label := self.label:
             classes = label.classes and f"{len(label.classes)} classes: {listing(label.classes, 5)}"
             follows = label.aligned_with and f"one for each step of {label.aligned_with!r}"
             table.append((label.name, f"{label.task} label", _join(classes, follows, label.note)))
-        first, second = (max(len(row[cell]) for row in table) for cell in (0, 1))
-        lines = (f"{a:{first}}  {b:{second}}  {c}".rstrip() for a, b, c in table)
+        shown = [[printable(cell).replace("\n", "\\n") for cell in row] for row in table]
+        first, second = (max(len(row[cell]) for row in shown) for cell in (0, 1))
+        lines = (f"{a:{first}}  {b:{second}}  {c}".rstrip() for a, b, c in shown)
         return "\n".join([f"{self.rows:,} rows", *lines])
 
 
 _SEQUENCE_KINDS = (Kind.TOKENS, Kind.NUMERIC_SEQUENCE)
 _WIDE_KINDS = (Kind.NUMERIC_SEQUENCE, Kind.IGNORED)
-_CLASS_COUNTS = {Task.REGRESSION: (0, 0), Task.BINARY: (2, 2)}
+_WAYS_OF_READING = ("date_order", "decimal", "first_year", "codes", "text_format")
 
 _Enum = TypeVar("_Enum", Kind, Task)
-_Record = TypeVar("_Record", Column, Label, Schema)
 
 
 def member(choices: type[_Enum], value: str, owner: str) -> _Enum:
+    """The kind or task with this name."""
     try:
         return choices(value)
     except ValueError:
@@ -210,53 +263,15 @@ def _join(*notes: object) -> str:
     return "; ".join(str(note) for note in notes if note)
 
 
-def _to_json(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        fields = {name: _to_json(field) for name, field in vars(value).items()}
-        if fields.get("date_order", "") is None:
-            del fields["date_order"]
-        return fields
-    if isinstance(value, tuple):
-        return [_to_json(item) for item in value]
-    return value.value if isinstance(value, enum.Enum) else value
+def _check_choice(record: Column | Label, field: str) -> None:
+    if getattr(record, field) not in (None, *CHOICES[field]):
+        raise UsageError(f"The {field} of {record.name!r} must be {listing(CHOICES[field])}.")
 
 
-def _from_json(record: type[_Record], content: object, where: str) -> _Record:
-    if not isinstance(content, Mapping):
-        raise UsageError(f"Expected an object for {where}, not {content!r}.")
-    fields = {field.name: field for field in dataclasses.fields(record)}
-    arguments = {}
-    for name, value in content.items():
-        if name not in fields:
-            raise UsageError(f"Unknown key {name!r} in {where}. {suggestion(name, fields)}")
-        arguments[name] = _read_field(str(fields[name].type), value, f'"{name}" in {where}')
-    for name, field in fields.items():
-        if field.default is dataclasses.MISSING and name not in arguments:
-            raise UsageError(f'"{name}" is missing from {where}.')
-    return record(**arguments)
-
-
-def _read_field(annotation: str, value: Any, where: str) -> Any:
-    """Checks a JSON value against a field's annotation, such as `tuple[str, ...] | None`."""
-    required = annotation.removesuffix(" | None")
-    if value is None and required != annotation:
-        return None
-    if required == "Label":
-        return _from_json(Label, value, "the label")
-    if required == "Column":
-        name = value.get("name") if isinstance(value, Mapping) else None
-        return _from_json(Column, value, f"column {name!r}" if name else "a column")
-    item = required.removeprefix("tuple[").removesuffix(", ...]")
-    expected, wording = _JSON_TYPES.get("list" if item != required else required, (str, "a string"))
-    if type(value) is not expected or (expected is int and value < 0):
-        raise UsageError(f"{where} must be {wording}, not {value!r}.")
-    if expected is list:
-        return tuple(_read_field(item, each, f"Each of {where}") for each in value)
-    return value
-
-
-_JSON_TYPES: dict[str, tuple[Any, str]] = {
-    "list": (list, "a list"),
-    "int": (int, "a whole number, 0 or more"),
-    "bool": (bool, "true or false"),
-}
+def _keep_codes_as_written(content: files.Json) -> files.Json:
+    """The vocabularies of format 1 may hold "1.0"."""
+    columns = content.get("columns")
+    for column in columns if isinstance(columns, list) else ():
+        if isinstance(column, dict) and column.get("kind") == Kind.CATEGORY:
+            column.setdefault("codes", "as_written")
+    return content

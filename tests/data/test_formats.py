@@ -79,7 +79,7 @@ def test_typed_formats_are_recognised_by_content_and_agree(files, name, pack):
     ]
     (batch,) = read_typed(path, schema)
     assert batch.to_pylist() == ROWS
-    types = [pa.string(), pa.list_(pa.float32()), pa.float64(), pa.list_(pa.string()), pa.int64()]
+    types = [pa.string(), pa.list_(pa.float64()), pa.float64(), pa.list_(pa.string()), pa.int64()]
     assert batch.schema.types == types
 
 

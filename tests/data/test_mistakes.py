@@ -34,7 +34,10 @@ MISTAKES = {
     "indicators": ([{"x": 1, "y": [0, 1, 0]}, {"x": 2, "y": [1, 1, 0]}], "vector of 3 numbers"),
     "duplicate header": ("x,x,y\n1,2,a\n", "more than one column named 'x'"),
     "truncated gzip": (gzip.compress(SOUND.encode())[:-6], "damaged or unfinished gzip"),
-    "workbook": (b"PK\x03\x04\x14\0\0\0[Content_Types].xml", "Excel.*Save the sheet as CSV"),
+    "workbook": (
+        b"PK\x03\x04\x14\0\0\0[Content_Types].xml",
+        "as a workbook.*save the sheet as CSV",
+    ),
     "web page": ("<!DOCTYPE html><p>404", "HTML"),
     "binary": (bytes(range(1, 256)), "not text"),
     "json array": ('[\n {"x": 1}]', "one JSON array"),

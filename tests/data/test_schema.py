@@ -49,18 +49,18 @@ def test_the_table_of_decisions():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"tokens"', '"token"', "Unknown kind 'token'.*Did you mean 'tokens'"),
+        ('"tokens"', '"token"', "'token'.*Did you mean 'tokens'"),
         ('"tokens"', '"text"', "tags follow 'words'"),
-        ('"kind": "date"', '"knd": "date"', "Unknown key 'knd' in column 'day'.*'kind'"),
-        ('"kind": "date", ', "", "\"kind\" is missing from column 'day'"),
-        ('"width": 12', '"width": "12"', "\"width\" in column 'Frames' must be a whole number"),
+        ('"width": 12', '"widht": 12', "Unknown key 'widht' at .*columns"),
+        ('"kind": "date", ', "", r"missing required field `kind`.*columns\[2\]"),
+        ('"width": 12', '"width": "12"', r"Expected `int`.*columns\[1\].width"),
         ('"width": 12', '"width": 0', "has width 0"),
         ('"name": "day"', '"name": "row"', "'row'.*only once"),
-        ('["2", "10"]', "[2, 10]", "must be a string"),
+        ('["2", "10"]', "[2, 10]", "Expected `str`"),
         ('["2", "10"]', '["2", "ten"]', "integer"),
         ('"tagging"', '"regression"', "regression label has 0 classes"),
         ('"id_column": null', '"id_column": "tags"', "'tags'.*only once"),
-        ('"format_version": 1', '"format_version": 2', "Upgrade estkit"),
+        ('"format_version": 2', '"format_version": 3', "Upgrade estkit"),
     ],
 )
 def test_a_bad_edit_is_explained(files, old, new, message):
@@ -78,7 +78,7 @@ def test_a_bad_edit_is_explained(files, old, new, message):
         {"encoding": "hex"},
         {"decimal": ";"},
         {"quoting": "yes"},
-        {"date_order": "ymd"},
+        {"date_order": "ydm"},
         {"skip_rows": -1},
     ],
 )

@@ -1,6 +1,6 @@
-"""From a path or a glob to chunks of rows, whatever the format."""
+"""From a path, a glob or a frame to chunks of rows, whatever the format."""
 
 from estkit.data.formats.chunk import Chunk, Expected
-from estkit.data.formats.recognition import expand, read_chunks
+from estkit.data.formats.recognition import digest, expand, read_chunks
 
-__all__ = ["Chunk", "Expected", "expand", "read_chunks"]
+__all__ = ["Chunk", "Expected", "digest", "expand", "read_chunks"]

@@ -7,49 +7,77 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import final
 
+import numpy as np
 import pyarrow as pa
 
 from estkit.data import limits
+from estkit.data.base import Data, name_of
 from estkit.data.names import match, tidy
 from estkit.data.options import ReadOptions
-from estkit.data.values import cells
-from estkit.data.values.dates import DateOrder
-from estkit.data.values.numbers import DecimalMark
-from estkit.errors import UsageError, listing, suggestion
+from estkit.data.schema import Column, Kind, TextFormat
+from estkit.data.values import cells, plain
+from estkit.errors import UsageError, listing, printable, suggestion
 
+INDEX = "the frame's index"
 NO_HEADER_HINT = "With no header, pass --column_names a,b,c; with one further down, --skip_rows."
 
 
 @final
 @dataclasses.dataclass(frozen=True)
 class Expected:
-    """Hints for finding the table in a delimited file.
+    """Hints for finding the table in a text file or a workbook.
 
     Attributes:
         names: Names that a header would hold.
         headerless: The columns that a file with no header may have; each differs in length.
         absent_label: A label that need not be there. Where it is not, a row of bare delimiters
             is an example with no values rather than a blank line.
+        text_format: "delimited" if text is nothing else; or what bare words or lines are.
     """
 
     names: tuple[str, ...] = ()
     headerless: tuple[tuple[str, ...], ...] = ()
     absent_label: str | None = None
+    text_format: str | None = None
 
 
 @final
+@dataclasses.dataclass
 class Source:
-    """One file, and what has been learned about it so far."""
+    """One file or frame, and what its reader has learned of it.
 
-    def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
-        self.path = path
-        self.options = options
-        self.expected = expected
-        self.decimal = DecimalMark(options.decimal)
-        self.date_order = DateOrder(options.date_order)
+    Attributes:
+        label: The column that the format means as the label.
+        columns: Those whose kind the format settles.
+    """
+
+    data: Data
+    options: ReadOptions
+    expected: Expected
+    delimiter: str | None = None
+    text_format: TextFormat | None = None
+    label: str | None = None
+    has_unnamed_values: bool = False
+    columns: dict[str, Column] = dataclasses.field(default_factory=dict)
+
+    @property
+    def path(self) -> str:
+        return name_of(self.data)
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return printable(self.path)
+
+    def is_named(self, extensions: str) -> bool:
+        return bool(re.search(rf"(?i)\.({extensions})(\.gz)?$", self.path))
+
+    def set_index(self, names: Sequence[str]) -> None:
+        """Sets aside the columns that are the index of a pandas frame."""
+        self.columns |= {n: Column(n, Kind.IGNORED, note=INDEX) for n in names}
 
 
 @final
@@ -75,12 +103,9 @@ class Chunk:
 
     @functools.cached_property
     def _columns(self) -> dict[str, pa.ChunkedArray]:
-        table = self.table
-        while any(pa.types.is_struct(type_) for type_ in table.schema.types):
-            table = table.flatten()
-        names = [tidy(name) for name in table.column_names]
-        check_names(names, self.source.path)
-        return dict(zip(names, table.columns, strict=True))
+        columns = list(_flattened(self.table.column_names, self.table.columns))
+        check_names([name for name, _ in columns], self.source.name)
+        return dict(columns)
 
     @property
     def names(self) -> list[str]:
@@ -93,7 +118,10 @@ class Chunk:
         raise missing_column(self, name, flag)
 
     def raw(self, name: str) -> pa.Array:
-        return cells.plain(self._columns[name].combine_chunks())
+        return plain.from_arrow(self._columns[name].combine_chunks())
+
+    def ids(self, name: str) -> pa.Array:
+        return plain.as_written(self._columns[name].combine_chunks())
 
     def values(self, name: str | None) -> pa.Array:
         """A column that the conversions can take. One that is not there is all missing."""
@@ -102,15 +130,19 @@ class Chunk:
         values = self.raw(name)
         if not cells.is_readable(values.type):
             raise UsageError(
-                f"{self.source.path}: column {name!r} holds {values.type}, which cannot be read. "
-                "Use numbers, UTF-8 strings or lists of them."
+                f"{self.source.name}: column {name!r} holds {printable(str(values.type))[:60]}, "
+                "which cannot be read. Use numbers, UTF-8 strings or lists of them."
             )
         return values
 
-    def neighbours(self, name: str | None) -> Iterator[pa.Array]:
-        return (self.raw(other) for other in self._columns if other != name)
+    def only(self, kept: np.ndarray) -> Chunk:
+        """The rows that are flagged, which remember their places."""
+        rows = np.flatnonzero(kept)
+        return dataclasses.replace(
+            self, table=self.table.filter(kept), place=lambda row: self.place(rows[row])
+        )
 
-    def explain(self, name: str, error: cells.BadCell) -> str:
+    def _explain(self, name: str, error: cells.BadCell) -> str:
         hint = ""
         if self.has_header is not None and error.row == 0 and "is not a" in error.problem:
             hint = (
@@ -118,16 +150,27 @@ class Chunk:
                 if self.has_header
                 else "\nIf this row is a header, pass --skip_rows 1."
             )
-        where = f"{self.source.path}, {self.place(error.row)}, column {name!r}"
+        where = f"{self.source.name}, {self.place(error.row)}, column {name!r}"
         return f"{where}: {error.problem}{hint}"
 
     @contextlib.contextmanager
-    def blaming(self, name: str) -> Iterator[None]:
+    def locating(self, name: str) -> Iterator[None]:
         """Reports a bad value as the user's mistake, with its file, line and column."""
         try:
             yield
         except cells.BadCell as error:
-            raise UsageError(self.explain(name, error)) from None
+            raise UsageError(self._explain(name, error)) from None
+
+
+def _flattened(
+    names: Iterable[str], columns: Iterable[pa.ChunkedArray]
+) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    for name, column in zip(names, columns, strict=True):
+        if pa.types.is_struct(column.type) and column.type != cells.MIXED:
+            inner = (f"{name}.{field.name}" for field in column.type)
+            yield from _flattened(inner, column.flatten())
+        else:
+            yield tidy(name), column
 
 
 def check_names(names: Sequence[str], path: str, hint: str = "") -> None:
@@ -146,24 +189,29 @@ def counted_place(unit: str, before: int, row: int) -> str:
     return f"{unit} {before + row + 1}"
 
 
+def listed_place(unit: str, numbers: Sequence[int], row: int) -> str:
+    return f"{unit} {numbers[row]}"
+
+
 def header_looks_like_data(names: Sequence[str]) -> bool:
-    """Whether some name is a sentence or a number, other than the 0, 1, 2 of a nameless table."""
+    """Whether some name is a sentence, a lone date, or a number other than in 0, 1, 2."""
     numbers = [name for name in names if re.fullmatch(r"[+-]?[\d.,]+", name)]
     counted = len(numbers) > 1 and all(
         name.isdecimal() and numbers[0].isdecimal() and int(name) == int(numbers[0]) + index
         for index, name in enumerate(numbers)
     )
-    return bool(numbers and not counted) or any(len(name.split()) > 6 for name in names)
+    dated = sum(bool(re.match(r"\d{1,4}[-/]\d\d?[-/]\d\d", name)) for name in names) == 1
+    return bool(numbers and not counted) or dated or any(len(name.split()) > 6 for name in names)
 
 
 def missing_column(chunk: Chunk, name: str, flag: str = "") -> UsageError:
     names = [each[:40] for each in chunk.names]
-    message = f"{chunk.source.path} has no column {name!r}{flag and f' (--{flag})'}."
+    message = f"{chunk.source.name} has no column {name!r}{flag and f' (--{flag})'}."
     if names:
         message += f" {suggestion(name, names)}"
     if chunk.has_header:
         looks = "Its first row looks like data. " * header_looks_like_data(chunk.names)
         message += f"\n{looks}{NO_HEADER_HINT}"
         if len(names) == 1:
-            message += "\nIf it has more than one column, pass its --delimiter."
+            message += "\nIf it has more than one column, pass its --delimiter, such as space."
     return UsageError(message)

@@ -14,8 +14,9 @@ import pyarrow.csv
 
 from estkit.data.formats import streams
 from estkit.data.formats.chunk import Chunk, Source
-from estkit.data.formats.layout import Layout, detect, records
+from estkit.data.formats.layout import Layout, of_text, warn_of_unnamed
 from estkit.data.formats.quoting import Quoting
+from estkit.data.formats.records import records, single_spaced
 from estkit.data.names import match
 from estkit.data.notices import warn_once
 from estkit.data.values import cells
@@ -24,13 +25,13 @@ from estkit.errors import UsageError
 # Each column of a chunk has a fixed cost, so wide files are read in larger blocks.
 _CHARACTERS_PER_COLUMN = 2**14
 _MOST_CHARACTERS = 2**24
+# Arrow loses rows that hold a NUL, so it is given a byte that UTF-8 never has in its place.
+_NUL_STAND_IN = b"\xff"
 
 
-def read(source: Source) -> Iterator[Chunk]:
-    options = source.options
-    blocks = streams.line_blocks(source.path, options.encoding, options.skip_rows or 0)
+def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
     for line, text in blocks:
-        if layout := detect(text, line, source):
+        if layout := of_text(text, line, source):
             break
     else:
         return
@@ -38,8 +39,12 @@ def read(source: Source) -> Iterator[Chunk]:
     size = min(layout.width * _CHARACTERS_PER_COLUMN, _MOST_CHARACTERS)
     joined = _joined(itertools.chain([first], blocks), size)
     has_header: bool | None = layout.has_header
+    source.delimiter, merged = layout.delimiter, False
     for line, text, quoted in Quoting(source, layout).whole_rows(joined):
+        text = single_spaced(text, quoted) if layout.aligned else text
         if text.strip("\n") and len(chunk := _parse(source, layout, line, text, quoted)):
+            if quoted and not (merged or source.options.quoting) and text.count("\n") > len(chunk):
+                merged = _warn_of_merged_lines(chunk, layout)
             yield dataclasses.replace(chunk, has_header=has_header)
             has_header = None
 
@@ -55,12 +60,12 @@ def _joined(blocks: Iterable[tuple[int, str]], size: int) -> Iterator[tuple[int,
 
 
 def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -> Chunk:
-    data = text.encode(errors="replace")
+    data = text.encode(errors="replace").replace(b"\0", _NUL_STAND_IN)
     keys = [str(index) for index in range(layout.width)]
     rows = functools.partial(records, text, layout.delimiter, quoted)
 
     def ragged() -> UsageError:
-        count = len(layout.names)
+        count = min(max(len(layout.names), layout.header_width), layout.width)
         odd = [
             row
             for row in rows()
@@ -68,14 +73,15 @@ def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -
         ]
         row = next((row for row in odd if row.filled), odd[0])
         found = f"{len(row.cells)} field{'s' * (len(row.cells) > 1)}"
+        short = len(row.cells) < layout.width and not "".join(row.cells[count:]).strip()
         fix = (
-            f"Put quotation marks around a value that contains {layout.delimiter!r}"
-            if len(row.cells) > count
-            else "Add the missing fields, which may be empty"
+            "It is too short: add the missing fields, which may be empty"
+            if short
+            else f"Put quotation marks around a value that contains {layout.delimiter!r}"
         )
         return UsageError(
-            f"{source.path}, line {line + row.start} has {found}, where "
-            f"{layout.width if len(row.cells) == count else count} were expected: "
+            f"{source.name}, line {line + row.start} has {found}, where "
+            f"{layout.width if short else count} were expected: "
             f"{cells.show(layout.delimiter.join(row.cells))}\n"
             f"{fix}, or remove the line. If the file is misread, see --delimiter and --skip_rows."
         )
@@ -101,33 +107,58 @@ def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -
         )
     except pa.ArrowInvalid:
         raise ragged() from None
-    if not _empty_rows(table.columns[len(layout.names) :], len(table)).all():
+    if not _empty_rows(table.columns[max(len(layout.names), layout.header_width) :], table).all():
         raise ragged()
-    table = table.select(keys[: len(layout.names)]).rename_columns(layout.names)
-
-    if layout.width == 1 and _has_blank_line(text.rstrip("\n"), layout.delimiter, quoted):
-        warn_once(f'{source.path}: skipped blank lines. To give an empty value, write "".')
-    kept = np.arange(len(table))
-    label = source.expected.absent_label
-    if label is None or match([label], layout.names):
-        empty = _empty_rows(table.columns, len(table))
-        if empty.any():
-            warn_once(f"{source.path}: skipped blank rows, which have delimiters but no values.")
-            table, kept = table.filter(~empty), kept[~empty]
 
     def place(row: int) -> str:
         parsed = (each for each in rows() if len(each.cells) == layout.width)
-        return f"line {line + next(itertools.islice(parsed, kept[row], None)).start}"
+        return f"line {line + next(itertools.islice(parsed, row, None)).start}"
 
-    return Chunk(source, table, place)
+    spilled = ~_empty_rows(table.columns[len(layout.names) :], table)
+    if spilled.any() and not source.has_unnamed_values:
+        warn_of_unnamed(source, place(int(spilled.argmax())))
+    columns = table.columns[: len(layout.names)]
+    if "\0" in text:
+        columns = [pc.replace_substring(column, _NUL_STAND_IN, "\0") for column in columns]
+    chunk = Chunk(source, pa.table(columns, layout.names), place)
+
+    if layout.width == 1 and _has_blank_line(text.rstrip("\n"), layout.delimiter, quoted):
+        warn_once(f'{source.name}: skipped blank lines. To give an empty value, write "".')
+    label = source.expected.absent_label
+    if label is None or match([label], layout.names):
+        empty = _empty_rows(columns, table)
+        if empty.any():
+            warn_once(f"{source.name}: skipped blank rows, which have delimiters but no values.")
+            return chunk.only(~empty)
+    return chunk
+
+
+def _warn_of_merged_lines(chunk: Chunk, layout: Layout) -> bool:
+    """Two stray quotation marks make one field of whole rows, which is sound CSV all the same."""
+    for name, column in zip(layout.names, chunk.table.columns, strict=True):
+        values = column.combine_chunks()
+        if not cells.may_contain(values, b"\n"):
+            continue
+        breaks = pc.count_substring_regex(values, r"\n+").to_numpy()
+        delimiters = pc.count_substring(values, layout.delimiter).to_numpy()
+        rows = (breaks > 0) & (delimiters == breaks * (layout.width - 1))
+        if 2 * rows.sum() > (breaks > 0).sum():
+            row = int(rows.argmax())
+            warn_once(
+                f"{chunk.source.name}, {chunk.place(row)}: quotation marks in column {name!r} "
+                f"merge {breaks[row] + 1} lines that look like rows. If they are rows, pass "
+                "--quoting none; if not, --quoting standard."
+            )
+            return True
+    return False
 
 
 def _has_blank_line(text: str, delimiter: str, quoted: bool) -> bool:
     return "\n\n" in f"\n{text}" and not all(row.cells for row in records(text, delimiter, quoted))
 
 
-def _empty_rows(columns: list[pa.ChunkedArray], rows: int) -> np.ndarray:
-    empty = np.ones(rows, bool)
+def _empty_rows(columns: list[pa.ChunkedArray], table: pa.Table) -> np.ndarray:
+    empty = np.ones(len(table), bool)
     for column in columns:
         empty &= cells.mask(pc.equal(pc.ascii_trim_whitespace(column.combine_chunks()), ""))
         if not empty.any():

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
+from estkit.data import limits
 from estkit.data.formats import streams
 from estkit.data.formats.chunk import Chunk, Source, check_names
-from estkit.data.values import cells, lists
+from estkit.data.values import cells, plain
 from estkit.errors import UsageError
 
 # Arrow can crash on a line that is not an object and on very deep nesting, misplaces the values of
@@ -20,24 +23,54 @@ from estkit.errors import UsageError
 _NOT_FOR_ARROW = (
     r'(^|\n)[ \t]*[^{\s]|([\[{]\s*("[^"]*"\s*:\s*)?){20}|\[\s*null|:\s*-?\d{19,}\s*[,}]'
 )
+_KEY = re.compile(r'[{,]\s*"([^"\n]{0,200})"\s*:')
+_MOST_CELLS = 2**22
 
 
-def read(source: Source) -> Iterator[Chunk]:
-    options = source.options
-    for line, text in streams.line_blocks(source.path, options.encoding, options.skip_rows or 0):
-        if text.strip():
-            table = _parse_with_arrow(text.encode(errors="replace"))
-            if table is None:
-                table = _parse_with_python(source.path, line, text)
-            yield Chunk(source, table, functools.partial(_place, line, text), sparse=True)
+def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
+    keys_counted = False
+    for first, block in blocks:
+        if _is_too_sparse(block) and not keys_counted:
+            _refuse_many_keys(source)
+            keys_counted = True
+        for line, text in _parts(first, block) if keys_counted else [(first, block)]:
+            if text.strip():
+                table = _parse_with_arrow(text.encode(errors="replace"))
+                if table is None:
+                    table = _parse_with_python(source.name, line, text)
+                yield Chunk(source, table, functools.partial(_place, line, text), sparse=True)
 
 
-def _lines(first: int, text: str) -> list[tuple[int, str]]:
-    return [(number, line) for number, line in enumerate(text.split("\n"), first) if line.strip()]
+def _is_too_sparse(text: str) -> bool:
+    """A table has a cell for every key in every row, however few of the keys a row has."""
+    sample = "".join(text[start : start + 2**9] for start in range(0, len(text), 2**14))
+    if len(text) > 2**17 and len(set(_KEY.findall(sample))) < 40:
+        return False
+    return len(set(_KEY.findall(text))) * text.count("\n") > _MOST_CELLS
+
+
+def _parts(line: int, text: str) -> streams.Blocks:
+    middle = text.rfind("\n", 0, len(text) // 2) + 1 or text.find("\n") + 1
+    if middle < len(text) and _is_too_sparse(text):
+        yield from _parts(line, text[:middle])
+        yield from _parts(line + text.count("\n", 0, middle), text[middle:])
+    else:
+        yield line, text
+
+
+def _refuse_many_keys(source: Source) -> None:
+    keys: set[str] = set()
+    for _, text in streams.line_blocks(source.path, source.options.encoding):
+        keys.update(_KEY.findall(text))
+        if len(keys) > limits.COLUMNS:
+            raise UsageError(
+                f"{source.name} has more than {limits.COLUMNS:,} different keys, which is the "
+                'limit for columns. If keys are data, make them values: {"key": "a", "value": 1}.'
+            )
 
 
 def _place(first: int, text: str, row: int) -> str:
-    lines = _lines(first, text)
+    lines = streams.numbered_lines(first, text)
     return f"line {lines[min(row, len(lines) - 1)][0]}"
 
 
@@ -59,6 +92,10 @@ def _parse_with_arrow(data: bytes) -> pa.Table | None:
         table.validate(full=True)
     except pa.ArrowException:
         return None
+    # One fraction in a column makes floats of its integers, and large ones lose digits.
+    floats = (column for column in table.flatten().columns if column.type == pa.float64())
+    if any((pc.max(pc.abs(column)).as_py() or 0) >= 2**53 for column in floats):
+        return None
     return table if table.num_columns else None
 
 
@@ -73,7 +110,7 @@ def _without_timestamps(type_: pa.DataType) -> pa.DataType:
 
 def _parse_with_python(path: str, first: int, text: str) -> pa.Table:
     rows = []
-    for number, line in _lines(first, text):
+    for number, line in streams.numbered_lines(first, text):
         try:
             row = json.loads(line)
             if not isinstance(row, dict):
@@ -88,7 +125,7 @@ def _parse_with_python(path: str, first: int, text: str) -> pa.Table:
     names = list({name: None for row in rows for name in row})
     check_names(names, path)
     try:
-        columns = [lists.from_python([row.get(name) for row in rows]) for name in names]
+        columns = [plain.from_python([row.get(name) for row in rows]) for name in names]
         readable = [name.encode(errors="replace").decode() for name in names]
     except RecursionError:
         raise UsageError(f"{path} has lists nested too deeply to read.") from None

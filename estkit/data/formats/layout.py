@@ -1,17 +1,15 @@
-"""Finds the table in a delimited file: its delimiter, its header and the titles above it."""
+"""Finds the table in a text or a sheet: its delimiter, its header and the titles above it."""
 
 from __future__ import annotations
 
 import collections
-import csv
 import dataclasses
-import io
 import itertools
-from collections.abc import Iterator
-from typing import NamedTuple, final
+from collections.abc import Iterable, Iterator
+from typing import final
 
-from estkit.data import limits
 from estkit.data.formats.chunk import NO_HEADER_HINT, Source, check_names, header_looks_like_data
+from estkit.data.formats.records import Record, records, single_spaced
 from estkit.data.names import fold, tidy
 from estkit.data.notices import warn_once
 from estkit.data.values.cells import show
@@ -24,52 +22,36 @@ _SAMPLE_ROWS = 200
 _MOST_TITLES = 50
 
 
-class Record(NamedTuple):
-    start: int  # The lines above it.
-    end: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-
 @final
 @dataclasses.dataclass(frozen=True)
 class Layout:
+    """Where a table is, and how its rows divide.
+
+    Attributes:
+        width: The fields in a row: more than the names if rows end in spare delimiters.
+        header_width: The fields in the header, those with no name too.
+        aligned: Whether a run of spaces is one delimiter.
+    """
+
     delimiter: str
     names: tuple[str, ...]
-    width: int  # More than the names if rows end in spare delimiters.
+    width: int
     lines_above: int
     has_header: bool
-
-
-def records(text: str, delimiter: str, quoted: bool) -> Iterator[Record]:
-    """Rows with their lines, which Arrow does not report. For samples and messages only."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.ROW_CHARACTERS))
-    reader = csv.reader(
-        io.StringIO(text.replace("\0", "\ufffd")),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=delimiter != " ",
-    )
-    start = 0
-    for cells in reader:
-        yield Record(start, reader.line_num, cells)
-        start = reader.line_num
+    header_width: int = 0
+    aligned: bool = False
 
 
 @final
 class _Sample:
     """The first rows as one delimiter would split them."""
 
-    def __init__(self, text: str, delimiter: str, quoted: bool, source: Source) -> None:
+    def __init__(self, rows: Iterable[Record], delimiter: str, source: Source) -> None:
         self.delimiter = delimiter
-        self._quoted = quoted
-        self._always_spaced = text.count(delimiter) == text.count(f"{delimiter} ")
+        self.aligned = self.always_spaced = False
         self._source = source
         self._expected = {fold(name) for name in source.expected.names}
-        rows = (row for row in records(text, delimiter, quoted) if row.filled)
+        rows = (row for row in rows if row.filled)
         self.rows = list(itertools.islice(rows, _SAMPLE_ROWS))
         widths = collections.Counter(len(row.cells) for row in self.rows)
         self.width = max(widths, key=lambda width: (widths[width], width), default=1)
@@ -120,7 +102,9 @@ class _Sample:
 
         def is_title(row: Record) -> bool:
             if self._source.expected.headerless:
-                return len(row.cells) == 1
+                return len(row.cells) == 1 or (
+                    not self.delimiter and row.filled == 1 < self.width - 1
+                )
             short = row.filled == 1 or row.filled == 2 < self.width / 2
             return short and bool(row.cells[0].strip())
 
@@ -131,30 +115,52 @@ class _Sample:
         fits = self.headerless_names() is not None
         if self.delimiter == _NO_DELIMITER:
             # One column: it yields to a delimiter that splits nearly every row alike.
-            return (self.header is not None, fits, 0.9 if fits else 0.3, self._quoted)
+            return (self.header is not None, fits, 0.9 if fits else 0.3)
         split = self.width > 1 and (self.header is not None or not self._splits_prose())
-        return (
-            split and self.header is not None,
-            split and fits,
-            split * self.regularity,
-            self._quoted,
-        )
+        return (split and self.header is not None, split and fits, split * self.regularity)
 
     def _splits_prose(self) -> bool:
         """Whether a file that may be bare text has merely a comma in each sentence."""
-        may_be_text = any(len(names) == 1 for names in self._source.expected.headerless)
-        return may_be_text and self.delimiter != "\t" and self._always_spaced
+        return self.always_spaced and self.delimiter != "\t"
 
 
-def detect(text: str, first_line: int, source: Source) -> Layout | None:
+def of_text(text: str, first_line: int, source: Source) -> Layout | None:
     """The layout of a file that starts with `text`, or None if that is blank."""
-    options, path = source.options, source.path
+    return _layout(max(_samples(text, source), key=_Sample.merit), first_line, source)
+
+
+def of_records(rows: Iterable[Record], source: Source) -> Layout | None:
+    """The layout of a sheet that starts with `rows`, or None if they are blank."""
+    return _layout(_Sample(rows, "", source), 1, source)
+
+
+def warn_of_unnamed(source: Source, place: str) -> None:
+    if not source.has_unnamed_values:
+        source.has_unnamed_values = True
+        warn_once(
+            f"{source.name}, {place} has a value in a column with no name, which is left out. "
+            "Name the column, or quote the value that has spilled into it."
+        )
+
+
+def _samples(text: str, source: Source) -> Iterator[_Sample]:
+    """Each way of splitting the text. Of two that fit as well, the earlier is taken."""
+    options = source.options
+    quotings = [options.quoting == "standard"] if options.quoting else [True, False]
     delimiters = options.delimiter or [d for d in _DELIMITERS if d in text] + [_NO_DELIMITER]
-    quotings = (
-        [options.quoting == "standard"] if options.quoting else [True, False][: 1 + ('"' in text)]
-    )
-    samples = (_Sample(text, d, quoted, source) for d in delimiters for quoted in quotings)
-    sample = max(samples, key=_Sample.merit)
+    for quoted, delimiter in itertools.product(quotings[: 1 + ('"' in text)], delimiters):
+        if delimiter == " " and (spaced := single_spaced(text, quoted)) != text:
+            sample = _Sample(records(spaced, delimiter, quoted), delimiter, source)
+            sample.aligned = True
+            yield sample
+        sample = _Sample(records(text, delimiter, quoted), delimiter, source)
+        if any(len(names) == 1 for names in source.expected.headerless):
+            sample.always_spaced = text.count(delimiter) == text.count(f"{delimiter} ")
+        yield sample
+
+
+def _layout(sample: _Sample, first_line: int, source: Source) -> Layout | None:
+    path = source.name
     if not sample.rows:
         return None
     first, *body = sample.rows[sample.titles() :]
@@ -163,25 +169,32 @@ def detect(text: str, first_line: int, source: Source) -> Layout | None:
         lines = f"{first_line + title.start}"
         if (last := sample.rows[sample.titles() - 1].end - 1) > title.start:
             lines += f" to {first_line + last}"
+        start = show(next(filter(str.strip, title.cells)))
         warn_once(
-            f"{path}: skipped line {lines}, which starts {show(title.cells[0])}, as a title. "
+            f"{path}: skipped line {lines}, which starts {start}, as a title. "
             "To say where the table starts, pass --skip_rows."
         )
     if sample.header is None and source.expected.headerless:
-        names = sample.headerless_names()
-        if names is None:
+        given = sample.headerless_names()
+        if given is None:
             raise UsageError(
                 f"{path}, line {first_line + first.start}: found {sample.width} columns, and "
                 f"--column_names has {len(source.expected.headerless[0])}: {show(first.cells)}\n"
                 "Give one name for each column, or pass the right --delimiter."
             )
         above = first.start if sample.titles() else 0
-        return Layout(sample.delimiter, names, sample.width, above, has_header=False)
+        return Layout(sample.delimiter, given, sample.width, above, False, aligned=sample.aligned)
 
-    header, used = [tidy(cell) for cell in first.cells], sample.used_width(body)
-    while not header[-1] and len(header) > used:
-        header.pop()
-    names = tuple(name or f"unnamed_{index}" for index, name in enumerate(header, 1))
+    header = [tidy(cell) for cell in first.cells]
+    names = [name or f"unnamed_{index}" for index, name in enumerate(header, 1)]
+    # Spreadsheets save columns with no name at the end, for the sake of a stray value or none.
+    while not header[len(names) - 1] and names[-1] not in source.expected.names:
+        if 10 * sum(bool("".join(r.cells[len(names) - 1 :][:1]).strip()) for r in body) > len(body):
+            break
+        names.pop()
     check_names(names, path, NO_HEADER_HINT)
-    width = sample.width if used <= len(names) <= sample.width else len(names)
-    return Layout(sample.delimiter, names, width, first.end, has_header=True)
+    fits = sample.used_width(body) <= len(header) and len(names) <= sample.width
+    width = sample.width if fits else len(names)
+    return Layout(
+        sample.delimiter, tuple(names), width, first.end, True, len(header), sample.aligned
+    )

@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import shutil
-import tempfile
 from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.parquet
 
-from estkit.data.formats import streams
+from estkit.data.formats import frames, streams
 from estkit.data.formats.chunk import Chunk, Source, counted_place
-from estkit.errors import UsageError
+from estkit.errors import UsageError, printable
 
 _MOST_ROWS = 2**14
 _BATCH_BYTES = 2**24
 
 
 def read(source: Source) -> Iterator[Chunk]:
-    with contextlib.ExitStack() as stack:
-        file = stack.enter_context(streams.open_bytes(source.path))
-        if streams.is_gzipped(source.path):  # Parquet is read from its end, and gzip cannot seek.
-            packed, file = file, stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(packed, file)
+    with streams.open_seekable(source.path) as file:
         try:
-            parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+            # In nanoseconds, Spark's and Hive's times would overflow beyond the year 2262.
+            parquet = pyarrow.parquet.ParquetFile(
+                file, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
+            source.set_index(frames.index_of(parquet.schema_arrow))
             done = 0
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)
@@ -38,6 +35,6 @@ def read(source: Source) -> Iterator[Chunk]:
                     done += batch.num_rows
         except (pa.ArrowException, OSError) as error:
             raise UsageError(
-                f"{source.path} is a damaged or unfinished Parquet file. Write or copy it again.\n"
-                f"{str(error).partition(chr(10))[0]}"
+                f"{source.name} is a damaged or unfinished Parquet file. Write or copy it again.\n"
+                + printable(str(error).partition("\n")[0])
             ) from None

@@ -6,9 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import final
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from estkit.data import limits
 from estkit.data.formats.chunk import Source
 from estkit.data.formats.layout import Layout
+from estkit.data.formats.records import QUOTED_TEXT
 from estkit.data.notices import warn_once
 from estkit.data.values.cells import show
 from estkit.errors import UsageError
@@ -19,56 +23,67 @@ class Quoting:
     """Cuts text into runs of whole rows. The first quoted-looking field settles what quotes are."""
 
     def __init__(self, source: Source, layout: Layout) -> None:
-        self._path = source.path
+        self._path = source.name
         self._layout = layout
         given = source.options.quoting
         self._quoted = None if given is None else given == "standard"
-        stop = re.escape(layout.delimiter) + r"\n"
+        delimiter = f"\\x{ord(layout.delimiter):02x}"
+        stop = rf"{delimiter}\n"
         pad = "" if layout.delimiter == " " else " *"
-        opened = r'"[^"]*(?:""[^"]*)*'
-        field = rf'(?:{pad}{opened}"{pad}|(?!{pad}")[^{stop}]*)'
-        fields = rf"(?:{field}{re.escape(layout.delimiter)})*"
-        self._opening = re.compile(rf'(?<![^{stop}]){pad}"')
+        opened = f'"{QUOTED_TEXT}'
+        field = rf'{pad}(?:{opened}"{pad}|[^" {stop}][^{stop}]*)?'
         self._quoted_field = re.compile(rf'(?<![^{stop}]){pad}({opened}"){pad}(?=[{stop}])')
-        self._rows = re.compile(rf'(?:[^"\n]*\n|{fields}{field}\n){{0,256}}')
-        self._unfinished_row = re.compile(rf"{fields}{pad}{opened}")
+        # These are for RE2, whose time stays linear when a quotation mark is never closed.
+        self._opening = rf'(?:\A|[{stop}]){pad}"'
+        self._sound_rows = rf"\A(?:(?:{field}{delimiter})*{field}\n)*"
+        self._unfinished_row = rf"\A(?:{field}{delimiter})*{pad}{opened}\z"
 
     def whole_rows(self, blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
         """Yields the first line's number, the text, and whether to parse it with quoting."""
-        line, pending = 0, ""
+        line, pending = 0, list[str]()
         for first_line, block in blocks:
-            line, text = line if pending else first_line, pending + block
-            if self._quoted is False or '"' not in text or not self._opening.search(text):
+            if sum(map(len, pending)) > limits.ROW_CHARACTERS:
+                break
+            if pending and '"' not in block.replace('""', ""):
+                pending.append(block)
+                continue
+            line, text = line if pending else first_line, "".join([*pending, block])
+            if self._quoted is False or '"' not in text or not _matches(text, self._opening):
                 yield line, text, False
                 continue
-            end = self._end_of_sound_rows(text)
-            broken = end < len(text) and not self._unfinished_row.fullmatch(text, end)
+            rest = (
+                pc.replace_substring_regex(_bytes(text), self._sound_rows, "")[0].as_py().decode()
+            )
+            end = len(text) - len(rest)
+            broken = bool(rest) and not _matches(rest, self._unfinished_row)
             if self._quoted is None and self._marks_are_text(text, end, broken):
-                self._quoted, pending = False, ""
+                if rest and self._layout.delimiter != "\t":
+                    place = line + text.count("\n", 0, end)
+                    warn_once(
+                        f"{self._path}, line {place}: a quoted field is not closed, so quotation "
+                        "marks are read as text. To say that they are, pass --quoting none."
+                    )
+                self._quoted, pending = False, []
                 yield line, text, False
                 continue
             if end:
                 self._quoted = True
                 yield line, self._unpadded(text[:end]), True
-            line, pending = line + text.count("\n", 0, end), text[end:]
-            if broken or len(pending) > limits.ROW_CHARACTERS:
+            line, pending = line + text.count("\n", 0, end), [rest] if rest else []
+            if broken:
                 break
         if pending:
             raise UsageError(
                 f"{self._path}, line {line}: a quoted field is not closed where it ends: "
-                f"{show(pending.partition(chr(10))[0])}\nClose it and double any quotation mark "
+                f"{show(pending[0].partition(chr(10))[0])}\nClose it and double any quotation mark "
                 "inside, or pass --quoting none if quotation marks are ordinary text in this file."
             )
-
-    def _end_of_sound_rows(self, text: str) -> int:
-        end = 0
-        while (rows := self._rows.match(text, end)) and rows.end() > end:
-            end = rows.end()
-        return end
 
     def _marks_are_text(self, text: str, end: int, broken: bool) -> bool:
         """Whether quoting fails or joins lines, though each line is a whole row without it."""
         delimiter, width = self._layout.delimiter, self._layout.width
+        if end == len(text) and delimiter != "\t":
+            return False
         lines = [line for line in text.split("\n") if line.strip()]
         if any(line.count(delimiter) != width - 1 for line in lines):
             return False
@@ -91,3 +106,11 @@ class Quoting:
         delimiter = self._layout.delimiter
         padded = text.startswith(" ") or "\n " in text or f"{delimiter} " in text
         return self._quoted_field.sub(r"\1", text) if padded and ' "' in text else text
+
+
+def _bytes(text: str) -> pa.Array:
+    return pa.array([text.encode(errors="replace")])
+
+
+def _matches(text: str, pattern: str) -> bool:
+    return pc.match_substring_regex(_bytes(text), pattern)[0].as_py()

@@ -8,21 +8,28 @@ import gzip
 import io
 import itertools
 import re
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
-from typing import IO, cast
+from typing import IO, TypeAlias, cast
+
+import charset_normalizer
 
 from estkit.data import limits
 from estkit.data.notices import warn_once
-from estkit.errors import UsageError
+from estkit.errors import UsageError, printable
 
 BLOCK_BYTES = 2**20
 
-_MARKS = (  # UTF-32 goes first: its little-endian mark starts with that of UTF-16.
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8"),
-)
+# Texts that end in a line break, each with the number of its first line.
+Blocks: TypeAlias = Iterator[tuple[int, str]]
+
+# Left to choose among all encodings, charset-normalizer misreads short Western files.
+_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
+# ASCII in UTF-16 is also valid UTF-8, but for a zero byte beside the first line break.
+_WIDE = re.compile(rb"[^\r\n]*(\0[\r\n]|[\r\n]\0)")
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_8"]
 
 
 def is_gzipped(path: str) -> bool:
@@ -31,92 +38,93 @@ def is_gzipped(path: str) -> bool:
 
 
 @contextlib.contextmanager
-def open_bytes(path: str) -> Iterator[IO[bytes]]:
+def open_bytes(path: str, *, unpack: bool = True) -> Iterator[IO[bytes]]:
     try:
-        with gzip.open(path) if is_gzipped(path) else open(path, "rb") as file:
+        with gzip.open(path) if unpack and is_gzipped(path) else open(path, "rb") as file:
             yield cast(IO[bytes], file)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise UsageError(
-            f"{path} is a damaged or unfinished gzip file ({error}). Copy or compress it again."
+            f"{printable(path)} is a damaged or unfinished gzip file ({error}). "
+            "Copy or compress it again."
         ) from None
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from None
+        raise UsageError(f"Cannot read {printable(path)}: {error.strerror or error}.") from None
 
 
-def evident_encoding(head: bytes) -> str | None:
-    """The encoding that a byte-order mark shows, or the zero bytes of UTF-16 without one."""
-    for marks, encoding in _MARKS:
-        if head.startswith(marks):
-            return encoding
-    even, odd = head[:512:2].count(0), head[1:512:2].count(0)
-    if max(even, odd) > len(head[:512]) / 6 + 10 * min(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+@contextlib.contextmanager
+def open_seekable(path: str) -> Iterator[IO[bytes]]:
+    """For formats that are read from their end, where gzip cannot seek."""
+    with open_bytes(path) as file:
+        if not is_gzipped(path):
+            yield file
+            return
+        with tempfile.TemporaryFile() as unpacked:
+            shutil.copyfileobj(file, unpacked)
+            unpacked.seek(0)
+            yield unpacked
 
 
-def _guess_encoding(raw: bytes, path: str) -> str:
-    """UTF-8, unless the bytes look like Western text in a one-byte encoding."""
-    lenient = codecs.getincrementaldecoder("utf-8")("replace").decode(raw)
-    invalid = lenient.count("\ufffd") - raw.count("\ufffd".encode())
-    valid = len(lenient) - len(lenient.encode("ascii", "ignore")) - invalid
-    # Western words have an accent here and there. Other scripts give long runs of high bytes.
-    if valid >= invalid or sum(map(len, re.findall(rb"[\x80-\xff]{3,}", raw))) > invalid / 4:
-        return "utf-8"
-    warn_once(f"{path} is not UTF-8; reading it as Latin-1. If it is not that, pass --encoding.")
-    return "cp1252"
-
-
-def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("latin-1"), error.end
-
-
-# Windows-1252, which "Latin-1" files are in practice, leaves five of Latin-1's bytes undefined.
-codecs.register_error("estkit.latin-1", _as_latin_1)
+def _encoding(raw: bytes, path: str) -> str:
+    """The encoding of a file whose first block that is not plain ASCII is `raw`."""
+    if _WIDE.match(raw):
+        sample = raw[: 2**14]
+        while len(sample) < len(raw) and any(0xD8 <= byte <= 0xDB for byte in sample[-2:]):
+            sample = sample[:-4]  # It ends inside a surrogate pair.
+        candidates = _WIDE_ENCODINGS
+    else:
+        # Valid UTF-8 is never put to the vote, which symbols and mixed scripts can lose.
+        lines = list(itertools.islice((x for x in io.BytesIO(raw) if not x.isascii()), 100))
+        with contextlib.suppress(UnicodeError):
+            codecs.utf_8_decode(lines[0], "strict", len(raw) < BLOCK_BYTES)
+            return "utf_8"
+        marked = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        sample, candidates = raw[:2] if marked else b"".join(lines), _ENCODINGS
+    best = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=0.5).best()
+    if best and best.encoding == "cp1252":
+        warn_once(f"{path} is not UTF-8; reading it as Latin-1. If it is not, pass --encoding.")
+    return best.encoding if best else "utf_8"
 
 
 def _decoded(path: str, encoding: str | None) -> Iterator[str]:
-    """The text, with every line end as LF. ASCII needs no decision, so that waits until needed."""
+    """The text, with LF after every line. ASCII needs no decision, so that waits until needed."""
     decoder = None
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     line = 1
     with open_bytes(path) as file:
-        raw = file.read(BLOCK_BYTES)
-        encoding = encoding or evident_encoding(raw)
         while True:
-            if encoding is None and not raw.isascii():
-                raw += file.readline(BLOCK_BYTES)
-                encoding = _guess_encoding(raw, path)
+            raw = file.read(BLOCK_BYTES)
+            if encoding is None and (not raw.isascii() or (line == 1 and _WIDE.match(raw))):
+                raw += file.read(4)  # A last byte alone could start a character of UTF-8.
+                encoding = _encoding(raw, path)
+            last = not cast(io.BufferedReader, file).peek(1)
             if encoding and decoder is None:
-                errors = "estkit.latin-1" if encoding == "cp1252" else "strict"
-                decoder = codecs.getincrementaldecoder(encoding)(errors)
+                decoder = codecs.getincrementaldecoder(encoding)()
             try:
-                text = decoder.decode(raw, final=not raw) if decoder else raw.decode("ascii")
+                text = decoder.decode(raw, final=last) if decoder else raw.decode("ascii")
             except UnicodeError as error:
                 line += raw[: getattr(error, "start", 0)].count(b"\n")
                 raise UsageError(
-                    f"{path}, line {line}: the text is not valid {encoding}. Save the file as "
-                    "UTF-8, or pass its --encoding, such as latin-1, cp1251, shift_jis or gb18030."
+                    f"{printable(path)}, line {line} is not text in "
+                    f"{codecs.lookup(str(encoding)).name}. Save the file as UTF-8, or pass its "
+                    "--encoding, such as latin-1, cp1251, shift_jis or gb18030."
                 ) from None
-            text = newlines.decode(text, final=not raw)
-            yield text.removeprefix("\ufeff") if line == 1 else text
-            if not raw:
+            text = newlines.decode(text, final=last)
+            text = text.removeprefix("\ufeff") if line == 1 else text
+            yield text + "\n" * (last and not text.endswith("\n"))
+            if last:
                 return
             line += text.count("\n")
-            raw = file.read(BLOCK_BYTES)
 
 
-def line_blocks(path: str, encoding: str | None, skip: int = 0) -> Iterator[tuple[int, str]]:
-    """Yields blocks that end in a line break, each with the number of its first line."""
+def line_blocks(path: str, encoding: str | None, skip: int = 0) -> Blocks:
+    """The text after its first `skip` lines."""
     line, pending = 1, ""
-    for text in itertools.chain(_decoded(path, encoding), [None]):
-        if text is None:
-            text = "\n" if pending else ""
+    for text in _decoded(path, encoding):
         whole, newline, rest = text.rpartition("\n")
         if len(pending) > limits.ROW_CHARACTERS:
             raise UsageError(
-                f"{path}, line {line} exceeds the limit of {limits.ROW_CHARACTERS:,} characters "
-                "a row. Shorten it, or put each example on a line of its own."
+                f"{printable(path)}, line {line} exceeds the limit of {limits.ROW_CHARACTERS:,} "
+                "characters a row. Shorten it, or put each example on a line of its own."
             )
         if not newline:
             pending += rest
@@ -127,3 +135,8 @@ def line_blocks(path: str, encoding: str | None, skip: int = 0) -> Iterator[tupl
         if skipped < count:
             yield line + skipped, block.split("\n", skipped)[-1]
         line += count
+
+
+def numbered_lines(first: int, text: str) -> list[tuple[int, str]]:
+    """The lines of a block that are not blank."""
+    return [(number, line) for number, line in enumerate(text.split("\n"), first) if line.strip()]

@@ -47,14 +47,14 @@ def read(source: Source) -> Iterator[Chunk]:
             try:
                 records = session.run(next_records)
                 keys = _keys(records)
-                check_names([key for part in keys for key, _ in part], source.path)
+                check_names([key for part in keys for key, _ in part], source.name)
                 parts = session.run(parser(keys), {serialized: records}) if any(keys) else []
             except tf.errors.OutOfRangeError:
                 return
             except (tf.errors.OpError, DecodeError) as error:
                 cause = getattr(error, "message", str(error)).strip().splitlines()
                 raise UsageError(
-                    f"{source.path} cannot be read after record {done}. It is damaged, holds other "
+                    f"{source.name} cannot be read after record {done}. It is damaged, holds other "
                     "records than Example or SequenceExample, or changes a feature's type.\n"
                     f"{next((line for line in reversed(cause) if '[[' not in line), '')[:200]}"
                 ) from None

@@ -5,21 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from estkit.data import names
-
-# fmt: off
-_CLASS_WORDS = {
-    "class", "classes", "category", "cat", "type", "kind", "id", "idx", "code", "digit", "letter",
-    "speaker", "subject", "user", "author", "species", "cluster", "group", "topic", "intent",
-    "activity", "genre", "language", "emotion", "status", "state", "region", "diagnosis", "tag",
-    "range", "band", "bucket", "bin", "tier",
-}
-_QUANTITY_WORDS = {
-    "quality", "rating", "score", "grade", "stars", "points", "age", "year", "years", "days",
-    "hours", "minutes", "seconds", "duration", "price", "cost", "amount", "sales", "revenue",
-    "salary", "count", "cnt", "num", "n", "total", "quantity", "qty", "demand", "height", "weight",
-    "length", "distance", "temperature", "speed",
-}
-# fmt: on
+from estkit.data.inference import vocabulary
 
 
 def are_classes(name: str, histogram: dict[int, int]) -> tuple[bool, str]:
@@ -33,9 +19,9 @@ def are_classes(name: str, histogram: dict[int, int]) -> tuple[bool, str]:
     if numbered and len(values) == 3:
         return True, "numbered like classes"
     for word in reversed(names.words(name)):  # In "user_rating" the last word is what counts.
-        if word in _QUANTITY_WORDS:
+        if word in vocabulary.QUANTITIES:
             return False, "named like a quantity"
-        if word in _CLASS_WORDS and (counts.mean() >= 1.5 or len(values) <= 20):
+        if word in vocabulary.CLASSES and (counts.mean() >= 1.5 or len(values) <= 20):
             return True, "named like a class"
     if counts.mean() < 2 and not (numbered and len(values) <= 4):
         return False, "values seldom repeat"

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.data.formats import Chunk
+from estkit.data.inference.years import ShortYears
+from estkit.data.options import CHOICES
 from estkit.data.values import cells, dates, lists, numbers, strings
 
 _DISTINCT_BYTES = 2**22
@@ -19,6 +20,12 @@ _PATIENCE = 200  # Values to see before giving up on numbers or dates, if most a
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _NUMBER_RUN = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)? +){5}[\d\s.eE+-]+$"  # Longer than a phone number.
 _NUMBER_WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d\s.,]{1,8}$"
+_LIKE_A_NUMBER = r"^(?:[A-Z]{3} |[A-Z]\$ ?)?[+-]?\d+(?:[.,]\d+)?(?: [A-Z]{3})?$"
+_LIKE_A_DATE = (
+    r"(?i)^.{0,12}\b(\d{1,4}[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|(19|20)\d\d[-/][01]\d\b"
+    r"|\d\d?\.?[- ]\pL{3,9}\.?[- ](19|20)\d\d|\d{4}年\d|(19|20)\d{6}T\d"
+    rf"|({'|'.join(dates.MONTHS)})[a-z]{{0,6}}[-. ]+\d\d).{{0,30}}$"
+)
 
 
 @final
@@ -44,6 +51,12 @@ class Distinct:
         """The values, if there are no more than a person could look through."""
         return self._values.to_pylist() if self._values is not None and self.count <= 1000 else []
 
+    def differ_in_zeros(self) -> bool:
+        """Whether two of the values would be one as plain codes."""
+        if self._values is None:
+            return False
+        return len(pc.unique(strings.to_categories(self._values, plain_codes=True))) < self.count
+
     @property
     def ratio(self) -> float:
         return self.count / max(self.seen, 1)
@@ -51,51 +64,77 @@ class Distinct:
 
 @final
 class NumberCounts:
+    """How many values are numbers, and of what sort."""
+
     def __init__(self) -> None:
         self.count = self.words = self.padded = 0
-        self.whole = True
+        self.whole = self.rising = True
         self.low, self.high = math.inf, -math.inf
         self.distinct_words = Distinct(10)
+        self.strays: list[str] = []
 
-    def add(self, values: pa.Array, chunk: Chunk, name: str) -> None:
+    def add(self, values: pa.Array, decimal: cells.Choose) -> None:
         if self.words > max(_PATIENCE, self.count) and values.type == pa.string():
             self.words += len(values) - values.null_count
             return
-        parsed, words = numbers.parse(values, chunk.source.decimal, chunk.neighbours(name))
+        parsed, words = numbers.parse(values, decimal)
         found = parsed.drop_null().to_numpy()
         self.count += len(found)
+        self.rising = self.rising and bool((found > np.append(self.high, found[:-1])).all())
         self.low = float(found.min(initial=self.low))
         self.high = float(found.max(initial=self.high))
         self.whole = self.whole and bool((found == np.floor(found)).all())
         if words.any():
-            self.words += int(words.sum())
-            self.distinct_words.add(values.filter(words))
-        if self.whole and values.type == pa.string():
-            self.padded += int(cells.matches(values, r"^0\d+$").sum())
+            strays = strings.spell(values.filter(words))
+            self.words += len(strays)
+            self.distinct_words.add(strays)
+            self.strays = self.strays or [each[:30] for each in pc.unique(strays)[:3].to_pylist()]
+        if self.whole:
+            self.padded += int(cells.matches(cells.untyped(values), r"^0\d+$").sum())
 
 
 @final
 class DateCounts:
-    def __init__(self) -> None:
-        self.count = self.others = self.ambiguous = 0
-        self.votes: collections.Counter[str] = collections.Counter()
+    """How many values are dates, and in which orders."""
 
-    def add(self, text: pa.Array) -> None:
-        text = strings.without(text, dates.NO_DATE).drop_null()
-        valid = 0
-        if self.others <= max(_PATIENCE, self.count) and cells.matches(text, dates.HINT).any():
-            readings = dates.Readings(text)
-            valid = int(readings.valid.sum())
-            self.ambiguous += int(readings.ambiguous.sum())
-            self.votes += collections.Counter(readings.votes)
-        self.count += valid
-        self.others += len(text) - valid
+    def __init__(self) -> None:
+        self.count = self.others = self._ambiguous = 0
+        self._valid: collections.Counter[str] = collections.Counter()
+        self.years = ShortYears()
+        self.stray: str | None = None
+
+    def add(self, text: pa.Array, order: cells.Choose) -> None:
+        if self.others > max(_PATIENCE, self.count):
+            self.others += len(text) - text.null_count
+            return
+        text = dates.present(text).drop_null()
+        valid = np.zeros(len(text), bool)
+        if cells.matches(text, dates.HINT).any():
+            read = dict.fromkeys(CHOICES["date_order"], dates.parse(text, "dmy"))
+            if dates.needs_order(text):
+                read |= {each: dates.parse(text, each) for each in ("mdy", "ymd")}
+                order(text)
+            fits = {each: ~np.isnat(moments) for each, moments in read.items()}
+            valid = np.logical_or.reduce(list(fits.values()))
+            self._valid.update({each: int(fit.sum()) for each, fit in fits.items()})
+            self._ambiguous += int((fits["dmy"] & (read["dmy"] != read["mdy"])).sum())
+            self.years.add(text.filter(valid))
+        self.count += int(valid.sum())
+        self.others += int((~valid).sum())
+        if self.stray is None and not valid.all():
+            self.stray = text[int(valid.argmin())].as_py()[:100]
+
+    def all_read_as(self, order: str | None) -> bool:
+        return self._valid[order or "dmy"] == self.count and (bool(order) or not self._ambiguous)
 
 
 @final
 class TextCounts:
+    """What the first strings look like."""
+
     def __init__(self) -> None:
         self.count = self.with_digits = self.with_unit = self.number_runs = 0
+        self.like_numbers = self.like_dates = 0
         self._words = 0.0
 
     def add(self, text: pa.Array) -> None:
@@ -105,7 +144,9 @@ class TextCounts:
             self.with_digits += int(cells.matches(text, r"\d").sum())
             self.with_unit += int(cells.matches(text, _NUMBER_WITH_UNIT).sum())
             self.number_runs += int(cells.matches(text, _NUMBER_RUN).sum())
-            self._words += lists.lengths(pc.utf8_split_whitespace(text)).sum()
+            self.like_numbers += int(cells.matches(text, _LIKE_A_NUMBER).sum())
+            self.like_dates += int(cells.matches(text, _LIKE_A_DATE).sum())
+            self._words += cells.lengths(pc.utf8_split_whitespace(text)).sum()
             if cells.matches(text, _UNSPACED_SCRIPTS).any():
                 self._words += (
                     pc.count_substring_regex(text, _UNSPACED_SCRIPTS).to_numpy().sum() / 2
@@ -118,21 +159,23 @@ class TextCounts:
 
 @final
 class ListCounts:
+    """What the lists hold."""
+
     def __init__(self) -> None:
         self.count = self.items = self.numbers = 0
         self.whole = self.quoted = True
         self.widths: collections.Counter[int] = collections.Counter()
 
     def add(self, listed: pa.Array) -> None:
-        steps, items = lists.lengths(listed), listed.flatten()
+        steps, items = cells.lengths(listed), listed.flatten()
         lists.refuse_long(steps)
         self.count += len(listed) - listed.null_count
         if pa.types.is_list(items.type):
-            widths, counts = np.unique(lists.lengths(items), return_counts=True)
+            widths, counts = np.unique(cells.lengths(items), return_counts=True)
             self.widths.update(dict(zip(widths.tolist(), counts.tolist(), strict=True)))
             items = items.flatten()
         items = items[:_TEXT_SAMPLE].drop_null()
-        parsed, words = numbers.parse(items, numbers.DecimalMark("."))
+        parsed, words = numbers.parse(items, numbers.point)
         self.items += len(items)
         self.quoted = self.quoted and items.type == pa.string()
         self.numbers += len(items) - int(words.sum())
@@ -152,16 +195,17 @@ class Profile:
         self.dates = DateCounts()
         self.text = TextCounts()
         self.lists = ListCounts()
+        self.spreadsheet_errors: set[str] = set()
 
-    def add(self, chunk: Chunk, name: str) -> None:
-        values = chunk.raw(name)
+    def add(self, raw: pa.Array, decimal: cells.Choose, date_order: cells.Choose) -> None:
+        values = raw
         if not cells.is_readable(values.type):
             self.unreadable = values.type
             return
         if cells.is_number(values.type):
             values = cells.blank_out(values, values.is_null(nan_is_null=True))
         elif not pa.types.is_list(values.type):
-            values = strings.to_categories(values)
+            values = strings.to_categories(values, plain_codes=False)
             if self.lists.count or lists.are_written(values):
                 values = lists.as_lists(values)
         self.present += len(values) - values.null_count
@@ -170,7 +214,8 @@ class Profile:
             return
         self.distinct.add(values)
         words_before = self.numbers.words
-        self.numbers.add(values, chunk, name)
+        self.numbers.add(raw if raw.type == cells.MIXED else values, decimal)
+        self.spreadsheet_errors.update(numbers.spreadsheet_errors(values)[:10])
         if self.numbers.words > words_before:
-            self.dates.add(values)
+            self.dates.add(values, date_order)
             self.text.add(values)

@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import final
 
-import pyarrow as pa
-
-from estkit.data import formats, limits, names
-from estkit.data.formats.chunk import NO_HEADER_HINT, Chunk, check_names, header_looks_like_data
-from estkit.data.inference import kinds, tasks
+from estkit.data import formats, limits, names, unlabelled
+from estkit.data.base import Data, name_of
+from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
+from estkit.data.formats.chunk import Chunk, check_names
+from estkit.data.inference import doubts, kinds, label_plan, vocabulary
 from estkit.data.inference.classes import LabelSurvey
 from estkit.data.inference.profile import Profile
-from estkit.data.notices import once, warn_once
+from estkit.data.notices import once
 from estkit.data.options import ReadOptions
-from estkit.data.reading import read_typed, read_weights
-from estkit.data.schema import Column, Kind, Schema, Task, member
-from estkit.errors import UsageError, listing, suggestion
-from estkit.files import PathLike
+from estkit.data.reading import Converter
+from estkit.data.schema import Column, Kind, Label, Schema, Task, member
+from estkit.data.values import labels, numbers
+from estkit.errors import UsageError, listing, printable, suggestion
 
 _DISTINCT_VALUES = 2_000_000  # Shared among the columns.
-_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*")
 
 
 @once()
 def infer_schema(
-    pattern: PathLike,
+    pattern: Data,
     options: ReadOptions = ReadOptions(),  # noqa: B008  (frozen)
     *,
     label: str | None = None,
@@ -39,9 +39,9 @@ def infer_schema(
     """Decides the kind of each column, and the task and classes, from all the rows.
 
     Args:
-        pattern: A path or a glob.
+        pattern: A path, a glob or a frame.
         options: What should not be left to detection.
-        label: The column to predict.
+        label: The column to predict. CoNLL and fastText files have their own.
         task: The task, if it should not be inferred.
         ignore: Columns to leave out.
         id_column: A column to carry along unchanged, and not to learn from.
@@ -50,111 +50,199 @@ def infer_schema(
     Raises:
         UsageError: If a file cannot be read, a label is unsound, or a few values contradict
             the rest of their column.
+
+    >>> import pyarrow as pa
+    >>> table = pa.table({"price": ["1,5", "20"], "sold": ["no", "yes"]})
+    >>> schema = infer_schema(table, label="sold")
+    >>> print(schema.columns[0].kind, schema.columns[0].decimal, schema.label.task)
+    number , binary
     """
     given = None if task in (None, "auto") else member(Task, str(task), "--task")
-    if given and label is None:
-        raise UsageError("--task needs --label, the column to predict.")
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-    named = [name for name in (label, id_column, weight_column) if name is not None]
-    headerless = (options.column_names,) if options.column_names else ()
-    expected = formats.Expected(options.column_names or (*named, *ignore), headerless)
+    survey = _Survey(pattern, options, label, ignore, id_column, weight_column)
+    if given and survey.label is None:
+        raise UsageError("--task needs --label, the column to predict.")
+    survey.plan_label(given)
+    survey.count()
+    return survey.schema()
 
-    chunks = formats.read_chunks(pattern, options, expected)
-    first = next(chunks)
-    label = label and first.find(label, "label")
-    id_column = id_column and first.find(id_column, "id_column")
-    weight_column = weight_column and first.find(weight_column, "weight_column")
-    if first.has_header and not headerless and header_looks_like_data(first.names):
-        warn_once(f"{first.source.path}: the first row looks like data. {NO_HEADER_HINT}")
-    set_aside = dict.fromkeys(ignore, "by --ignore")
-    set_aside |= {id_column: "the id"} if id_column else {}
-    set_aside |= {weight_column: "the weight"} if weight_column else {}
 
-    survey = None
-    if label:
-        if names.match(set_aside, [label]):
-            raise UsageError(f"{label!r} is the label, so it cannot be ignored, an id or a weight.")
-        taken = names.match([label, *set_aside], first.names).values()
-        inputs = [name for name in first.names if name not in taken]
-        plan = tasks.plan(itertools.chain([first], chunks), label, given, inputs)
-        survey = LabelSurvey(label, plan, chosen_by_user=given is not None)
-    del first, chunks
+@final
+class _Survey:
+    """The passes over the data, in the order of the public methods."""
 
-    chunks = formats.read_chunks(pattern, options, expected)
-    rows, profiles, notes = _count(chunks, label, survey, set_aside, weight_column)
-    if unknown := [name for name in set_aside if not names.match([name], notes)]:
-        raise UsageError(
-            f"{pattern} has no column {listing(unknown)} (--ignore). "
-            f"{suggestion(unknown[0], profiles)}"
+    def __init__(
+        self,
+        data: Data,
+        options: ReadOptions,
+        label: str | None,
+        ignore: list[str],
+        id_column: str | None,
+        weight_column: str | None,
+    ) -> None:
+        self._data, self._options, self._where = data, options, printable(name_of(data))
+        named = [name for name in (label, id_column, weight_column) if name is not None]
+        headerless = (options.column_names,) if options.column_names else ()
+        self._expected = formats.Expected(options.column_names or (*named, *ignore), headerless)
+        self._read = functools.partial(
+            formats.read_chunks, options=options, expected=self._expected
         )
-    target = survey.label(str(pattern), options.label_map) if survey else None
-    verdicts = {
-        name: kinds.Verdict(Column(name, Kind.IGNORED, note=notes[name]))
-        if name in notes
-        else kinds.decide(profile, rows, options.date_order)
-        for name, profile in profiles.items()
-    }
-    columns = _settle(verdicts, target.aligned_with if target else None)
-    schema = Schema(rows, columns, target, id_column, weight_column, options.column_names)
-    if target and not schema.features:
-        reasons = listing(f"{column.name}: {column.note}" for column in columns)
-        raise UsageError(f"{pattern} has no column to learn {label!r} from. {reasons}".strip())
-    _confirm(pattern, options, schema, {n for n, verdict in verdicts.items() if verdict.doubtful})
-    return schema
+        self._marks = Convention(DECIMAL, data, self._read, {}, self._may_hold_numbers)
+        self._orders = Convention(DATE_ORDER, data, self._read, {}, lambda name: True)
+        self._reader: labels.LabelReader = labels.Multiclass(options.label_map)
+        self._labels: LabelSurvey | None = None
+        self._rows = 0
+        self._profiles: dict[str, Profile] = {}
+        self._fixed: dict[str, Column] = {}  # Those whose kind a flag or the format settles.
 
+        self.label = label
+        self._start = self._examples(quiet=True)
+        first = next(self._start)
+        self._start = itertools.chain([first], self._start)
+        self._source, self._names = first.source, first.names
+        self.label = first.find(label, "label") if label else first.source.label
+        self._id = id_column and first.find(id_column, "id_column")
+        self._weight = weight_column and first.find(weight_column, "weight_column")
+        if first.has_header and not headerless:
+            doubts.of_header(first)
+        self._set_aside = dict.fromkeys(ignore, "by --ignore")
+        self._set_aside |= {self._id: "the id"} if self._id else {}
+        self._set_aside |= {self._weight: "the weight"} if self._weight else {}
+        self._not_numbers = {names.fold(n) for n in [*ignore, self._id, self.label] if n}
 
-def _count(
-    chunks: Iterable[Chunk],
-    label: str | None,
-    survey: LabelSurvey | None,
-    set_aside: dict[str, str],
-    weight_column: str | None,
-) -> tuple[int, dict[str, Profile], dict[str, str]]:
-    """The rows, a profile of each column but the label, and notes on those that were set aside."""
-    rows, profiles, notes = 0, dict[str, Profile](), dict[str, str]()
-    for chunk in chunks:
-        rows += len(chunk)
-        if survey:
-            survey.add(chunk)
-        if weight_column:
-            with chunk.blaming(weight_column):
-                read_weights(chunk, chunk.find(weight_column, "weight_column"))
-        known = names.match([*profiles, *filter(None, [label])], chunk.names)
-        known_as = {found: name for name, found in known.items()}
-        aside = {found: name for name, found in names.match(set_aside, chunk.names).items()}
+    def plan_label(self, given: Task | None) -> None:
+        """Reads as far as is needed to choose the task."""
+        if name := self.label:
+            if names.match(self._set_aside, [name]):
+                raise UsageError(
+                    f"{name!r} is the label, so it cannot be ignored, an id or a weight."
+                )
+            unused = [n for n, c in self._source.columns.items() if c.kind is Kind.IGNORED]
+            taken = names.match([name, *self._set_aside, *unused], self._names).values()
+            inputs = [each for each in self._names if each not in taken]
+            plan = label_plan.choose(self._start, name, given, inputs, self._marks)
+            self._reader = plan.task.reader(self._options.label_map, plan.separator)
+            self._labels = LabelSurvey(name, plan, self._reader, chosen_by_user=given is not None)
+            if plan.task is Task.REGRESSION:
+                self._not_numbers.remove(names.fold(name))
+        del self._start
+
+    def count(self) -> None:
+        """Checks the labels and weights, and makes a profile of every other column."""
+        for chunk in self._examples():
+            self._rows += len(chunk)
+            if self._labels:
+                self._labels.add(chunk, self._marks)
+            if name := self._weight:
+                found = chunk.find(name, "weight_column")
+                with chunk.locating(name):
+                    numbers.to_weights(chunk.values(found), self._marks.of(chunk, name, found))
+            self._profile(chunk)
+        doubts.of_last_row(chunk)
+        if unknown := [name for name in self._set_aside if not names.match([name], self._fixed)]:
+            raise UsageError(
+                f"{self._where} has no column {listing(unknown)} (--ignore). "
+                f"{suggestion(unknown[0], self._profiles)}"
+            )
+
+    def schema(self) -> Schema:
+        """Decides, and reads the doubtful columns once more to find the values at fault."""
+        options = self._options
+        label = self._labels.label(self._where, options.label_map) if self._labels else None
+        verdicts = {
+            name: kinds.Verdict(self._fixed[name])
+            if name in self._fixed
+            else kinds.decide(profile, self._rows, options.date_order, self._orders.used.get(name))
+            for name, profile in self._profiles.items()
+        }
+        columns = _settle(verdicts, label.aligned_with if label else None)
+        label = self._store_marks(columns, label)
+        schema = Schema(
+            self._rows,
+            tuple(columns.values()),
+            label,
+            self._id,
+            self._weight,
+            options.column_names,
+            self._source.text_format,
+        )
+        for name, column in columns.items():
+            doubts.of_column(column, self._profiles[name])
+        if label and not schema.features:
+            reasons = listing(f"{column.name}: {column.note}" for column in columns.values())
+            message = f"{self._where} has no column to learn {label.name!r} from. {reasons}"
+            raise UsageError(message.strip())
+        self._confirm(schema, [columns[n] for n, verdict in verdicts.items() if verdict.doubtful])
+        return schema
+
+    def _examples(self, quiet: bool = False) -> Iterator[Chunk]:
+        chunks = self._read(self._data)
+        if self.label and self._options.skip_unlabelled:
+            return unlabelled.skip(chunks, self.label, self._reader, self._marks, quiet)
+        return chunks
+
+    def _may_hold_numbers(self, name: str) -> bool:
+        is_code = vocabulary.last_word(name) in vocabulary.CODES
+        return not is_code and names.fold(name) not in self._not_numbers
+
+    def _profile(self, chunk: Chunk) -> None:
+        profiles, label = self._profiles, [*filter(None, [self.label])]
+        known_as = {found: n for n, found in names.match([*profiles, *label], chunk.names).items()}
+        aside = {found: n for n, found in names.match(self._set_aside, chunk.names).items()}
+        distinct_limit = min(_DISTINCT_VALUES // max(len(chunk.names), 1), 20_000)
         for found in chunk.names:
             name = known_as.get(found, found)
-            if name == label:
+            if name == self.label:
                 continue
             if name not in profiles:
-                profiles[name] = Profile(name, min(_DISTINCT_VALUES // len(chunk.names), 20_000))
+                profiles[name] = Profile(name, distinct_limit)
             if found in aside:
-                notes[name] = set_aside[aside[found]]
+                self._fixed[name] = Column(name, Kind.IGNORED, note=self._set_aside[aside[found]])
+            elif found in chunk.source.columns:
+                self._fixed[name] = chunk.source.columns[found]
             else:
-                with chunk.blaming(name):
-                    profiles[name].add(chunk, found)
+                choices = (each.of(chunk, name, found) for each in (self._marks, self._orders))
+                with chunk.locating(name):
+                    profiles[name].add(chunk.raw(found), *choices)
         if len(profiles) >= limits.COLUMNS:
-            check_names([*profiles, *filter(None, [label])], chunk.source.path)
-    _warn_of_totals(chunk)
-    return rows, profiles, notes
+            check_names([*profiles, *label], chunk.source.name)
+
+    def _store_marks(self, columns: dict[str, Column], label: Label | None) -> Label | None:
+        """A column that needed no decimal mark gets the one that the others agree on."""
+        numeric = [n for n, c in columns.items() if c.kind is Kind.NUMBER or n == self._weight]
+        target = [label.name] if label and not label.classes else []
+        used = {n: self._marks.used[n] for n in numeric + target if n in self._marks.used}
+        agreed = next(iter(used.values())) if len(set(used.values())) == 1 else None
+
+        def mark(name: str) -> str | None:
+            return self._options.decimal or used.get(name, agreed)
+
+        columns |= {n: dataclasses.replace(columns[n], decimal=mark(n)) for n in numeric}
+        return dataclasses.replace(label, decimal=mark(label.name)) if label and target else label
+
+    def _confirm(self, schema: Schema, doubtful: Collection[Column]) -> None:
+        """Reads columns as their kinds, which raises at the first value that is not."""
+        if not doubtful:
+            return
+        converter = Converter(self._data, schema, self._options, self._expected, labelled=False)
+        try:
+            for chunk in self._examples():
+                found = names.match(self._profiles, chunk.names)
+                for column in doubtful:
+                    converter.feature(column, chunk, found.get(column.name))
+        except UsageError as error:
+            raise UsageError(
+                f"{error}\nOr leave the column out with --ignore; a --schema file can give it "
+                "another kind."
+            ) from None
 
 
-def _warn_of_totals(last: Chunk) -> None:
-    values = last.raw(last.names[0]) if last.names else pa.nulls(1)
-    cell = values[-1].as_py()
-    if isinstance(cell, str) and _TOTAL.fullmatch(cell) and values.to_pylist().count(cell) == 1:
-        warn_once(
-            f"{last.source.path}, {last.place(len(last) - 1)} looks like a row of totals, "
-            "and is read as an example. If it is not one, remove it."
-        )
-
-
-def _settle(verdicts: dict[str, kinds.Verdict], tagged: str | None) -> tuple[Column, ...]:
+def _settle(verdicts: Mapping[str, kinds.Verdict], tagged: str | None) -> dict[str, Column]:
     """Revises the verdicts that depend on the other columns."""
     columns = {name: verdict.column for name, verdict in verdicts.items()}
 
     def revise(name: str, kind: Kind) -> None:
-        columns[name] = dataclasses.replace(columns[name], kind=kind, note="", date_order=None)
+        columns[name] = Column(name, kind, missing=columns[name].missing)
 
     if tagged and columns[tagged].kind is not Kind.NUMERIC_SEQUENCE:
         revise(tagged, Kind.TOKENS)
@@ -163,25 +251,4 @@ def _settle(verdicts: dict[str, kinds.Verdict], tagged: str | None) -> tuple[Col
         for name in used or columns:
             if last_resort := verdicts[name].last_resort:
                 revise(name, last_resort)
-    return tuple(columns.values())
-
-
-def _confirm(
-    pattern: PathLike, options: ReadOptions, schema: Schema, doubtful: Collection[str]
-) -> None:
-    """Reads the doubtful columns as their kinds, which raises at the first value that is not."""
-    if not doubtful:
-        return
-    columns = [
-        column if column.name in doubtful else Column(column.name, Kind.IGNORED)
-        for column in schema.columns
-    ]
-    trial = Schema(schema.rows, tuple(columns), column_names=schema.column_names)
-    try:
-        for _ in read_typed(pattern, trial, options, labelled=False):
-            pass
-    except UsageError as error:
-        raise UsageError(
-            f"{error}\nOr leave the column out with --ignore; a --schema file can give it "
-            "another kind."
-        ) from None
+    return columns

@@ -2,16 +2,38 @@
 
 from __future__ import annotations
 
-from typing import final
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias, final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+# Values as text, each with its number if it came as one. The number 2.125 among strings must not
+# be read by their decimal mark, and a decimal has more digits than a float.
+MIXED = pa.struct([("as text", pa.string()), ("as number", pa.float64())])
+
+# From some of a column's text to its decimal mark or its date order. None if nothing tells.
+Choose: TypeAlias = Callable[[pa.Array], str | None]
+
+
+class Evidence(NamedTuple):
+    """What some text says about a choice between two ways of reading it."""
+
+    shown: str | None = None
+    ambiguous: bool = False  # Some value reads both ways, with different results.
+    guess: str | None = None  # The way to take if nothing else tells.
+
 
 @final
 class BadCell(Exception):
-    """A value that cannot be converted. Whoever knows the file adds its name and the line."""
+    """A value that cannot be read. Whoever knows where it came from reports it.
+
+    Attributes:
+        row: Its position among the values, from 0.
+        problem: The value, what is wrong with it, and the fix.
+    """
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(problem)
@@ -28,8 +50,18 @@ def matches(strings: pa.Array, pattern: str) -> np.ndarray:
     return mask(pc.match_substring_regex(strings, pattern))
 
 
+def may_contain(strings: pa.Array, *parts: bytes) -> bool:
+    """False only if no string holds any of `parts`. Far quicker than a search string by string."""
+    characters = bytes(strings.buffers()[2] or b"")
+    return any(part in characters for part in parts)
+
+
 def blank_out(values: pa.Array, where: pa.Array | np.ndarray) -> pa.Array:
     return pc.if_else(where, pa.scalar(None, values.type), values)
+
+
+def tally(values: pa.Array) -> dict[str, int]:
+    return dict(zip(*(part.to_pylist() for part in pc.value_counts(values).flatten()), strict=True))
 
 
 def show(value: object) -> str:
@@ -41,6 +73,7 @@ def refuse(bad: np.ndarray, values: pa.Array, problem: str) -> None:
     """Raises for the first of the `bad` values, with `problem` to finish the sentence."""
     if bad.any():
         row = int(bad.argmax())
+        values = values.flatten()[0] if values.type == MIXED else values
         raise BadCell(row, f"{show(values[row].as_py())} {problem}")
 
 
@@ -48,41 +81,39 @@ def is_number(type_: pa.DataType) -> bool:
     return pa.types.is_integer(type_) or pa.types.is_floating(type_)
 
 
-def plain(values: pa.Array) -> pa.Array:
-    """Reduces Arrow's many types to strings, numbers, booleans and lists, where it can."""
-    type_, types = values.type, pa.types
-    if isinstance(values, pa.ExtensionArray):
-        return plain(values.storage)
-    if types.is_dictionary(type_):
-        return plain(values.dictionary_decode())
-    if types.is_list(type_) or types.is_large_list(type_) or types.is_fixed_size_list(type_):
-        lengths = pc.list_value_length(values).fill_null(0).to_numpy()
-        return nest(plain(values.flatten()), lengths, null=values.is_null())
-    if types.is_decimal(type_):
-        return values.cast(pa.string()).cast(pa.float64())
-    if types.is_float16(type_):
-        return values.cast(pa.float32())
-    if types.is_duration(type_):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[type_.unit]
-        return pc.divide(values.cast(pa.int64()).cast(pa.float64(), safe=False), per_second)
-    if types.is_timestamp(type_):
-        local = pc.local_timestamp(values) if type_.tz else values
-        return pc.floor_temporal(local, unit="second").cast(pa.timestamp("s")).cast(pa.string())
-    if is_number(type_) or types.is_boolean(type_) or types.is_nested(type_):
-        return values
-    try:
-        return values.cast(pa.string())
-    except pa.ArrowException:  # Bytes that are not text, such as images.
-        return values
-
-
 def is_readable(type_: pa.DataType) -> bool:
-    """Whether a `plain` type is a value, a list of values or a list of such lists."""
+    """Whether a plain type is a value, a list of values or a list of such lists."""
     for _ in range(2):
         type_ = type_.value_type if pa.types.is_list(type_) else type_
-    return is_number(type_) or type_ in (pa.string(), pa.bool_())
+    return is_number(type_) or type_ in (pa.string(), pa.bool_(), MIXED)
+
+
+def mixed(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    return pa.StructArray.from_arrays([text, numbers], fields=list(MIXED), mask=text.is_null())
+
+
+def untyped(values: pa.Array) -> pa.Array:
+    """The values that came as text, with null for the others."""
+    if values.type == MIXED:
+        text, numbers = values.flatten()
+        return blank_out(text, numbers.is_valid())
+    return values if values.type == pa.string() else pa.nulls(len(values), pa.string())
 
 
 def nest(items: pa.Array, lengths: np.ndarray, null: pa.Array | None = None) -> pa.Array:
     offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
     return pa.ListArray.from_arrays(offsets, items, mask=null)
+
+
+def lengths(lists: pa.Array) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+@contextlib.contextmanager
+def items_of_lists(counts: np.ndarray) -> Iterator[None]:
+    """Turns the position of a bad item into that of its list."""
+    try:
+        yield
+    except BadCell as error:
+        error.row = int(np.searchsorted(np.cumsum(counts), error.row, side="right"))
+        raise

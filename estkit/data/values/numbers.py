@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import final
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,11 +10,16 @@ from estkit.data.values import cells, strings
 
 # These could be categories, but among numbers they can only mean "no value".
 NO_NUMBER = ("-", "--", ".", "None", "none", "na", "NAN", "Null")
+# What a spreadsheet shows for a formula that failed, in any language, or for a narrow column.
+SPREADSHEET_ERROR = r"#[¡¿]?[\p{Lu}/0]+[!?]|#NV|#N/[BD]|###+|Err:\d+"
 
 LARGEST = float(np.finfo(np.float32).max)
 _SPACES = r" '\x{A0}\x{2009}\x{202F}\x{2019}"
 _ORNAMENT = r"[\s\x{A0}]*[\p{Sc}%][\s\x{A0}]*"
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_IP_ADDRESS = r"^(1?\d?\d|2[0-4]\d|25[0-5])(\.(1\d\d|2[0-4]\d|25[0-5])){3}$"
+# Money seldom has three decimals, so these are thousands: $68,050 and 68.050 €.
+_MONEY = {".": r"\p{Sc} ?-?\d+,\d{3}\)?$", ",": r"€ ?-?\d+\.\d{3}\)?$|\d\.\d{3} ?€"}
 
 
 def _pattern(mark: str, grouping: str) -> str:
@@ -29,56 +31,36 @@ def _pattern(mark: str, grouping: str) -> str:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
-@final
-class DecimalMark:
-    """One file's decimal mark: as given, else as a column shows it, else as its neighbours do."""
-
-    def __init__(self, given: str | None) -> None:
-        self.given = given
-        self._seen: set[str] = set()
-
-    def shown_by(self, columns: Iterable[pa.Array]) -> str | None:
-        """The mark that all the file's columns of numbers agree on."""
-        if not self._seen:
-            for column in columns:
-                if column.type == pa.string():
-                    text = _bare(pc.utf8_trim_whitespace(column[:1000]))
-                    text = strings.without(text, strings.MISSING_MARKERS).drop_null()
-                    if (mark := _evidence(text)) and cells.matches(text, _PATTERNS[mark]).all():
-                        self._seen.add(mark)
-        return self.given or (next(iter(self._seen)) if len(self._seen) == 1 else None)
-
-    def choose(self, text: pa.Array, neighbours: Iterable[pa.Array]) -> str:
-        if self.given:
-            return self.given
-        if mark := _evidence(text[:64]) or _evidence(text):
-            self._seen.add(mark)
-            return mark
-        ambiguous = cells.matches(text, _AMBIGUOUS)
-        if ambiguous.any() and (mark := self.shown_by(neighbours)):
-            return mark
-        if 2 * cells.matches(text, _PATTERNS["."]).sum() > len(text) - text.null_count:
-            cells.refuse(
-                ambiguous & cells.matches(text, ","),
-                text,
-                "could have a decimal comma or a thousands comma. "
-                "Pass --decimal ',' for the first or --decimal '.' for the second.",
-            )
-        return "."
+def point(text: pa.Array) -> str:
+    """The decimal mark of numbers in lists, where commas separate."""
+    return "."
 
 
-def _evidence(text: pa.Array) -> str | None:
-    """The mark under which more of a column of numbers can be read."""
-    point, comma = (int(cells.matches(text, _PATTERNS[mark]).sum()) for mark in ".,")
-    if point == comma or 2 * max(point, comma) <= len(text) - text.null_count:
-        return None
-    return "." if point > comma else ","
+def examine(text: pa.Array) -> cells.Evidence:
+    """What a column shows of its decimal mark. Nothing, unless it is mostly numbers."""
+    if not cells.may_contain(text, b".", b","):
+        return cells.Evidence()
+    if len(text) > 64 and (first := examine(text[:64])).shown:
+        return first
+    bare = _bare(strings.without(text, strings.MISSING_MARKERS + NO_NUMBER)).drop_null()
+    with_point = int(cells.matches(bare, _PATTERNS["."]).sum())
+    with_comma = int(cells.matches(bare, _PATTERNS[","]).sum())
+    if with_comma > with_point:
+        with_comma -= int(cells.matches(bare, _IP_ADDRESS).sum())
+    if 2 * max(with_point, with_comma) <= len(bare):
+        return cells.Evidence()
+    if with_point != with_comma:
+        return cells.Evidence("." if with_point > with_comma else ",")
+    money = (mark for mark, pattern in _MONEY.items() if cells.matches(text, pattern).any())
+    guess = next(money, None if cells.matches(bare, ",").any() else ".")
+    return cells.Evidence(None, bool(cells.matches(bare, _AMBIGUOUS).any()), guess)
 
 
 def _bare(text: pa.Array) -> pa.Array:
-    """Without currency and per cent signs, and with "-" for an accountant's or printer's minus."""
-    if not cells.matches(text, r"[\p{Sc}%(\x{2212}]|-$").any():
+    """Without spreadsheet errors, currency and per cent signs, and with a plain minus."""
+    if not cells.matches(text, r"[\p{Sc}%(\x{2212}#]|-$|^Err").any():
         return text
+    text = cells.blank_out(text, cells.matches(text, f"^({SPREADSHEET_ERROR})$"))
     for pattern, replacement in (
         (r"^\((.*\d.*)\)$", r"-\1"),
         (r"^\x{2212}(.*)$|^([\d.,]+)-$", r"-\1\2"),
@@ -89,38 +71,61 @@ def _bare(text: pa.Array) -> pa.Array:
     return text
 
 
-def parse(
-    values: pa.Array, decimal: DecimalMark, neighbours: Iterable[pa.Array] = ()
-) -> tuple[pa.Array, np.ndarray]:
+def parse(values: pa.Array, decimal: cells.Choose) -> tuple[pa.Array, np.ndarray]:
     """The values as float64, null where there is no number, and which of those are words."""
     none = np.zeros(len(values), bool)
+    if values.type == cells.MIXED:
+        numbers, words = parse(cells.untyped(values), decimal)
+        return pc.coalesce(numbers, values.flatten()[1]), words
     if cells.is_number(values.type) or pa.types.is_boolean(values.type):
-        numbers = values.cast(pa.float64(), safe=False)
-        return cells.blank_out(numbers, pc.is_nan(numbers)), none
+        return _without_nan(values.cast(pa.float64(), safe=False)), none
     text = strings.without(strings.spell(values), strings.MISSING_MARKERS + NO_NUMBER)
-    try:
-        numbers = text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        text = _bare(text)
-        mark = decimal.choose(text, neighbours)
-    else:
-        pointed = pc.match_substring(text, ".").true_count
-        if not pointed or (mark := decimal.choose(text, neighbours)) == ".":
-            return cells.blank_out(numbers, pc.is_nan(numbers)), none
-    valid = cells.matches(text, _PATTERNS[mark])
+    mark = decimal(text) if cells.may_contain(text, b".", b",") else "."
+    if mark != "," or not cells.may_contain(text, b".", b","):
+        try:
+            return _without_nan(text.cast(pa.float64())), none
+        except pa.ArrowInvalid:
+            pass
+    text = _bare(text)
+    valid = cells.matches(text, _PATTERNS[mark or "."])
+    if mark is None and 2 * valid.sum() > len(text) - text.null_count:
+        ambiguous = cells.matches(text, _AMBIGUOUS)
+        fix = "Pass --decimal '{}' if it has decimals, or --decimal '{}' if it has thousands."
+        for found, other in (",.", ".,"):
+            problem = f"reads two ways. {fix.format(found, other)}"
+            cells.refuse(ambiguous & cells.matches(text, f"[{found}]"), values, problem)
     digits = cells.blank_out(text, ~valid)
     digits = pc.replace_substring_regex(digits, f"[{'.' if mark == ',' else ','}{_SPACES}]", "")
     numbers = pc.replace_substring(digits, ",", ".").cast(pa.float64())
     return numbers, cells.mask(text.is_valid()) & ~valid
 
 
-def to_numbers(
-    values: pa.Array, decimal: DecimalMark, neighbours: Iterable[pa.Array] = ()
-) -> pa.Array:
-    numbers, words = parse(values, decimal, neighbours)
+def _without_nan(numbers: pa.Array) -> pa.Array:
+    nan = pc.is_nan(numbers)
+    return cells.blank_out(numbers, nan) if nan.true_count else numbers
+
+
+def spreadsheet_errors(values: pa.Array) -> list[str]:
+    """Those that `values` hold. Among numbers and dates they are missing values."""
+    text = values.flatten()[0] if values.type == cells.MIXED else values
+    if text.type != pa.string() or not cells.may_contain(text, b"#", b"Err:"):
+        return []
+    found = text.filter(cells.matches(text, rf"^\s*({SPREADSHEET_ERROR})\s*$"))
+    return strings.spell(found).unique().to_pylist()
+
+
+def to_numbers(values: pa.Array, decimal: cells.Choose) -> pa.Array:
+    numbers, words = parse(values, decimal)
     cells.refuse(words, values, "is not a number. Correct it, or leave it empty if it is unknown.")
     refuse_infinities(numbers, values)
     return numbers
+
+
+def to_weights(values: pa.Array, decimal: cells.Choose) -> pa.Array:
+    weights = parse(values, decimal)[0].cast(pa.float32(), safe=False)
+    sound = cells.mask(pc.and_(pc.greater_equal(weights, 0), pc.less(weights, np.inf)))
+    cells.refuse(~sound, values, "is not a weight. Give each row a finite number, 0 or more.")
+    return weights
 
 
 def refuse_infinities(numbers: pa.Array, values: pa.Array) -> None:

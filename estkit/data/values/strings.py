@@ -1,9 +1,13 @@
-"""Categories and text."""
+"""Categories and text: the one home of spelling.
+
+The rules are kept as RE2 patterns and tables, so that an exported model can apply them too.
+"""
 
 from __future__ import annotations
 
 import types
 import unicodedata
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +20,25 @@ MISSING_MARKERS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "N
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
-# What `to_categories` respells, with "" for missing, so that a served model can do the same.
+# What `to_categories` replaces whole, with "" for missing.
 CATEGORY_SPELLINGS = types.MappingProxyType(dict.fromkeys(MISSING_MARKERS, "") | _BOOLEANS)
 
-_COMBINING = r"[\p{Mn}\p{Mc}\x{1160}-\x{11FF}]"
+_SPACES = (
+    "\t\n\v\f\r \x85\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+# What `spell` does to spaces, as patterns and their replacements.
+SPACE_RULES = (("\xa0", " "), (f"^[{_SPACES}]+|[{_SPACES}]+$", ""))
+# A string with one of these is put in Unicode's composed form, NFC.
+COMBINING = r"[\p{Mn}\p{Mc}\x{1160}-\x{11FF}]"
+# One gap makes pandas write every code of a column as a float. 1.000 may be a thousand.
+CODE_RULE = (r"^(-?\d+)[.,](?:0|00|0000+)$", r"\1")
 
 
 def spell(values: pa.Array) -> pa.Array:
     """Single values as stripped strings, with plain spaces and composed accents. 3.0 is "3"."""
+    if values.type == cells.MIXED:
+        values = values.flatten()[0]
     if pa.types.is_list(values.type):
         cells.refuse(cells.mask(values.is_valid()), values, "is a list, not a single value.")
         return pa.nulls(len(values), pa.string())
@@ -41,8 +56,8 @@ def spell(values: pa.Array) -> pa.Array:
         )
     if np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) < 0x80:
         return pc.ascii_trim_whitespace(values)
-    values = pc.utf8_trim_whitespace(pc.replace_substring(values, "\N{NO-BREAK SPACE}", " "))
-    decomposed = cells.matches(values, _COMBINING)
+    values = pc.utf8_trim(pc.replace_substring(values, *SPACE_RULES[0]), _SPACES)
+    decomposed = cells.matches(values, COMBINING)
     if not decomposed.any():
         return values
     # Arrow's utf8_normalize decomposes, but not every release composes.
@@ -50,13 +65,15 @@ def spell(values: pa.Array) -> pa.Array:
     return pc.replace_with_mask(values, pa.array(decomposed), pa.array(composed, pa.string()))
 
 
-def without(strings: pa.Array, markers: tuple[str, ...]) -> pa.Array:
+def without(strings: pa.Array, markers: Iterable[str]) -> pa.Array:
     marked = pc.is_in(strings, pa.array(markers, pa.string()))
     return cells.blank_out(strings, marked) if marked.true_count else strings
 
 
-def replace(strings: pa.Array, mapping: dict[str, str]) -> pa.Array:
+def replace(strings: pa.Array, mapping: Mapping[str, str]) -> pa.Array:
     """Replaces the values that are keys of `mapping`."""
+    if not mapping:
+        return strings
     positions = pc.index_in(strings, pa.array(list(mapping), pa.string()))
     if positions.null_count == len(strings):
         return strings
@@ -67,5 +84,9 @@ def to_text(values: pa.Array) -> pa.Array:
     return without(spell(values), MISSING_MARKERS)
 
 
-def to_categories(values: pa.Array) -> pa.Array:
-    return replace(to_text(values), _BOOLEANS)
+def to_categories(values: pa.Array, *, plain_codes: bool) -> pa.Array:
+    text = replace(to_text(values), _BOOLEANS)
+    if not (plain_codes and cells.may_contain(text, b".0", b",0")):
+        return text
+    distinct = text.dictionary_encode()
+    return pc.replace_substring_regex(distinct.dictionary, *CODE_RULE).take(distinct.indices)

@@ -1,8 +1,9 @@
-"""Chooses the task from the values of the label column."""
+"""Chooses how to read the label, from the values of its column."""
 
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -13,11 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from estkit.data import names
+from estkit.data.conventions import DECIMAL, Convention
 from estkit.data.formats.chunk import Chunk
 from estkit.data.inference import integers
 from estkit.data.inference.kinds import few_strays
+from estkit.data.notices import warn_once
 from estkit.data.schema import Task
-from estkit.data.values import cells, labels, lists, numbers, strings
+from estkit.data.values import cells, classes, labels, lists, numbers, strings
 from estkit.errors import UsageError
 
 _MOST_VALUES = 50_000
@@ -32,63 +35,81 @@ class Plan(NamedTuple):
     aligned_with: str | None = None
 
 
-def plan(chunks: Iterator[Chunk], name: str, given: Task | None, inputs: Sequence[str]) -> Plan:
+def choose(
+    chunks: Iterator[Chunk], name: str, given: Task | None, inputs: Sequence[str], marks: Convention
+) -> Plan:
     """Reads as far as it needs. `inputs` are the first chunk's columns that tags may follow."""
     first = next(chunks)
     options = first.source.options
     if given in (Task.BINARY, Task.MULTICLASS, Task.REGRESSION):
         return Plan(given)
-    if given is not Task.MULTILABEL:
-        with first.blaming(name):
-            sequence = _aligned(first, name, inputs, certain=given is Task.TAGGING)
+    is_fasttext = first.source.text_format == "fasttext"
+    if given is Task.TAGGING or not (given or is_fasttext):
+        with first.locating(name):
+            sequence = _aligned(
+                first, name, inputs, given is Task.TAGGING or first.source.text_format == "conll"
+            )
         if sequence:
             return Plan(Task.TAGGING, "", options.label_separator or " ", sequence)
         if given:
             raise UsageError(
-                f"{first.source.path}: for tagging, {name!r} must hold one tag for each step of "
+                f"{first.source.name}: for tagging, {name!r} must hold one tag for each step of "
                 "another column. Give both as lists, or as words separated by spaces."
             )
     if options.label_separator:
         return Plan(Task.MULTILABEL, separator=options.label_separator)
 
     counts: collections.Counter[str] = collections.Counter()
+    typed = False
     for chunk in itertools.chain([first], chunks):
-        with chunk.blaming(name):
+        with chunk.locating(name):
             values = chunk.values(chunk.find(name, "label"))
-            if pa.types.is_list(values.type) or lists.are_written(text := strings.spell(values)):
+            if lists.are_lists(values):
                 return Plan(Task.MULTILABEL)
-        text = strings.without(strings.replace(text, dict(options.label_map)), ("",))
-        tally = pc.value_counts(pc.utf8_slice_codeunits(text.drop_null(), 0, 500))
-        counts.update(dict(zip(*(part.to_pylist() for part in tally.flatten()), strict=True)))
+            text = strings.replace(strings.spell(values), options.label_map)
+        text = strings.without(text, ("",)).drop_null()
+        counts.update(cells.tally(pc.utf8_slice_codeunits(text, 0, 500)))
+        typed = typed or cells.is_number(values.type)
         if len(counts) > _MOST_VALUES:
             break
-    decimal_comma = first.source.decimal.shown_by(first.neighbours(first.find(name))) == ","
+    if is_fasttext and not given:
+        several = any(" " in value for value in counts)
+        return Plan(Task.MULTILABEL, separator=" ") if several else Plan(Task.MULTICLASS)
     if given:
         used = (mark for mark in labels.SEPARATORS + " " if any(mark in value for value in counts))
         return Plan(given, separator=next(used, None))
+    decimal = options.decimal
+    if not decimal and any("," in value or "." in value for value in counts):
+        decimal = marks.of_others(first, first.find(name))
     for separator in labels.SEPARATORS:
         if any(separator in value for value in counts) and _are_lists(
-            counts, separator, decimal_comma
+            counts, separator, decimal == ","
         ):
-            note = f"split at {separator!r} (else pass --task)"
-            return Plan(Task.MULTILABEL, note, separator)
-    return _single(name, counts, options.decimal or ("," if decimal_comma else None))
+            example = cells.show(next(value for value in counts if separator in value))
+            warn_once(
+                f"The label {name!r} is split at {separator!r}, so {example} is several labels. "
+                "To confirm that, pass --task multilabel; else --task multiclass or regression."
+            )
+            return Plan(Task.MULTILABEL, f"split at {separator!r} (else pass --task)", separator)
+    if given_mark := "." if typed else options.decimal:
+        return _single(name, counts, lambda _: given_mark)
+    return _single(name, counts, functools.partial(DECIMAL.alone, decimal))
 
 
 def _aligned(chunk: Chunk, name: str, inputs: Sequence[str], certain: bool) -> str | None:
     """The column whose sequences are as long as the label's, if there is one."""
     values = chunk.values(chunk.find(name, "label"))[:1000]
-    separator = labels.separator_pattern(chunk.source.options.label_separator, " ")
-    listed = pa.types.is_list(values.type) or lists.are_written(strings.spell(values))
-    tags = lists.lengths(lists.as_lists(values, separator))
+    separator = labels.any_of([chunk.source.options.label_separator or " "])
+    listed = lists.are_lists(values)
+    tags = cells.lengths(lists.as_lists(values, separator))
     if not certain and (tags.max() < 2 or (not listed and (tags.mean() < 2 or np.ptp(tags) < 2))):
         return None
     scores = {}
     for candidate in inputs:
         column = chunk.raw(candidate)[:1000]
         if cells.is_readable(column.type):
-            with chunk.blaming(candidate):
-                steps = lists.lengths(lists.as_lists(column))
+            with chunk.locating(candidate):
+                steps = cells.lengths(lists.as_lists(column))
             # Rows of one step say little: every number and category is as long.
             telling = (tags > 1) | (steps > 1) if tags.max() > 1 else tags > 0
             is_list = pa.types.is_list(column.type)
@@ -125,12 +146,12 @@ def _are_lists(counts: collections.Counter[str], separator: str, decimal_comma: 
     return sum(recurring) >= 0.6 * len(recurring) and (alone_too or len(joined) > len(occurrences))
 
 
-def _single(name: str, counts: collections.Counter[str], decimal: str | None) -> Plan:
-    if len(counts) <= 20 and len({labels.identity(value) for value in counts}) <= 2:
+def _single(name: str, counts: collections.Counter[str], decimal: cells.Choose) -> Plan:
+    if len(counts) <= 20 and len({classes.identity(value) for value in counts}) <= 2:
         return Plan(Task.MULTICLASS)
     spelled, times = pa.array(list(counts)), np.array(list(counts.values()))
     try:
-        parsed, words = numbers.parse(spelled, numbers.DecimalMark(decimal))
+        parsed, words = numbers.parse(spelled, decimal)
     except cells.BadCell:  # Numbers either way. Reading them will ask about the decimal mark.
         return Plan(Task.REGRESSION)
     present = cells.mask(parsed.is_valid())
@@ -146,9 +167,9 @@ def _single(name: str, counts: collections.Counter[str], decimal: str | None) ->
     histogram: collections.Counter[int] = collections.Counter()
     for value, count in zip(found, times[present], strict=True):
         histogram[int(value)] += int(count)
-    classes, reason = (
+    are_classes, reason = (
         (True, "numbers") if len(histogram) <= 2 else integers.are_classes(name, histogram)
     )
-    if classes:
+    if are_classes:
         return Plan(Task.MULTICLASS, f"{reason} (else pass --task regression)")
     return Plan(Task.REGRESSION, f"{reason} (else pass --task multiclass)")

@@ -1,0 +1,132 @@
+"""One sheet of an Excel or OpenDocument workbook. Calamine holds the whole sheet in memory."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import pyarrow as pa
+import python_calamine as calamine
+
+from estkit.data import limits, names
+from estkit.data.formats import layout, streams
+from estkit.data.formats.chunk import Chunk, Source, listed_place
+from estkit.data.formats.records import Record
+from estkit.data.notices import warn_once
+from estkit.data.values import plain
+from estkit.errors import UsageError, listing, printable, suggestion
+
+_CHUNK_CELLS = 2**18
+_TOP_ROWS = 250
+
+
+def read(source: Source) -> Iterator[Chunk]:
+    with streams.open_seekable(source.path) as file:
+        try:
+            _refuse_large(file, source)
+            file.seek(0)
+            sheet = _sheet(calamine.CalamineWorkbook.from_filelike(file), source)
+        except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+            raise UsageError(
+                f"{source.name} cannot be read as a workbook ({printable(str(error))[:100]}). "
+                "Save it from Excel again with no password, or save the sheet as CSV."
+            ) from None
+    if sheet is None:
+        return
+    rows = _rows(sheet, source.options.skip_rows or 0)
+    top = list(itertools.islice(rows, _TOP_ROWS))
+    found = layout.of_records([_record(*row) for row in top], source)
+    if found is None:
+        return
+    merged = getattr(sheet, "merged_cell_ranges", None) or ()
+    if merged := [first for (first, _), _ in merged if first >= found.lines_above]:
+        warn_once(
+            f"{source.name}, row {min(merged) + 1} has merged cells, of which all but the first "
+            "are read as empty. Unmerge them and fill them in."
+        )
+    body = (row for row in itertools.chain(top, rows) if row[0] > found.lines_above)
+    while batch := list(itertools.islice(body, max(_CHUNK_CELLS // sheet.width, 1))):
+        numbers, values = zip(*batch, strict=True)
+        columns = list(zip(*values, strict=True))
+        for spare in columns[len(found.names) :]:
+            if filled := [n for n, cell in zip(numbers, spare, strict=True) if cell is not None]:
+                layout.warn_of_unnamed(source, f"row {filled[0]}")
+        arrays = [plain.from_python(column) for column in columns[: len(found.names)]]
+        place = functools.partial(listed_place, "row", numbers)
+        has_header = found.has_header if numbers[0] <= top[-1][0] else None
+        yield Chunk(source, pa.table(arrays, found.names), place, has_header=has_header)
+
+
+def _refuse_large(file: IO[bytes], source: Source) -> None:
+    """Calamine sets memory aside for every cell up to the furthest, filled or not."""
+    if not zipfile.is_zipfile(file):
+        return
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > limits.WORKBOOK_BYTES:
+            raise UsageError(
+                f"{source.name} unpacks to more than the limit of {limits.WORKBOOK_BYTES:,} "
+                "bytes. Save the sheet as CSV."
+            )
+        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+            with archive.open(name) as part:
+                last = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+            if last:
+                width = functools.reduce(lambda n, letter: 26 * n + letter - 64, last[1], 0)
+                if width * int(last[2]) > limits.SHEET_CELLS:
+                    raise UsageError(
+                        f"{source.name} has a sheet that reaches {(last[1] + last[2]).decode()}, "
+                        f"beyond the limit of {limits.SHEET_CELLS:,} cells. Delete the rows and "
+                        "columns outside the table, or save the sheet as CSV."
+                    )
+
+
+def _sheet(book: calamine.CalamineWorkbook, source: Source) -> calamine.CalamineSheet | None:
+    """The sheet that was named, else the first with an expected column, else the first in use."""
+    if (wanted := source.options.sheet) is not None:
+        numbered = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
+        name = names.match([wanted], book.sheet_names).get(wanted) or numbered.get(wanted)
+        if name is None:
+            hint = suggestion(wanted, book.sheet_names)
+            raise UsageError(f"{source.name} has no sheet {wanted!r} (--sheet). {hint}")
+        return book.get_sheet_by_name(name)
+    visible = [
+        each.name
+        for each in book.sheets_metadata
+        if each.visible == calamine.SheetVisibleEnum.Visible
+        and each.typ == calamine.SheetTypeEnum.WorkSheet
+    ]
+    chosen, used, best = None, [], -1
+    for sheet in filter(lambda each: each.height, map(book.get_sheet_by_name, visible)):
+        used.append(sheet.name)
+        top = (map(str, row) for _, row in itertools.islice(_rows(sheet, 0), 50))
+        fit = max((len(names.match(source.expected.names, row)) for row in top), default=0)
+        if fit > best:
+            chosen, best = sheet, fit
+    if chosen and len(used) > 1:
+        warn_once(
+            f"{source.name} has the sheets {listing(used)}; reading {chosen.name!r}. "
+            "To read another, pass --sheet."
+        )
+    return chosen
+
+
+def _rows(sheet: calamine.CalamineSheet, skip: int) -> Iterator[tuple[int, list[object]]]:
+    """The rows that are not blank, with their numbers."""
+    for number, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        if number > skip and any(not isinstance(cell, str) or cell.strip() for cell in row):
+            yield number, [_value(cell) for cell in row]
+
+
+def _value(cell: object) -> object:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)  # A sheet has only one type of number.
+    return None if cell == "" else cell
+
+
+def _record(number: int, row: Sequence[object]) -> Record:
+    return Record(number - 1, number, ["" if cell is None else str(cell) for cell in row])

@@ -1,0 +1,33 @@
+"""The words in a column's name that hint at what it holds."""
+
+from __future__ import annotations
+
+from estkit.data import names
+
+ROW_COUNTER = "id (a row counter)"
+
+IDS = {"id", "uid", "uuid", "guid", "rowid", "idx"}
+ROWS = {"index", "row", "no", "key", "unnamed", "rownames"}
+CODES = IDS | {"code", "zip", "zipcode", "postcode", "postal", "sku"}
+SERIAL_NUMBERS = {"number", "no", "nr", "key", "account", "phone", "ref", "serial", "customer"}
+TEXTS = {"text", "message", "sentence", "review", "comment", "question", "tweet", "query"}
+DATES = {"date", "datetime", "day", "when", "created", "updated", "time", "timestamp"}
+TOKENS = {"token", "tokens", "word", "words", "ids"}
+# fmt: off
+CLASSES = {
+    "class", "classes", "category", "cat", "type", "kind", "id", "idx", "code", "digit", "letter",
+    "speaker", "subject", "user", "author", "species", "cluster", "group", "topic", "intent",
+    "activity", "genre", "language", "emotion", "status", "state", "region", "diagnosis", "tag",
+    "range", "band", "bucket", "bin", "tier",
+}
+QUANTITIES = {
+    "quality", "rating", "score", "grade", "stars", "points", "age", "year", "years", "days",
+    "hours", "minutes", "seconds", "duration", "price", "cost", "amount", "sales", "revenue",
+    "salary", "count", "cnt", "num", "n", "total", "quantity", "qty", "demand", "height", "weight",
+    "length", "distance", "temperature", "speed",
+}
+# fmt: on
+
+
+def last_word(name: str) -> str:
+    return "".join(names.words(name)[-1:])

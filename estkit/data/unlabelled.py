@@ -1,0 +1,35 @@
+"""Leaves out the rows that have no label."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from estkit.data import names
+from estkit.data.conventions import Convention
+from estkit.data.formats import Chunk
+from estkit.data.notices import warn_once
+from estkit.data.values.labels import LabelReader
+from estkit.errors import UsageError
+
+
+def skip(
+    chunks: Iterable[Chunk], label: str, reader: LabelReader, marks: Convention, quiet: bool = False
+) -> Iterator[Chunk]:
+    """The labelled rows, of which there is at least one. Logs how many others there were."""
+    skipped: dict[str, int] = {}
+    kept = 0
+    for chunk in chunks:
+        found = names.match([label], chunk.names).get(label)
+        if found is None and not chunk.sparse:
+            chunk.find(label, "label")
+        with chunk.locating(label):
+            missing = reader.missing(chunk.values(found), marks.of(chunk, label, found))
+        skipped[chunk.source.name] = skipped.get(chunk.source.name, 0) + int(missing.sum())
+        if not missing.all():
+            kept += 1
+            yield chunk.only(~missing) if missing.any() else chunk
+    if not kept:
+        raise UsageError(f"No row of {next(iter(skipped))} has a label in the column {label!r}.")
+    for name, count in skipped.items():
+        if count and not quiet:
+            warn_once(f"{name}: skipped {count:,} row{'s' * (count > 1)} with no label {label!r}.")
