@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estkit import gradients, schedules
 from estkit.base import Gradient, LearningRate
+from estkit.bridge import deprecations
 from estkit.errors import UsageError
 
 __all__ = ["RMSPropApplier"]
@@ -41,6 +42,7 @@ class RMSPropApplier:
             schedules.as_rate(learning_rate), decay, momentum, epsilon, name=name
         )
 
+    @deprecations.silenced()
     def apply_gradients(
         self,
         var_list: Sequence[tf.Variable],

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import importlib
 import os
 import shutil
 import subprocess
@@ -30,8 +31,11 @@ PYTHON_FOR_TENSORFLOW = {
     "2.22": "3.14",
 }
 HAS_KERAS_2 = "2.15"
+# The oldest TensorFlow again, with the lowest version that estkit allows of each dependency.
+FLOORS = "floors"
+ROWS = [*PYTHON_FOR_TENSORFLOW, FLOORS]
 
-COLUMNS = ("TensorFlow", "Python", "NumPy", "Keras", "Plain install", "With Keras 2")
+COLUMNS = ("Row", "TensorFlow", "Python", "NumPy", "Keras", "Plain install", "With Keras 2")
 PRINT_VERSIONS = """
 import platform
 from importlib.metadata import version
@@ -49,6 +53,7 @@ class Outcome:
 class Environment:
     tensorflow: str
     folder: Path
+    pins: tuple[str, ...] = ()
 
     @property
     def python(self) -> Path:
@@ -66,7 +71,7 @@ class Environment:
                 call("uv", "venv", "--quiet", "--python", base, self.folder)
             else:
                 call(base, "-m", "venv", self.folder)
-        self.install("--editable", f"{ROOT}[test]", f"tensorflow=={self.tensorflow}.*")
+        self.install("--editable", f"{ROOT}[test]", f"tensorflow=={self.tensorflow}.*", *self.pins)
         if self.tensorflow != HAS_KERAS_2 and not (self.tf_keras / "tf_keras").exists():
             self.install("--no-deps", "--target", self.tf_keras, f"tf-keras=={self.tensorflow}.*")
 
@@ -91,6 +96,25 @@ class Environment:
         command = [str(self.python), "-m", "pytest", "-q", *pytest_arguments, *selection]
         status = subprocess.call(command, cwd=ROOT, env=variables, stdout=sys.stderr)
         return read_outcome(report, status)
+
+
+def environment_for(row: str, envs: Path) -> Environment:
+    if row != FLOORS:
+        return Environment(row, envs / f"tf{row}")
+    # Python 3.10 lacks tomllib. There, pytest brings the same parser as tomli.
+    toml = importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
+    project = toml.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    pins = tuple(map(at_floor, project["dependencies"]))
+    return Environment(next(iter(PYTHON_FOR_TENSORFLOW)), envs / FLOORS, pins)
+
+
+def at_floor(requirement: str) -> str:
+    """The requirement, pinned to the lowest version that it allows."""
+    versions, separator, marker = requirement.partition(";")
+    pinned = versions.replace(">=", "==")
+    if "==" not in pinned:
+        raise ValueError(f"The dependency {requirement!r} has no floor. Give it one with >=.")
+    return pinned + separator + marker
 
 
 def call(*command: str | Path) -> None:
@@ -134,16 +158,16 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument(
         "--rows",
         type=lambda text: text.split(","),
-        default=list(PYTHON_FOR_TENSORFLOW),
-        help="TensorFlow releases, such as 2.15,2.22 (default: all)",
+        default=ROWS,
+        help="TensorFlow releases, such as 2.15,2.22, or floors (default: all)",
     )
     parser.add_argument(
         "--envs", type=Path, default=ROOT / ".venv-matrix", help="folder for the environments"
     )
     parser.add_argument("--build-only", action="store_true", help="make them, and run no tests")
     options, pytest_arguments = parser.parse_known_args()
-    if unknown := [row for row in options.rows if row not in PYTHON_FOR_TENSORFLOW]:
-        parser.error(f"--rows: {unknown[0]!r} is not one of {', '.join(PYTHON_FOR_TENSORFLOW)}")
+    if unknown := [row for row in options.rows if row not in ROWS]:
+        parser.error(f"--rows: {unknown[0]!r} is not one of {', '.join(ROWS)}")
     return options, pytest_arguments
 
 
@@ -151,9 +175,10 @@ def main() -> int:
     options, pytest_arguments = parse_arguments()
     table = [list(COLUMNS), ["---"] * len(COLUMNS)]
     outcomes: list[Outcome] = []
-    for tensorflow in options.rows:
-        print(f"== TensorFlow {tensorflow}", file=sys.stderr)
-        environment = Environment(tensorflow, options.envs.resolve() / f"tf{tensorflow}")
+    for name in options.rows:
+        print(f"== Row {name}", file=sys.stderr)
+        environment = environment_for(name, options.envs.resolve())
+        tensorflow = environment.tensorflow
         try:
             environment.build()
         except (FileNotFoundError, subprocess.CalledProcessError) as error:
@@ -168,7 +193,7 @@ def main() -> int:
                 else environment.test(pytest_arguments, legacy=legacy)
                 for legacy in (False, True)
             ]
-        table.append([*versions, *(outcome.summary for outcome in passes)])
+        table.append([name, *versions, *(outcome.summary for outcome in passes)])
         outcomes += passes
     for row in table:
         print("|", " | ".join(row), "|")

@@ -32,14 +32,12 @@ def dataset(job: Job, sparse: Collection[str] = ()) -> tf.data.Dataset:
     return source.map(split).cache().repeat()
 
 
-def train(
-    estimator: Any, job: Job, clock: Clock, sparse: Collection[str] = (), steps: int | None = None
-) -> None:
+def train(estimator: Any, job: Job, clock: Clock, sparse: Collection[str] = ()) -> None:
     class Tick(tf.estimator.SessionRunHook):
         def after_run(self, *_: Any) -> None:
             clock.tick()
 
-    estimator.train(lambda: dataset(job, sparse), hooks=[Tick()], steps=steps)
+    estimator.train(lambda: dataset(job, sparse), hooks=[Tick()])
 
 
 def table_columns(rows: int, sequence: bool) -> list[Any]:

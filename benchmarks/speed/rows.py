@@ -15,19 +15,16 @@ from benchmarks.speed.jobs import Job, save_batches
 from benchmarks.speed.race import Row
 from benchmarks.tasks import ADULT_COLUMNS
 
-# Batch, steps, input width and units; the steps in a block; and estkit's warm-up. That lasts
-# until it turns to a compiled loop, except for the small LSTM (never) and the large shape (late).
+# Batch, steps, input width and units; and the steps in a block.
 _SHAPES = {
-    "small": ((32, 30, 32, 64), 50, {"lstm": 20, "gru": 1120}),
-    "medium": ((64, 100, 64, 128), 5, {"lstm": 60, "gru": 340}),
-    "large": ((128, 50, 128, 256), 2, {"lstm": 3, "gru": 3}),
+    "small": ((32, 30, 32, 64), 50),
+    "medium": ((64, 100, 64, 128), 5),
+    "large": ((128, 50, 128, 256), 2),
 }
-# Calls of `train` that are too short to compile, for the shapes that gain most by it.
-_SHORT_RUNS = {("gru", "small"): 1000, ("lstm", "medium"): 150}
 
 
 def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:
-    (batch, steps, width, units), block, switch = _SHAPES[size]
+    (batch, steps, width, units), block = _SHAPES[size]
     random = np.random.default_rng(0)
     batches = [
         {
@@ -38,17 +35,15 @@ def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:
     ]
     options = {"cell": cell, "width": width, "units": units}
     path = save_batches(scratch / "batches", batches)
-    ours = Job("estkit", "estkit", "recurrent", options, path, switch[cell], block)
-    peer = functools.partial(dataclasses.replace, ours, warm_up=3)
+    ours = Job("estkit", "estkit", "recurrent", options, path, max(block, 3), block)
+    peer = functools.partial(dataclasses.replace, ours)
     jobs = [
         ours,
+        peer(label="estkit with compile", options=options | {"compile": True}),
         peer(label="stock", system="stock"),
         peer(label="Keras", system="keras"),
         peer(label="PyTorch", system="torch"),
     ]
-    if short := _SHORT_RUNS.get((cell, size)):
-        label = f"estkit in a run of {short:,} steps"
-        jobs.insert(1, peer(label=label, options=options | {"steps": short}))
     return Row(f"{cell.upper()} step: {batch}, {steps}, {width}, {units}", jobs)
 
 
@@ -100,6 +95,8 @@ def adult(data: Path, scratch: Path) -> Row:
         Job(label, system, "adult", options, path, len(batches), 2 * len(batches))
         for label, system in systems.items()
     ]
+    compiled = options | {"compile": True}
+    jobs.insert(1, dataclasses.replace(jobs[0], label="estkit with compile", options=compiled))
     return Row("DNN step on Adult, batch 128", jobs)
 
 

@@ -13,13 +13,18 @@ from benchmarks.speed.jobs import Clock, Job
 
 
 def recurrent(
-    job: Job, clock: Clock, cell: str, width: int, units: int, steps: int | None = None
+    job: Job, clock: Clock, cell: str, width: int, units: int, compile: bool = False
 ) -> None:
     columns = [tf.feature_column.sequence_numeric_column("x", width)]
     model = estkit.RNNClassifier(
-        columns, units=[units], cell_type=cell, optimizer="Adam", config=inputs.config()
+        columns,
+        units=[units],
+        cell_type=cell,
+        optimizer="Adam",
+        config=inputs.config(),
+        compile=compile,
     )
-    inputs.train(model, job, clock, steps=steps)
+    inputs.train(model, job, clock)
 
 
 def table(job: Job, clock: Clock, rows: int, sequence: bool, **params: Any) -> None:
@@ -31,6 +36,8 @@ def table(job: Job, clock: Clock, rows: int, sequence: bool, **params: Any) -> N
     inputs.train(model, job, clock)
 
 
-def adult(job: Job, clock: Clock, **columns: Any) -> None:
-    model = estkit.DNNClassifier([128, 64], inputs.adult_columns(**columns), config=inputs.config())
+def adult(job: Job, clock: Clock, compile: bool = False, **columns: Any) -> None:
+    model = estkit.DNNClassifier(
+        [128, 64], inputs.adult_columns(**columns), config=inputs.config(), compile=compile
+    )
     inputs.train(model, job, clock)

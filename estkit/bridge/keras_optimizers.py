@@ -11,6 +11,8 @@ from typing import Any, final
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from estkit.bridge import deprecations
+
 _PACKAGES = ("keras.", "tf_keras.", "tensorflow.python.keras.")
 _BASES = ("BaseOptimizer", "_BaseOptimizer", "OptimizerV2")
 
@@ -72,7 +74,8 @@ def allow_in_params() -> None:
     ) -> None:
         if isinstance(params, Mapping) and _uncopyable(params):
             params = _SharingParams(params)
-        construct(self, model_fn, model_dir, config, params, warm_start_from)
+        with deprecations.silenced():  # On 2.15, a notice would name this line as the caller.
+            construct(self, model_fn, model_dir, config, params, warm_start_from)
 
     estimator.__init__ = __init__
 

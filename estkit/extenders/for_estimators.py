@@ -8,10 +8,12 @@ from typing import Any
 import tensorflow as tf
 
 from estkit.base import Features, Labels, MetricOps
+from estkit.bridge import deprecations
 from estkit.bridge.estimator_parts import warm_start_settings
 from estkit.errors import UsageError, suggestion
 
 
+@deprecations.silenced()
 def add_metrics(
     estimator: tf.estimator.Estimator, metric_fn: Callable[..., MetricOps]
 ) -> tf.estimator.Estimator:
@@ -45,17 +47,7 @@ def forward_features(
         # Before the model_fn, which may take entries out of the dict or add its own.
         forwarded = _select(features, names, sparse_default_values or {})
         spec = estimator.model_fn(features, labels, mode, config)
-        predictions = _join(spec.predictions, forwarded)
-        predict = tf.estimator.export.PredictOutput
-        # A Classify or Regress signature has no room for more, so it cannot stay the default.
-        outputs = {
-            **spec.export_outputs,
-            tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: predict(predictions),
-        }
-        for signature, output in spec.export_outputs.items():
-            if isinstance(output, predict):
-                outputs[signature] = predict(_join(output.outputs, forwarded))
-        return spec._replace(predictions=predictions, export_outputs=outputs)
+        return _with_forwarded(spec, forwarded)
 
     return tf.estimator.Estimator(
         model_fn,
@@ -63,6 +55,23 @@ def forward_features(
         config=estimator.config,
         warm_start_from=warm_start_settings(estimator),
     )
+
+
+@deprecations.silenced()
+def _with_forwarded(
+    spec: tf.estimator.EstimatorSpec, forwarded: Mapping[str, tf.Tensor]
+) -> tf.estimator.EstimatorSpec:
+    predictions = _join(spec.predictions, forwarded)
+    predict = tf.estimator.export.PredictOutput
+    # A Classify or Regress signature has no room for more, so it cannot stay the default.
+    outputs = {
+        **spec.export_outputs,
+        tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: predict(predictions),
+    }
+    for signature, output in spec.export_outputs.items():
+        if isinstance(output, predict):
+            outputs[signature] = predict(_join(output.outputs, forwarded))
+    return spec._replace(predictions=predictions, export_outputs=outputs)
 
 
 def _names(keys: str | Iterable[str] | None) -> list[str] | None:

@@ -18,6 +18,7 @@ from estkit.base import (
     PredictionKey,
     Predictions,
 )
+from estkit.bridge import deprecations
 from estkit.errors import UsageError, suggestion
 from estkit.heads import metrics, signatures
 
@@ -91,6 +92,7 @@ class Head(abc.ABC):
         loss = self._score(labels, logits, {} if features is None else features).loss
         return loss + tf.add_n(regularization_losses) if regularization_losses else loss
 
+    @deprecations.silenced()
     def create_estimator_spec(
         self,
         features: Features,

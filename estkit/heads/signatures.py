@@ -14,6 +14,7 @@ from typing import TypeAlias, final
 import tensorflow as tf
 
 from estkit.base import Predictions
+from estkit.bridge import deprecations
 
 DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 PREDICT = "predict"
@@ -24,6 +25,7 @@ Outputs: TypeAlias = dict[str, tf.estimator.export.ExportOutput]
 class _ForExamples(tf.estimator.export.ExportOutput):
     fallback: tf.estimator.export.PredictOutput | None = None
 
+    @deprecations.silenced()
     def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> object:
         if _takes_examples(receiver_tensors):
             return super().as_signature_def(receiver_tensors)

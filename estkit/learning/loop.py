@@ -9,6 +9,7 @@ from typing import TypeAlias, final
 
 import tensorflow as tf
 
+from estkit.bridge import deprecations
 from estkit.errors import UsageError
 from estkit.files import PathLike
 from estkit.learning.train_op import Default
@@ -41,6 +42,7 @@ def train_step(
     return loss, bool(flags.get("should_stop"))
 
 
+@deprecations.silenced()
 def train(
     train_op: tf.Tensor,
     logdir: PathLike | None,

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
 from estkit.base import Multipliers, Optimizer, OptimizerLike, Pair, Pairs, Scalar
+from estkit.bridge import deprecations
 from estkit.bridge.variables import primary
 from estkit.errors import UsageError
 from estkit.optimizers import clipping
@@ -53,6 +54,7 @@ def add_gradients_summaries(grads_and_vars: Pairs) -> list[tf.Tensor]:
     return summaries
 
 
+@deprecations.silenced()
 def create_train_op(
     total_loss: tf.Tensor,
     optimizer: OptimizerLike,

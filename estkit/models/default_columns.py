@@ -7,6 +7,7 @@ from collections.abc import Collection
 import tensorflow as tf
 
 from estkit.base import Feature, FeatureColumn, Features
+from estkit.bridge import deprecations
 from estkit.errors import UsageError
 from estkit.layers.features import get_feature
 
@@ -14,11 +15,13 @@ _HASH_BUCKETS = 10_000
 _EMBEDDING_SIZE = 16
 
 
+@deprecations.silenced()
 def for_dnn(features: Features, skip: Collection[str | None]) -> list[FeatureColumn]:
     """A column for each feature that is not in `skip`."""
     return [_plain(key, feature) for key, feature in _inputs(features, skip).items()]
 
 
+@deprecations.silenced()
 def for_rnn(
     features: Features, skip: Collection[str | None]
 ) -> tuple[list[FeatureColumn], list[FeatureColumn]]:

@@ -187,14 +187,15 @@ class RNNParams(NetworkParams):
     )
     num_units: Sequence[int] | None = option("Another name for units.", type=_SIZES)
     cell_type: "str | Callable[..., base.RNNCell] | None" = option(
-        "lstm (without it), gru or basic_rnn. In Python, also a class that takes units.", type=str
+        "lstm, gru or basic_rnn. Without it, lstm. In Python, also a class that takes units.",
+        type=str,
     )
     rnn_cell_fn: "Callable[..., base.RNNCell] | None" = option(
         "In place of units and cell_type, a function that makes a cell or a list of them.",
         type=None,
     )
     bidirectional: bool = option("Read in both directions.", False)
-    pooling: str | None = option("last (without it), mean or max.")
+    pooling: str | None = option("last, mean or max. Without it, last.")
     input_dropout: float | None = option("The share of each step's inputs to drop in training.")
 
     def __post_init__(self) -> None:

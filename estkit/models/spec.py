@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
 from estkit.base import Features, Labels, Logits, Optimizer, OptimizerLike, Pairs
+from estkit.bridge import deprecations
 from estkit.heads import Head
 from estkit.models.params import TRAINING_KEYS, Params, TrainingParams, listing_keys
 from estkit.moving_average import MovingAverageOptimizer
@@ -30,6 +31,7 @@ v1 = tf.compat.v1
 
 
 @listing_keys(TrainingParams)
+@deprecations.silenced()
 def estimator_spec(
     head: Head,
     *,

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estkit import gradients
 from estkit.base import Gradient, Optimizer, Pair, Pairs
-from estkit.bridge import unique_rows
+from estkit.bridge import deprecations, unique_rows
 
 # A strategy would otherwise spend seconds putting all that these functions call through AutoGraph.
 _plain_python = tf.autograph.experimental.do_not_convert
@@ -70,6 +70,7 @@ def _one_copy(copies: Sequence[Gradient]) -> Gradient:
         return tf.nest.map_structure(tf.identity, copies[0], expand_composites=True)
 
 
+@deprecations.silenced()
 def apply_summed_gradients(
     optimizer: Optimizer,
     pairs: Pairs,

@@ -12,7 +12,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
 from estkit.base import InputFn
-from estkit.bridge import estimator_parts
+from estkit.bridge import deprecations, estimator_parts
 from estkit.errors import UsageError
 from estkit.files import PathLike
 from estkit.training.scoreboard import Metrics
@@ -45,6 +45,7 @@ class Evaluator:
     It runs in this process, without a strategy, and writes no file.
     """
 
+    @deprecations.silenced()
     def __init__(self, estimator: tf.estimator.Estimator, input_fn: InputFn) -> None:
         self._config = estimator.config.session_config
         self._session: _KeptSession | None = None
@@ -65,6 +66,7 @@ class Evaluator:
             if not tf.nest.is_nested(value) and value.dtype != tf.string and not value.shape.rank
         ]
 
+    @deprecations.silenced()
     def evaluate(self, checkpoint_path: PathLike) -> Metrics:
         """The metrics as Python numbers, or lists of them. Serialized summaries are left out."""
         totals = v1.train.FinalOpsHook(self._parts.metrics)

@@ -9,6 +9,7 @@ from typing import Literal, final
 
 import tensorflow as tf
 
+from estkit.bridge import deprecations
 from estkit.errors import UsageError
 from estkit.training import cluster, role_loops
 from estkit.training.checkpoints import Checkpoint
@@ -47,6 +48,7 @@ class FitResult:
     history: list[Evaluation]
 
 
+@deprecations.silenced()
 def fit(
     estimator: tf.estimator.Estimator,
     train_input: TrainInput,

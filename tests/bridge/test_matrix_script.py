@@ -45,3 +45,16 @@ def test_an_unknown_row_is_refused():
     result = subprocess.run([sys.executable, SCRIPT, "--rows=2.9"], capture_output=True, text=True)
     assert result.returncode == 2
     assert "'2.9' is not one of 2.15" in result.stderr
+
+
+def test_a_floor_becomes_a_pin_and_keeps_its_marker(matrix):
+    assert matrix.at_floor("a>=1.4") == "a==1.4"
+    assert matrix.at_floor("a>=2,<5; python_version >= '3'") == "a==2,<5; python_version >= '3'"
+    with pytest.raises(ValueError, match="no floor"):
+        matrix.at_floor("a<5; python_version >= '3'")
+
+
+def test_the_floors_row_pins_the_dependencies_on_the_oldest_tensorflow(matrix, tmp_path):
+    environment = matrix.environment_for("floors", tmp_path)
+    assert environment.tensorflow == "2.15"
+    assert "tensorflow==2.15.1" in environment.pins
