@@ -23,4 +23,10 @@ def require_xla() -> None:
 
 def with_xla(function: Callable[..., Result]) -> Callable[..., Result]:
     """A function of tensors, compiled anew for each set of their shapes."""
-    return tf.function(function, jit_compile=True, autograph=False)
+
+    def unplaced(*arguments: object) -> Result:
+        # Ops that have a device, as under a strategy, get fused by Grappler into ones XLA lacks.
+        with tf.device(None):
+            return function(*arguments)
+
+    return tf.function(unplaced, jit_compile=True, autograph=False)

@@ -118,7 +118,8 @@ def _optimizer(
     optimizer = clipping.clip(optimizer, value=params.clip_value, each_norm=params.clip_each_norm)
     if multipliers := params.gradient_multipliers:
         optimizer = extenders.multiply_gradients(optimizer, multipliers)
-    if (steps := params.accumulate_steps) is not None and steps != 1:
+    steps = params.accumulate_steps
+    if steps is not None and steps != 1:
         optimizer = extenders.accumulate_gradients(optimizer, steps)
     if not (find(optimizer, StopOnNonFinite) or find(optimizer, SkipNonFinite)):
         optimizer = extenders.check_gradients(optimizer, params.nonfinite or "stop")
@@ -126,7 +127,7 @@ def _optimizer(
 
 
 def _instance(given: OptimizerLike, params: TrainingParams, *keys: str) -> Optimizer:
-    settings = {key: value for key in keys if (value := getattr(params, key)) is not None}
+    settings = {key: getattr(params, key) for key in keys if getattr(params, key) is not None}
     if settings and not isinstance(given, str):
         logging.getLogger("estkit").warning(
             "%s is ignored: it applies only to an optimizer given by name.", " and ".join(settings)

@@ -15,13 +15,15 @@ NUMBERS = RANDOM.normal(size=(24, 2)).astype(np.float32)
 LABELS = RANDOM.integers(2, size=24)
 
 
-def trained(model_fn, directory, replicas, params, **options):
+def trained(model_fn, directory, replicas, params, part=slice(None), **options):
     # Made eagerly, as users make it, the strategy sums with collective ops, which can deadlock.
     strategy = tf.distribute.MirroredStrategy(["/cpu:0", "/cpu:1"]) if replicas == 2 else None
     session = tf.compat.v1.ConfigProto(device_count={"CPU": 2}, operation_timeout_in_ms=60_000)
-    config = tf.estimator.RunConfig(train_distribute=strategy, session_config=session)
+    config = tf.estimator.RunConfig(
+        tf_random_seed=1, train_distribute=strategy, session_config=session
+    )
     estimator = tf.estimator.Estimator(model_fn, str(directory), config, params, **options)
-    rows = ({"ids": IDS, "numbers": NUMBERS}, LABELS)
+    rows = ({"ids": IDS[part], "numbers": NUMBERS[part]}, LABELS[part])
     estimator.train(lambda: tf.data.Dataset.from_tensor_slices(rows).batch(8 // replicas))
     return support.read_checkpoint(directory)
 
@@ -49,8 +51,26 @@ def dropout_and_batch_norm_train_on_two_replicas(folder):
     assert stored["dnn/hiddenlayer_0/batchnorm_0/moving_mean"].any()
 
 
+def a_resumed_run_with_dropout_and_accumulation_equals_an_unbroken_one(folder):
+    params = {
+        "feature_columns": [tf.feature_column.numeric_column("numbers", 2)],
+        "hidden_units": [8],
+        "dropout": 0.5,
+        "accumulate_steps": 2,
+        "learning_rate": 0.1,
+        "compile": True,
+    }
+    rows = np.arange(32) % 24
+    unbroken = trained(estkit.dnn_model_fn, folder / "unbroken", 2, params, rows)
+    for part in np.split(rows, 2):
+        resumed = trained(estkit.dnn_model_fn, folder / "resumed", 2, params, part)
+    assert resumed["global_step"] == 2
+    support.assert_same(resumed, unbroken)
+
+
 if __name__ == "__main__":
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     an_rnn_on_two_replicas_equals_one_on_the_global_batch(Path(sys.argv[1], "rnn"))
     dropout_and_batch_norm_train_on_two_replicas(Path(sys.argv[1], "dnn"))
+    a_resumed_run_with_dropout_and_accumulation_equals_an_unbroken_one(Path(sys.argv[1], "resume"))
