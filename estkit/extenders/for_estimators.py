@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit import padding
 from estkit.base import Features, Labels, MetricOps
 from estkit.bridge import deprecations
 from estkit.bridge.estimator_parts import warm_start_settings
@@ -101,9 +102,7 @@ def _select(
                     f"Feature {name!r} is a {type(value).__name__}, and a prediction must be a "
                     "Tensor. Give its padding in sparse_default_values, or leave it out of keys."
                 )
-            is_sparse = isinstance(value, tf.SparseTensor)
-            pad = tf.sparse.to_dense if is_sparse else tf.RaggedTensor.to_tensor
-            value = pad(value, default_value=paddings[name])
+            value = padding.to_padded(value, value=paddings[name])
         selected[name] = tf.identity(value)
     return selected
 

@@ -19,10 +19,3 @@ def get_feature(features: Features, key: str) -> Feature:
     if feature.shape.rank == 0:
         raise UsageError(f"Feature {key!r} is a scalar. Batch the dataset in the input_fn.")
     return feature
-
-
-def pad_steps(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    """Extends [batch, time, width] with zeros to `steps` steps."""
-    padded = tf.pad(values, [[0, 0], [0, steps - tf.shape(values)[1]], [0, 0]])
-    padded.set_shape([values.shape[0], None, values.shape[2]])
-    return padded

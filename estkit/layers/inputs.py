@@ -15,7 +15,7 @@ from estkit.bridge import column_types
 from estkit.errors import UsageError, listing
 from estkit.layers import bags, numeric
 from estkit.layers.categorical import base_column, categorical_ids, is_sequence
-from estkit.layers.features import get_feature, pad_steps
+from estkit.layers.features import get_feature
 from estkit.runtime.checks import check, checked
 
 v1 = tf.compat.v1
@@ -75,7 +75,7 @@ def sequence_input_layer(
                 shown[base_column(column).name] = own_lengths
         steps = functools.reduce(tf.maximum, [tf.shape(part)[1] for part in parts])
         if len(parts) > 1:
-            parts = [pad_steps(part, steps) for part in parts]
+            parts = [padding.extend_with_zeros(part, steps) for part in parts]
         inputs = tf.concat(parts, 2)
         # Padding has become zeros already, unless it was data or a default has filled it.
         needs_mask = any(

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from estkit import padding
 from estkit.base import FeatureColumn, Features
 from estkit.bridge import column_types
 from estkit.errors import UsageError
 from estkit.layers import bags, inputs
 from estkit.layers.categorical import categorical_ids, is_sequence
-from estkit.layers.features import pad_steps
 
 v1 = tf.compat.v1
 
@@ -40,7 +40,7 @@ def linear_model(
                     terms.append(term[:, None] if per_step else term)
                 elif isinstance(column, column_types.Categorical):
                     term = _term(column, features, units, per_step, lengths)
-                    terms.append(pad_steps(term, steps) if per_step else term)
+                    terms.append(padding.extend_with_zeros(term, steps) if per_step else term)
                 else:
                     raise UsageError(
                         f"{column.name!r} cannot be a linear column. Of the sequence columns, "

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from estkit import padding
 from estkit.base import RNNCell
 from estkit.errors import UsageError, listing, suggestion
 from estkit.layers.core import weight
-from estkit.layers.features import pad_steps
 from estkit.layers.pooling import POOLINGS, pool, pool_time_major
 from estkit.layers.recurrence import paths
 from estkit.layers.recurrence.cells import CELLS, Cell, Weights
@@ -143,7 +143,7 @@ def _swap(values: tf.Tensor) -> tf.Tensor:
 
 def _fit(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     """Cuts the time axis to `steps`, or extends it with zeros. Neither copies when it fits."""
-    padded = pad_steps(values, tf.maximum(steps, tf.shape(values)[1]))
+    padded = padding.extend_with_zeros(values, tf.maximum(steps, tf.shape(values)[1]))
     return _first(padded, steps, axis=1)
 
 

@@ -7,7 +7,6 @@ import threading
 from typing import Any, final
 
 import tensorflow as tf
-import tensorflow.compat.v1 as v1
 
 from estkit.bridge import sessions
 from estkit.runtime import allocator
@@ -15,16 +14,18 @@ from estkit.runtime.prepared_runs import PreparedRuns
 
 
 @final
-class SpeedHook(v1.train.SessionRunHook):
+class SpeedHook(tf.compat.v1.train.SessionRunHook):
     """Runs each step as a prepared call, under raised malloc limits. Other hooks see no change."""
 
-    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
+    def after_create_session(
+        self, session: tf.compat.v1.Session, coord: tf.train.Coordinator
+    ) -> None:
         """Takes note only: if a later hook failed here, nothing would stop the coordinator."""
         self._session, self._coordinator = session, coord
         self._prepared = PreparedRuns(session)
         self._started = False
 
-    def before_run(self, run_context: v1.train.SessionRunContext) -> None:
+    def before_run(self, run_context: tf.compat.v1.train.SessionRunContext) -> None:
         """Diverts the session's next call, and no other. A hook has no other way to take a step."""
         if not self._started:
             self._started = True

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, final
 
 import tensorflow as tf
-import tensorflow.compat.v1 as v1
 
 from estkit.bridge import sessions
 
@@ -19,7 +18,7 @@ from estkit.bridge import sessions
 class PreparedRuns:
     """Runs a session, and keeps a prepared call for each set of fetches."""
 
-    def __init__(self, session: v1.Session) -> None:
+    def __init__(self, session: tf.compat.v1.Session) -> None:
         self._session = session
         self._calls: dict[frozenset[int], sessions.PreparedCall] = {}
 
@@ -27,8 +26,8 @@ class PreparedRuns:
         self,
         fetches: object,
         feed_dict: Mapping[object, object] | None = None,
-        options: v1.RunOptions | None = None,
-        run_metadata: v1.RunMetadata | None = None,
+        options: tf.compat.v1.RunOptions | None = None,
+        run_metadata: tf.compat.v1.RunMetadata | None = None,
     ) -> Any:
         """As `session.run`, with its results and errors. Quicker without feeds or options."""
         is_plain = not (feed_dict or (options and options.ByteSize()))

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import final
 
 import tensorflow as tf
-import tensorflow.compat.v1 as v1
 
 from estkit.training.checkpoints import writing_to
+
+v1 = tf.compat.v1
 
 
 @final

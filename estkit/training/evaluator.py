@@ -9,7 +9,6 @@ from typing import final
 
 import numpy as np
 import tensorflow as tf
-import tensorflow.compat.v1 as v1
 
 from estkit.base import InputFn
 from estkit.bridge import deprecations, estimator_parts
@@ -17,9 +16,11 @@ from estkit.errors import UsageError
 from estkit.files import PathLike
 from estkit.training.scoreboard import Metrics
 
+v1 = tf.compat.v1
+
 
 @final
-class _KeptSession(v1.Session):
+class _KeptSession(tf.compat.v1.Session):
     """Outlives the MonitoredSessions that borrow it, and so keeps its optimised graphs."""
 
     def close(self) -> None:
@@ -30,11 +31,11 @@ class _KeptSession(v1.Session):
 
 
 @final
-class _Restorer(v1.train.SessionCreator):
-    def __init__(self, restore: Callable[[], v1.Session]) -> None:
+class _Restorer(tf.compat.v1.train.SessionCreator):
+    def __init__(self, restore: Callable[[], tf.compat.v1.Session]) -> None:
         self._restore = restore
 
-    def create_session(self) -> v1.Session:
+    def create_session(self) -> tf.compat.v1.Session:
         return self._restore()
 
 
@@ -100,7 +101,7 @@ class Evaluator:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _restore(self, checkpoint_path: str) -> v1.Session:
+    def _restore(self, checkpoint_path: str) -> tf.compat.v1.Session:
         scaffold = self._parts.scaffold
         if self._session is None:
             scaffold.finalize()

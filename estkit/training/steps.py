@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import final
 
 import tensorflow as tf
-import tensorflow.compat.v1 as v1
 
 from estkit.errors import UsageError
 from estkit.runtime.hook import SpeedHook
 from estkit.runtime.prepared_runs import PreparedRuns
 from estkit.training import checkpoints
+
+v1 = tf.compat.v1
 
 _REPORT_SECONDS = 0.1
 _STEPS_PER_VOTE = 10
@@ -62,7 +63,7 @@ def checkpoint_interval(config: tf.estimator.RunConfig, trainers: int) -> int | 
 
 
 @final
-class StepHook(v1.train.SessionRunHook):
+class StepHook(tf.compat.v1.train.SessionRunHook):
     """Stands in for the stock stop, checkpoint, summary, step-counter and logging hooks.
 
     Saves and summaries fall on multiples of their intervals, wherever the run was resumed.
@@ -111,7 +112,9 @@ class StepHook(v1.train.SessionRunHook):
             for method in ("before_run", "after_run")
         )
 
-    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
+    def after_create_session(
+        self, session: tf.compat.v1.Session, coord: tf.train.Coordinator
+    ) -> None:
         scaffold, collection = self.specs[0].scaffold, session.graph.get_collection
         self._saver = scaffold.saver or collection(v1.GraphKeys.SAVERS)[0]
         own_summary = scaffold.summary_op
@@ -121,14 +124,18 @@ class StepHook(v1.train.SessionRunHook):
         self._prepared = PreparedRuns(session)
         self._observer.on_session()
 
-    def before_run(self, run_context: v1.train.SessionRunContext) -> v1.train.SessionRunArgs:
+    def before_run(
+        self, run_context: tf.compat.v1.train.SessionRunContext
+    ) -> tf.compat.v1.train.SessionRunArgs:
         summaries = self._summaries if self._summary_is_due() else []
         return v1.train.SessionRunArgs(
             [run_context.original_args.fetches[1], self._step_after, summaries]
         )
 
     def after_run(
-        self, run_context: v1.train.SessionRunContext, run_values: v1.train.SessionRunValues
+        self,
+        run_context: tf.compat.v1.train.SessionRunContext,
+        run_values: tf.compat.v1.train.SessionRunValues,
     ) -> None:
         session = run_context.session
         loss, step, summaries = run_values.results
@@ -145,7 +152,7 @@ class StepHook(v1.train.SessionRunHook):
         self.end(session)  # Here, unlike later, the session can recover from a lost server.
         run_context.request_stop()
 
-    def end(self, session: v1.Session) -> None:
+    def end(self, session: tf.compat.v1.Session) -> None:
         if self._saves and self._step > self._saved_step:
             self._save(session)
         self._report()
@@ -161,7 +168,7 @@ class StepHook(v1.train.SessionRunHook):
             return self._step // self._save_steps > self._saved_step // self._save_steps
         return self._step > self._saved_step and now - self._saved_time >= self._save_seconds
 
-    def _finish_step(self, session: v1.Session, step: int, loss: float) -> bool:
+    def _finish_step(self, session: tf.compat.v1.Session, step: int, loss: float) -> bool:
         """Does what is due after a step, and returns whether it was the last."""
         if math.isnan(loss):
             raise UsageError(
@@ -194,7 +201,7 @@ class StepHook(v1.train.SessionRunHook):
             self._observer.on_peer_stop()
         return agreed
 
-    def _save(self, session: v1.Session) -> None:
+    def _save(self, session: tf.compat.v1.Session) -> None:
         if self._is_chief:
             with checkpoints.writing_to(self._model_dir):
                 prefix = str(self._model_dir / checkpoints.BASENAME)
