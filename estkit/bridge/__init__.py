@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import importlib
+import importlib.util
+import os
 import warnings
 from types import ModuleType
 
 import wrapt
 
-__all__ = ["install"]
+__all__ = ["install", "prefer_keras_2"]
 
 LAST_WITH_ESTIMATOR = (2, 15)
 NEWEST_TESTED = (2, 22)
@@ -28,6 +30,26 @@ def install() -> None:
     wrapt.register_post_import_hook(
         lambda _: importlib.import_module("tensorflow"), "tensorflow_estimator._api"
     )
+    wrapt.register_post_import_hook(
+        "estkit.bridge.pandas_strings:repair",
+        "tensorflow_estimator.python.estimator.inputs.queues.feeding_functions",
+    )
+    wrapt.register_post_import_hook(_allow_keras_optimizers, "tensorflow_estimator")
+
+
+def prefer_keras_2() -> None:
+    """Makes `tf.keras` Keras 2 if that is installed, unless the user has chosen.
+
+    TensorFlow reads the choice when it is imported.
+    """
+    if importlib.util.find_spec("tf_keras"):
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+
+
+def _allow_keras_optimizers(_: ModuleType) -> None:
+    from estkit.bridge import keras_optimizers
+
+    keras_optimizers.allow_in_params()
 
 
 def _bridge(tensorflow: ModuleType) -> None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
+from importlib.machinery import PathFinder
 
 import wrapt
 from tensorflow.python.util.lazy_loader import LazyLoader
 
-from estkit.bridge import importers, keras2
+from estkit.bridge import importers, keras2, keras3, tpu
 
 _SOURCE = "tensorflow_estimator.python.estimator"
 
@@ -37,18 +38,21 @@ _INTERNALS = {
     "tensorflow.python.distribute.estimator_training": "estkit.bridge.coordinator",
     f"{_SOURCE}.keras": f"{_SOURCE}.keras_lib",
     f"{_SOURCE}.estimator_export": "estkit.bridge.api_export",
-    f"{_SOURCE}.tpu._tpu_estimator_embedding": "estkit.bridge.tpu",
-    f"{_SOURCE}.tpu.tpu_config": "estkit.bridge.tpu",
-    f"{_SOURCE}.tpu.tpu_estimator": "estkit.bridge.tpu",
 }
 
 
 def restore() -> None:
     """Registers the names. What stands behind each one loads when it is first used."""
-    sys.meta_path[:0] = [
-        importers.AliasImporter(_ATTRIBUTES | _INTERNALS),
+    sys.meta_path.insert(0, importers.AliasImporter(_ATTRIBUTES | _INTERNALS))
+    # Behind wrapt's finder, or no post-import hook would see Estimator's modules.
+    sys.meta_path.insert(
+        sys.meta_path.index(PathFinder),
         importers.SubstitutingFinder(_SOURCE, "tensorflow", keras2.tensorflow_with_keras_2),
-    ]
+    )
+    # Last, so that a release that still has one of these modules keeps it.
+    sys.meta_path.append(importers.AliasImporter(dict.fromkeys(tpu.REMOVED, tpu.__name__)))
+    wrapt.register_post_import_hook(tpu.refuse_tpus, f"{_SOURCE}.tpu.tpu_estimator")
+    wrapt.register_post_import_hook(keras3.support_layers, f"{_SOURCE}.estimator")
     _attach_attributes()
     for parent in {alias.rpartition(".")[0] for alias in _ATTRIBUTES} - sys.modules.keys():
         wrapt.register_post_import_hook(lambda _: _attach_attributes(), parent)

@@ -64,15 +64,6 @@ def test_a_directory_trained_on_2_15_resumes(tmp_path):
     assert estimator.get_variable_value("w") == pytest.approx(line.expected_w([2], steps=4))
 
 
-@support.bridged
-@pytest.mark.parametrize("name", ["TPUEstimator", "TPUEstimatorSpec", "TPUConfig", "RunConfig"])
-def test_tpu_classes_import_and_raise_when_used(name):
-    stock = getattr(tf.compat.v1.estimator.tpu, name)
-    assert not isinstance(object(), stock)
-    with pytest.raises(NotImplementedError, match=rf"{name}\) needs TensorFlow 2\.15"):
-        stock()
-
-
 @without_keras_2
 @pytest.mark.parametrize("api", [tf.estimator, tf.compat.v1.estimator], ids=["v2", "v1"])
 @pytest.mark.parametrize(

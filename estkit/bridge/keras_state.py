@@ -1,0 +1,94 @@
+"""The updates that Keras layers put in a graph and leave for nobody to run.
+
+Batch normalisation assigns its statistics, and Keras 3's random layers advance their seeds, by ops
+that are in no collection and on which nothing depends. No list of the layers exists, so the ops are
+found in the graph.
+"""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterable, Set
+
+import tensorflow as tf
+
+_STATE = re.compile(r"(^|/)((moving|renorm)_(mean|variance|stddev)|seed_generator_state)(_\d+)?$")
+_ASSIGNMENTS = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+
+
+def with_updates(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
+    """A TRAIN spec whose train op also updates the state of the Keras layers in its graph."""
+    graph = spec.loss.graph
+    variables = [
+        op for op in graph.get_operations() if op.type == "VarHandleOp" and _STATE.search(op.name)
+    ]
+    if not variables:
+        return spec
+    # What is in a collection, such as UPDATE_OPS, the model_fn has chosen to run or to leave.
+    collected = [
+        item
+        for key in graph.get_all_collection_keys()
+        for item in graph.get_collection(key)
+        if isinstance(item, tf.Operation | tf.Tensor) or hasattr(item, "_parent_op")
+    ]
+    running = _ancestors(map(_operation, [spec.train_op, spec.loss]))
+    spoken_for = _ancestors(map(_operation, collected), running)
+    updates = {
+        update: None
+        for variable in variables
+        for update in _updates(variable, running)
+        if update not in spoken_for
+    }
+    for update in updates:
+        # The step must read the state before it changes.
+        update._add_control_input(spec.loss.op)
+    return spec._replace(train_op=tf.group(spec.train_op, *updates)) if updates else spec
+
+
+def _updates(variable: tf.Operation, running: Set[tf.Operation]) -> list[tf.Operation]:
+    """The idle ops that compute the variable's next value from its present one."""
+    readers = variable.outputs[0].consumers()
+    updates = []
+    for op in (op for op in readers if op not in running):
+        if op.type == "Switch" and _assigns(op):
+            logging.getLogger("estkit").warning(
+                "%s is updated under a condition, and so not by this train op. Give the layer "
+                "`training` as a Python bool.",
+                variable.name,
+            )
+        elif op.type in (*_ASSIGNMENTS, "If"):
+            inputs = _ancestors([op], running)
+            # An initializer reads nothing, and a functional model's template is never fed.
+            is_update = op.type != "AssignVariableOp" or _reads(op, variable)
+            if is_update and not any(each.type == "Placeholder" for each in inputs):
+                updates.append(op)
+    return updates
+
+
+def _assigns(switch: tf.Operation) -> bool:
+    return any(op.type in _ASSIGNMENTS for output in switch.outputs for op in output.consumers())
+
+
+def _reads(assignment: tf.Operation, variable: tf.Operation) -> bool:
+    return variable in _ancestors([assignment.inputs[1].op])
+
+
+def _operation(item: tf.Operation | tf.Tensor | tf.Variable) -> tf.Operation:
+    # A variable's `assign` returns a variable that stands for the assignment.
+    item = getattr(item, "_parent_op", item)
+    return item if isinstance(item, tf.Operation) else item.op
+
+
+def _ancestors(
+    ops: Iterable[tf.Operation], known: Set[tf.Operation] = frozenset()
+) -> set[tf.Operation]:
+    """The ops and all that they depend on, short of those that are `known`."""
+    found: set[tf.Operation] = set()
+    waiting = list(ops)
+    while waiting:
+        op = waiting.pop()
+        if op not in found and op not in known:
+            found.add(op)
+            waiting += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    return found
