@@ -1,6 +1,7 @@
 """The layers of the canned models, in plain ops and `tf.compat.v1.get_variable`."""
 
 from estkit.layers.core import batch_norm, dense, dropout
+from estkit.layers.crf import crf_decode, crf_log_likelihood, crf_marginals
 from estkit.layers.inputs import input_layer, sequence_input_layer
 from estkit.layers.linear import linear_model
 from estkit.layers.pooling import pool
@@ -8,6 +9,9 @@ from estkit.layers.recurrent import recurrent_layer
 
 __all__ = [
     "batch_norm",
+    "crf_decode",
+    "crf_log_likelihood",
+    "crf_marginals",
     "dense",
     "dropout",
     "input_layer",
