@@ -22,5 +22,6 @@ from .models.rnn import rnn_model_fn as rnn_model_fn
 from .moving_average import MovingAverageOptimizer as MovingAverageOptimizer
 from .predictor import Predictor as Predictor
 from .rmsprop_applier import RMSPropApplier as RMSPropApplier
+from .tf1 import enable_tf1 as enable_tf1
 
 __version__: str

@@ -13,6 +13,11 @@ from types import ModuleType
 from typing import Any, final
 
 
+def renames(names: str) -> dict[str, str]:
+    """From old names to new ones, for a list such as "kept old=new"."""
+    return {name.partition("=")[0]: name.rpartition("=")[2] for name in names.split()}
+
+
 @final
 class AliasImporter(MetaPathFinder, Loader):
     """Answers the import of an alias with the real module, so that no class exists twice."""

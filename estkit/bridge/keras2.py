@@ -26,6 +26,13 @@ def is_installed() -> bool:
     return importlib.util.find_spec("tf_keras") is not None
 
 
+def source() -> str:
+    """The package with Keras 2's code, or else the remains of it inside TensorFlow."""
+    if is_installed():
+        return "tf_keras.src"
+    return "keras.src" if _RELEASE == "2.15" else "tensorflow.python.keras"
+
+
 @functools.cache
 def tensorflow_with_keras_2() -> Any:
     """TensorFlow as Estimator's own modules see it."""

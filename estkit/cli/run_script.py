@@ -11,23 +11,54 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from estkit import bridge, tf1
 from estkit.errors import UsageError
+from estkit.tf1 import hints
 
-_USAGE = "Usage: estkit run SCRIPT [ARGS], or estkit run -m MODULE [ARGS]"
+_USAGE = "Usage: estkit run [--tf1] [--tf1_packages A,B] (SCRIPT | -m MODULE) [ARGS]"
+_HELP = f"""Runs existing Estimator code, unchanged, on this TensorFlow.
+{_USAGE}
+
+  --tf1           Give the program TensorFlow 1's names and behaviour, and tf.contrib.
+  --tf1_packages  Installed packages that are TensorFlow 1 code too. Implies --tf1."""
 
 
 def run(argv: list[str]) -> int:
     """Hands this process to the program that `argv` names, and returns its exit code."""
+    packages, argv = _split_flags(argv)
     if argv[:1] in (["-h"], ["--help"]):
-        print(f"Runs existing Estimator code, unchanged, on this TensorFlow.\n{_USAGE}")
+        print(_HELP)
         return 0
     if argv in ([], ["-m"]):
         raise UsageError(f"Name the script or module to run.\n{_USAGE}")
-    # TensorFlow reads this when it is imported, which finding a module may already do.
-    if importlib.util.find_spec("tf_keras"):
-        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
-    main = _from_module(argv[1], argv[2:]) if argv[0] == "-m" else _from_script(argv[0], argv[1:])
-    return _execute(main)
+    bridge.prefer_keras_2()  # Before finding a module, which may import TensorFlow.
+    if argv[0] != "-m":
+        main = _from_script(argv[0], argv[1:])
+        if packages is not None:
+            tf1.enable_tf1(packages)
+    else:
+        _search_first(Path.cwd())
+        if packages is not None:
+            tf1.enable_tf1([*packages, _find(argv[1].partition(".")[0] or argv[1]).name])
+        main = _from_module(argv[1], argv[2:])
+    return _execute(main, explain=packages is None)
+
+
+def _split_flags(argv: list[str]) -> tuple[list[str] | None, list[str]]:
+    """The packages to count as TensorFlow 1 code, or None without `--tf1`, and what follows."""
+    packages: list[str] | None = None
+    while argv and argv[0].startswith("--") and argv[0] != "--help":
+        given, *argv = argv
+        flag, equals, names = given.partition("=")
+        if flag == "--tf1_packages" and not equals and argv:
+            names, *argv = argv
+        if given != "--tf1" and not (flag == "--tf1_packages" and names):
+            raise UsageError(
+                f"`estkit run` cannot read {given!r}. The program's own flags go after its name."
+                f"\n{_USAGE}"
+            )
+        packages = [*(packages or ()), *filter(None, map(str.strip, names.split(",")))]
+    return packages, argv
 
 
 def _from_script(script: str, arguments: list[str]) -> ModuleType:
@@ -41,7 +72,6 @@ def _from_script(script: str, arguments: list[str]) -> ModuleType:
 
 def _from_module(name: str, arguments: list[str]) -> ModuleType:
     sys.argv = ["-m", *arguments]  # What Python shows to the packages that it imports on the way.
-    _search_first(Path.cwd())
     spec = _find(name)
     if spec.submodule_search_locations is not None:
         spec = _find(f"{name}.__main__")
@@ -75,7 +105,7 @@ def _main_module(**attributes: object) -> ModuleType:
     return main
 
 
-def _execute(main: Any) -> int:
+def _execute(main: Any, explain: bool) -> int:
     # Unlike runpy, leave it there: threads, exit handlers and pickle look for `__main__` later.
     sys.modules["__main__"] = main
     try:
@@ -93,5 +123,7 @@ def _execute(main: Any) -> int:
     except Exception as error:
         own_frames = error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error.with_traceback(own_frames), own_frames)
+        if explain and hints.is_from_tensorflow_1(error):
+            print(f"estkit: {hints.ADVICE}", file=sys.stderr)
         return 1
     return 0

@@ -1,0 +1,251 @@
+"""Where each name of TensorFlow 1 lives now.
+
+A module maps homes, searched in order, to the names that they supply. `old=new` is a renamed one.
+"""
+
+from __future__ import annotations
+
+from estkit.bridge import keras2
+
+ALL = "*"
+CONTRIB = "tensorflow.contrib"
+
+_V1 = "tensorflow.compat.v1"
+_OWN = "estkit.tf1.contrib"
+_PRIVATE = "estkit.bridge.contrib_parts"
+
+_GLOBAL_STEP = "assert_global_step create_global_step get_global_step get_or_create_global_step"
+
+PACKAGES: dict[str, dict[str, str]] = {
+    "cluster_resolver": {
+        f"{_V1}.distribute.cluster_resolver": "ClusterResolver GCEClusterResolver "
+        "KubernetesClusterResolver SimpleClusterResolver SlurmClusterResolver "
+        "TFConfigClusterResolver TPUClusterResolver UnionClusterResolver=UnionResolver",
+    },
+    "crf": {
+        "estkit.layers.crf": "crf_binary_score crf_decode crf_log_likelihood crf_log_norm "
+        "crf_sequence_score crf_unary_score viterbi_decode",
+    },
+    "data": {
+        f"{_V1}.data.experimental": "AUTOTUNE Counter CsvDataset Optional RandomDataset Reducer "
+        "SqlDataset TFRecordWriter bucket_by_sequence_length choose_from_datasets copy_to_device "
+        "dense_to_sparse_batch enumerate_dataset get_next_as_optional get_single_element "
+        "group_by_reducer group_by_window ignore_errors make_batched_features_dataset "
+        "make_csv_dataset make_saveable_from_iterator map_and_batch parallel_interleave "
+        "parse_example_dataset prefetch_to_device rejection_resample sample_from_datasets scan "
+        "shuffle_and_repeat unbatch unique",
+        f"{_V1}.data": "Dataset FixedLengthRecordDataset Iterator TFRecordDataset TextLineDataset",
+        f"{_OWN}.data": "batch_and_drop_remainder padded_batch_and_drop_remainder "
+        "read_batch_features sloppy_interleave",
+    },
+    "distribute": {
+        f"{_V1}.distribute": "CrossDeviceOps DistributionStrategy=Strategy OneDeviceStrategy "
+        "ReplicaContext get_distribution_strategy=get_strategy get_loss_reduction "
+        "get_replica_context get_strategy has_distribution_strategy=has_strategy has_strategy "
+        "in_cross_replica_context",
+        _PRIVATE: "AllReduceCrossDeviceOps",
+        f"{_OWN}.distribute": "CollectiveAllReduceStrategy MirroredStrategy "
+        "ParameterServerStrategy",
+    },
+    "estimator": {
+        "estkit.heads": "binary_classification_head logistic_regression_head multi_class_head "
+        "multi_head multi_label_head poisson_regression_head regression_head",
+        "estkit.extenders": "add_metrics clip_gradients_by_norm forward_features",
+        f"{_V1}.estimator": "BaselineEstimator DNNEstimator DNNLinearCombinedEstimator "
+        "LinearEstimator",
+        f"{_V1}.estimator.experimental": "InMemoryEvaluatorHook "
+        "build_raw_supervised_input_receiver_fn call_logit_fn dnn_logit_fn_builder "
+        "linear_logit_fn_builder make_early_stopping_hook make_stop_at_checkpoint_step_hook "
+        "stop_if_higher_hook stop_if_lower_hook stop_if_no_decrease_hook stop_if_no_increase_hook",
+        _PRIVATE: "read_eval_metrics",
+    },
+    "feature_column": {
+        f"{_V1}.feature_column": "sequence_categorical_column_with_hash_bucket "
+        "sequence_categorical_column_with_identity "
+        "sequence_categorical_column_with_vocabulary_file "
+        "sequence_categorical_column_with_vocabulary_list sequence_numeric_column",
+    },
+    "framework": {
+        f"{_V1}.train": f"{_GLOBAL_STEP} init_from_checkpoint list_variables load_checkpoint "
+        "load_variable",
+        _V1: "TensorSpec argsort assert_same_float_dtype assert_scalar "
+        "convert_to_tensor_or_sparse_tensor is_tensor sort",
+        "tensorflow": "get_name_scope=get_current_name_scope",
+        _PRIVATE: "nest",
+        f"{_PRIVATE}.deprecation": "deprecated deprecated_arg_values deprecated_args",
+        f"{_PRIVATE}.smart_cond": "smart_case smart_cond smart_constant_value",
+        "tf_slim": "VariableDeviceChooser add_arg_scope add_model_variable arg_scope "
+        "arg_scoped_arguments assert_or_get_global_step assign_from_checkpoint "
+        "assign_from_checkpoint_fn assign_from_values assign_from_values_fn current_arg_scope "
+        "filter_variables get_local_variables get_model_variables get_trainable_variables "
+        "get_unique_variable get_variable_full_name get_variables get_variables_by_name "
+        "get_variables_by_suffix get_variables_to_restore global_variable has_arg_scope "
+        "local_variable model_variable variable",
+    },
+    "keras": {f"{_V1}.keras": ALL},
+    "layers": {
+        f"{_OWN}.layers": "embed_sequence",
+        f"{_V1}.nn": "safe_embedding_lookup_sparse",
+        "tf_slim": ALL,
+    },
+    "learn": {f"{_OWN}.learn": "ModeKeys RunConfig"},
+    "lookup": {
+        f"{_PRIVATE}.lookup_ops": "FastHashSpec HasherSpec "
+        "IdTableWithHashBuckets InitializableLookupTableBase KeyValueTensorInitializer "
+        "LookupInterface MutableDenseHashTable=DenseHashTable MutableHashTable StrongHashSpec "
+        "TableInitializerBase TextFileIdTableInitializer TextFileIndex TextFileInitializer "
+        "TextFileStringTableInitializer index_table_from_file index_to_string_table_from_file "
+        "string_to_index_table_from_file=index_table_from_file",
+        f"{_OWN}.lookup": "HashTable index_table_from_tensor index_to_string "
+        "index_to_string_table_from_tensor string_to_index "
+        "string_to_index_table_from_tensor=index_table_from_tensor",
+    },
+    "losses": {"tf_slim.losses": ALL},
+    "metrics": {
+        f"{_V1}.sets": "set_difference set_intersection set_size set_union",
+        _V1: "confusion_matrix",
+        "tf_slim.metrics": ALL,
+    },
+    "opt": {
+        "estkit": "MovingAverageOptimizer",
+        f"{_OWN}.opt": "AdamWOptimizer DecoupledWeightDecayExtension LazyAdamOptimizer "
+        "MomentumWOptimizer extend_with_decoupled_weight_decay",
+    },
+    "predictor": {f"{_OWN}.predictor": "from_estimator from_saved_model"},
+    "rnn": {
+        f"{_V1}.nn.rnn_cell": "BasicLSTMCell BasicRNNCell DeviceWrapper DropoutWrapper GRUCell "
+        "LSTMCell LSTMStateTuple MultiRNNCell RNNCell ResidualWrapper",
+        f"{_V1}.nn": "static_bidirectional_rnn static_rnn static_state_saving_rnn",
+        _PRIVATE: "LayerRNNCell",
+        f"{_OWN}.rnn": "FusedRNNCell FusedRNNCellAdaptor LSTMBlockCell LSTMBlockFusedCell "
+        "TimeReversedFusedRNN stack_bidirectional_dynamic_rnn",
+    },
+    "slim": {"tf_slim": ALL},
+    "stateless": {
+        f"{_V1}.random": "stateless_multinomial stateless_random_normal=stateless_normal "
+        "stateless_random_uniform=stateless_uniform stateless_truncated_normal",
+    },
+    "summary": {
+        f"{_PRIVATE}.summary_ops_v2": "SummaryWriter always_record_summaries audio "
+        "create_file_writer create_summary_file_writer=create_file_writer eval_dir flush generic "
+        "graph=graph_v1 histogram image import_event initialize never_record_summaries "
+        "record_summaries_every_n_global_steps scalar should_record_summaries "
+        "summary_writer_initializer_op",
+        f"{_V1}.summary": "all_summary_ops=all_v2_summary_ops",
+    },
+    "tensorboard": {"tensorboard": "plugins"},
+    "tpu": {
+        f"{_V1}.estimator.tpu": "InputPipelineConfig RunConfig TPUConfig TPUEstimator "
+        "TPUEstimatorSpec",
+        f"{_V1}.tpu": "CrossShardOptimizer batch_parallel bfloat16_scope core cross_replica_sum "
+        "initialize_system outside_compilation replicate rewrite shard shutdown_system",
+        _PRIVATE: "tpu_function",
+    },
+    "training": {
+        f"{_OWN}.hparams": "HParams",
+        f"{_V1}.train": "checkpoints_iterator",
+        "tf_slim.training": "add_gradients_summaries clip_gradient_norms clip_gradient_norms_fn "
+        "create_train_op multiply_gradients train",
+        "tf_slim.train_eval": "StopAfterNEvalsHook SummaryAtEndHook evaluate_once "
+        "evaluate_repeatedly get_or_create_eval_step wait_for_new_checkpoint",
+    },
+    "util": {
+        _V1: "constant_value=get_static_value make_ndarray make_tensor_proto",
+    },
+}
+
+# Old code also imports from contrib's own files. Each gives the names of its whole package.
+_FILES = {
+    "cluster_resolver": "python.training.tpu_cluster_resolver",
+    "crf": "python.ops.crf",
+    "data": "python.ops.batching python.ops.grouping python.ops.interleave_ops",
+    "estimator": "python.estimator.early_stopping python.estimator.extenders python.estimator.head",
+    "framework": "python.framework.checkpoint_utils python.ops.variables",
+    "layers": "python.layers",
+    "learn": "python.learn.estimators.model_fn python.learn.estimators.run_config",
+    "lookup": "lookup_ops",
+    "opt": "python.training.lazy_adam_optimizer python.training.moving_average_optimizer "
+    "python.training.weight_decay_optimizers",
+    "rnn": "python.ops.core_rnn_cell python.ops.fused_rnn_cell python.ops.lstm_ops python.ops.rnn",
+    "slim": "python.slim",
+    "tpu": "python.tpu.bfloat16 python.tpu.tpu python.tpu.tpu_config python.tpu.tpu_estimator "
+    "python.tpu.tpu_optimizer",
+    "training": "python.training.evaluation python.training.hparam python.training.training",
+}
+
+MODULES: dict[str, dict[str, str]] = {
+    "tensorflow": {
+        "estkit.tf1.version": "VERSION __version__=VERSION",
+        "tensorflow": "__file__ __git_version__ __internal__ __path__ compiler core tools",
+        _V1: ALL,
+    },
+    "tensorflow.compat": {"tensorflow.compat": "v2", f"{_V1}.compat": ALL},
+    "tensorflow.version": {"estkit.tf1.version": "VERSION", f"{_V1}.version": ALL},
+    "tensorflow.python": {"tensorflow.python": ALL},
+    # In version 1 this was `tf.keras`. Today it is an incomplete copy with classes of its own.
+    "tensorflow.python.keras": {
+        f"{_V1}.keras": "initializers optimizers",
+        keras2.source(): ALL,
+    },
+    CONTRIB: {},
+    **{f"{CONTRIB}.{package}": homes for package, homes in PACKAGES.items()},
+    **{
+        ".".join([CONTRIB, package, *file.split(".")[: depth + 1]]): PACKAGES[package]
+        for package, files in _FILES.items()
+        for file in files.split()
+        for depth in range(file.count(".") + 1)
+    },
+}
+
+NOTHING = "It left TensorFlow with version 2, and nothing replaced it."
+
+# By name, or else by package.
+REPLACEMENTS = {
+    "cloud": "Use the tensorflow-io package.",
+    "cluster_resolver": "Use tf.distribute.cluster_resolver.",
+    "crf": "Use the CRF functions in estkit.layers, or estkit.heads.CrfHead.",
+    "cudnn_rnn": "Use tf.keras.layers.LSTM or GRU, or estkit.layers.recurrent_layer.",
+    "data": "Use the methods of tf.data.Dataset, or tf.data.experimental.",
+    "data.sliding_window_batch": "Use tf.data.Dataset.window.",
+    "deprecated": "Use tf.summary.",
+    "distribute": "Use tf.distribute.",
+    "distributions": "Use the tensorflow-probability package, or tf.distributions.",
+    "eager": "Use tf.enable_eager_execution, tf.GradientTape and tf.function.",
+    "estimator": "Use tf.estimator or tf.estimator.experimental.",
+    "estimator.RNNClassifier": "Use estkit.RNNClassifier.",
+    "estimator.RNNEstimator": "Use estkit.RNNEstimator.",
+    "estimator.TowerOptimizer": "Use RunConfig(train_distribute=tf.distribute.MirroredStrategy()).",
+    "estimator.replicate_model_fn": "Use "
+    "RunConfig(train_distribute=tf.distribute.MirroredStrategy()).",
+    "factorization": "Use tf.estimator.experimental.KMeans for k-means.",
+    "feature_column": "Use tf.feature_column, with estkit.layers.sequence_input_layer.",
+    "ffmpeg": "Use the tensorflow-io package, or tf.audio.",
+    "framework": "Use tf.train, tf.debugging or the tf-slim package.",
+    "gan": "Use the tensorflow-gan package.",
+    "image": "Use tf.image, or the image layers of tf.keras.",
+    "layers": "Use tf.feature_column for columns, and tf.layers for layers.",
+    "learn": "Use tf.estimator.",
+    "learn.Experiment": "Use tf.estimator.train_and_evaluate.",
+    "learn.learn_runner": "Use tf.estimator.train_and_evaluate.",
+    "legacy_seq2seq": "Its successor is tfa.seq2seq, in the tensorflow-addons package.",
+    "linear_optimizer": "Use tf.estimator.experimental.LinearSDCA.",
+    "lite": "Use tf.lite.",
+    "lookup": "Use tf.lookup.",
+    "losses": "Use tf.losses.",
+    "metrics": "Use tf.metrics.",
+    "mixed_precision": "Use tf.mixed_precision.",
+    "model_pruning": "Use the tensorflow-model-optimization package.",
+    "nn": "Use tf.nn.",
+    "opt": "Use the optimizers of tf.train or estkit.optimizers.",
+    "predictor": "Use from_saved_model, or estkit.Predictor.",
+    "quantize": "Use the tensorflow-model-optimization package.",
+    "rnn": "Use the cells of tf.nn.rnn_cell or tf.keras.layers.",
+    "saved_model": "Use tf.saved_model.",
+    "seq2seq": "Its successor is tfa.seq2seq, in the tensorflow-addons package.",
+    "signal": "Use tf.signal.",
+    "slim": "Use tf.feature_column for columns. The tf-slim package has the rest.",
+    "summary": "Use tf.summary.",
+    "tensor_forest": "Use the ydf package.",
+    "tpu": "Use tf.tpu or tf.estimator.tpu.",
+    "training": "Use tf.data for batching and sampling, and tf.train for the rest.",
+}
