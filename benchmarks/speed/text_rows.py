@@ -25,7 +25,7 @@ def ud(data: Path, scratch: Path) -> Row:
 
 
 def _row(title: str, path: Path, label: str, names: Any, scratch: Path) -> Row:
-    batches, model, input_seconds = _encoded_epoch(path, label, names)
+    batches, model, input_seconds = _encoded_epoch(path, label, names, scratch)
     epoch = len(batches)
     by_length = save_batches(scratch / "by_length", batches)
     at_random = save_batches(scratch / "at_random", _mixed(batches))
@@ -48,21 +48,25 @@ def _row(title: str, path: Path, label: str, names: Any, scratch: Path) -> Row:
     return Row(f"Epoch of {title}", jobs, steps=epoch, rounds=5, input_seconds=input_seconds)
 
 
-def _encoded_epoch(path: Path, label: str, names: Any) -> tuple[list[Batch], dict[str, Any], float]:
+def _encoded_epoch(
+    path: Path, label: str, names: Any, scratch: Path
+) -> tuple[list[Batch], dict[str, Any], float]:
     """The launcher's batches, its model's sizes, and the time its input alone takes an epoch."""
     from estkit.data import ReadOptions
-    from estkit.pipeline import batches, preparation, settings
+    from estkit.pipeline import preparation
+    from estkit.pipeline.feed import batches
+    from estkit.pipeline.model import Model
+    from estkit.pipeline.settings import Settings
 
-    chosen = settings.Settings(read_options=ReadOptions(column_names=names))
-    given = settings.request(path, label, chosen)
-    setup = preparation.set_up(path, preparation.choose_schema(path, given, chosen), given)
-    datasets, size = preparation.load(path, {}, setup), setup.settings["batch_size"]
+    settings = Settings(read_options=ReadOptions(column_names=names))
+    run = preparation.new_run(path, label, scratch / "model", settings)
+    datasets, size = preparation.load(path, Model(run)), run.settings.batch_size
     epoch = batches.batches_per_epoch(datasets.training, size)
     dataset = batches.training_batches(datasets.training, size, seed=0)
 
     found = []
     for encoded, labels in dataset.take(epoch):
-        inputs = setup.encoding.expand(encoded, None)
+        inputs = run.encoding.expand(encoded, None)
         ids = {key: np.atleast_3d(value) for key, value in inputs.features.items()}
         found.append(ids | {"label": labels.numpy()})
     seconds = []
@@ -72,7 +76,7 @@ def _encoded_epoch(path: Path, label: str, names: Any) -> tuple[list[Batch], dic
         seconds.append(time.perf_counter() - start)
     datasets.close()
 
-    params = setup.settings["params"]
+    params = run.settings.params
     model = {
         "tables": {
             column.categorical_column.name: [
@@ -82,7 +86,7 @@ def _encoded_epoch(path: Path, label: str, names: Any) -> tuple[list[Batch], dic
             for column in inputs.sequence_columns
         },
         "units": params["units"][0],
-        "classes": len(setup.schema.label.classes),
+        "classes": len(run.schema.label.classes),
         "tags": found[0]["label"].ndim == 2,
         "dropouts": [params["input_dropout"], params["dropout"]],
     }
