@@ -51,7 +51,7 @@ def to_padded(feature: Feature, steps: tf.Tensor | None = None, value: object = 
 def to_sparse(feature: Feature) -> tf.SparseTensor:
     """The elements that are not padding."""
     if isinstance(feature, tf.SparseTensor):
-        return feature
+        return tf.sparse.retain(feature, is_present(feature.values))
     values = to_padded(feature)
     indices = tf.where(is_present(values))
     return tf.SparseTensor(indices, tf.gather_nd(values, indices), tf.shape(values, tf.int64))

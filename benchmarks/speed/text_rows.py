@@ -67,7 +67,8 @@ def _encoded_epoch(
     found = []
     for encoded, labels in dataset.take(epoch):
         inputs = run.encoding.expand(encoded, None)
-        ids = {key: np.atleast_3d(value) for key, value in inputs.features.items()}
+        keys = [column.categorical_column.name for column in inputs.sequence_columns]
+        ids = {key: np.atleast_3d(inputs.features[key]) for key in keys}
         found.append(ids | {"label": labels.numpy()})
     seconds = []
     for epochs in (1, 3):  # The difference leaves out the cost of starting.

@@ -104,7 +104,7 @@ def class_scores(
     """
 
     def summarise(totals: tf.Tensor) -> Scalars:
-        n_classes = totals.shape[1]
+        n_classes = int(totals.shape[1])
         if skip_absent_classes:
             n_classes = tf.math.count_nonzero(tf.reduce_sum(totals, 0), dtype=tf.float64)
         scalars = {f"micro_{name}": v for name, v in _scores(tf.reduce_sum(totals, 1)).items()}

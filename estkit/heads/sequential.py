@@ -94,7 +94,7 @@ class SequentialHeadWrapper(Head):
         return predictions, outputs
 
     def _score(self, labels: Labels, logits: Logits, features: Features) -> Score:
-        steps = _RealSteps(_feature(features, self._mask_key))
+        steps = RealSteps(_feature(features, self._mask_key))
         per_step = {}
         if (column := self._static_head._weight_column) is not None:
             per_step[column.key] = steps.of_weights(column.feature(features), column.key)
@@ -113,7 +113,7 @@ class SequentialHeadWrapper(Head):
 
 
 @final
-class _RealSteps:
+class RealSteps:
     """Picks the unmasked steps out of [batch, time, ...] tensors, as [steps, ...]."""
 
     def __init__(self, mask: tf.Tensor) -> None:
@@ -125,6 +125,7 @@ class _RealSteps:
         self._longest = tf.reduce_max(self._places[:, 1]) + 1
 
     def of_weights(self, weights: Feature, key: str) -> Feature:
+        """As `of`, for weights that may also be one number, or one for each sequence."""
         what, shape = f"weight_column {key!r}", weights.shape
         if shape.rank == 0:
             return weights
@@ -133,6 +134,7 @@ class _RealSteps:
         return self.of(weights, what)
 
     def of(self, tensor: Feature, what: str) -> Feature:
+        """The values at the real steps. `what` names the tensor in an error."""
         rank = tensor.shape.rank
         if rank is None or rank < 2:
             raise UsageError(

@@ -54,11 +54,13 @@ def export_outputs(for_examples: Mapping[str, _ForExamples], predictions: Predic
 
 
 def _takes_examples(receiver_tensors: Mapping[str, tf.Tensor]) -> bool:
-    """Whether the only input is a string, and not one that the model reads as plain text."""
+    """Whether the only input is a string, and is read neither as text nor as a SequenceExample."""
     inputs = list(receiver_tensors.values())
     if len(inputs) != 1 or not isinstance(inputs[0], tf.Tensor) or inputs[0].dtype != tf.string:
         return False
     graph = inputs[0].graph.as_graph_def()
     nodes = itertools.chain(graph.node, *(each.node_def for each in graph.library.function))
-    parses = any(node.op.startswith("Parse") and "Example" in node.op for node in nodes)
-    return parses or not inputs[0].consumers()
+    parsers = {node.op for node in nodes if node.op.startswith("Parse") and "Example" in node.op}
+    if any("Sequence" in parser for parser in parsers):
+        return False  # An Example would parse, as a SequenceExample whose sequences are empty.
+    return bool(parsers) or not inputs[0].consumers()

@@ -69,8 +69,12 @@ def _value_ids(column: FeatureColumn, feature: Feature) -> Feature:
     if feature.dtype.is_unsigned:
         feature = tf.cast(feature, tf.int64)
     if isinstance(feature, tf.SparseTensor):
-        return feature.with_values(_look_up(column, feature.values))
-    values = padding.to_padded(feature)
+        return feature.with_values(_dense_ids(column, feature.values))
+    return _dense_ids(column, padding.to_padded(feature))
+
+
+def _dense_ids(column: FeatureColumn, values: tf.Tensor) -> tf.Tensor:
+    """The id of each value, and -1 for padding."""
     if isinstance(column, column_types.Identity) and column.default_value is None:
         return values
     if values.shape.rank == 1:
@@ -116,7 +120,7 @@ def _crossed_part(key: FeatureColumn | str, features: Features) -> tf.SparseTens
         ids, weights = categorical_ids(key, features)
         if weights is not None:
             raise UsageError(f"crossed_column cannot cross the weighted column {key.name!r}.")
-        part = padding.to_sparse(ids)
+        part = ids if isinstance(ids, tf.SparseTensor) else padding.to_sparse(ids)
     if part.shape.rank == 2:
         return part
     return tf.sparse.reshape(part, [part.dense_shape[0], tf.reduce_prod(part.dense_shape[1:])])

@@ -6,6 +6,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -19,6 +20,13 @@ from estkit.layers.features import get_feature
 from estkit.runtime.checks import check, checked
 
 v1 = tf.compat.v1
+
+
+class _Extent(NamedTuple):
+    """How long one feature says that each row is."""
+
+    least: tf.Tensor  # To its last value.
+    most: tf.Tensor  # With any missing values that a sparse or ragged row holds after that.
 
 
 def input_layer(
@@ -72,7 +80,7 @@ def sequence_input_layer(
                 values, own_lengths = step_values(column, features, lengths)
             parts.append(values)
             if own_lengths is not None:
-                shown[base_column(column).name] = own_lengths
+                shown[base_column(column).name] = _extent(column, features, own_lengths)
         steps = functools.reduce(tf.maximum, [tf.shape(part)[1] for part in parts])
         if len(parts) > 1:
             parts = [padding.extend_with_zeros(part, steps) for part in parts]
@@ -90,7 +98,7 @@ def sequence_input_layer(
         elif equal_lengths:
             lengths = _agreed(shown)
         else:
-            lengths = functools.reduce(tf.maximum, shown.values())
+            lengths = _longest(shown)
         if needs_mask:
             inputs = tf.where(tf.sequence_mask(lengths, steps)[:, :, None], inputs, 0.0)
         return inputs, lengths
@@ -207,20 +215,31 @@ def _table(column: FeatureColumn) -> tf.Variable:
     return variable
 
 
-def _agreed(shown: dict[str, tf.Tensor]) -> tf.Tensor:
-    (first_key, first), *others = shown.items()
+def _extent(column: FeatureColumn, features: Features, lengths: tf.Tensor) -> _Extent:
+    feature = get_feature(features, base_column(column).key)
+    if isinstance(feature, tf.Tensor) or isinstance(column, column_types.SequenceNumeric):
+        return _Extent(lengths, lengths)
+    return _Extent(padding.row_lengths(padding.to_sparse(feature)), lengths)
+
+
+def _longest(shown: dict[str, _Extent]) -> tf.Tensor:
+    return functools.reduce(tf.maximum, [extent.least for extent in shown.values()])
+
+
+def _agreed(shown: dict[str, _Extent]) -> tf.Tensor:
+    (one_key, one), *others = shown.items()
     checks = [
         check(
-            tf.reduce_all(tf.equal(first, other)),
-            f"Sequence features `{first_key}` and `{key}` have unequal lengths:",
-            first,
-            other,
+            tf.reduce_all((one.least <= other.most) & (other.least <= one.most)),
+            f"Sequence features `{one_key}` and `{other_key}` have unequal lengths:",
+            one.most,
+            other.most,
             "Pad with empty strings, -1 or NaN, or give the lengths with sequence_length_key.",
         )
-        for key, other in others
+        for other_key, other in others
     ]
     with tf.control_dependencies(checks):
-        return tf.identity(first)
+        return tf.identity(_longest(shown))
 
 
 def _within(lengths: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:

@@ -63,7 +63,7 @@ class MuonOptimizer(RowwiseAdam):
             return super()._step(grad, var, scalars)
         velocity = self._momentum * slot + grad
         direction = _orthogonalised(tf.ensure_shape(grad + self._momentum * velocity, var.shape))
-        rate = scalars.rate * (_STEP_SIZE * math.sqrt(max(var.shape)))
+        rate = scalars.rate * (_STEP_SIZE * math.sqrt(max(var.shape.as_list())))
         return tf.group(slot.assign(velocity, read_value=False), descend(var, rate, direction))
 
     def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> tf.Operation:
@@ -76,7 +76,7 @@ class MuonOptimizer(RowwiseAdam):
 def _orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
     """Newton-Schulz iteration, on the smaller of the matrix's two Gram matrices."""
     a, b, c = _COEFFICIENTS
-    rows, columns = matrix.shape
+    rows, columns = matrix.shape.as_list()
     is_tall = rows > columns
     x = tf.cast(matrix, tf.float64 if matrix.dtype == tf.float64 else tf.float32)
     x *= tf.math.rsqrt(2 * tf.nn.l2_loss(x) + 1e-14)

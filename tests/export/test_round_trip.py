@@ -157,3 +157,14 @@ def test_sequence_examples(rnn):
     parse_spec = {"id": tf.io.FixedLenFeature([], tf.string)}
     receiver_fn = export.sequence_example_receiver_fn(SEQUENCES + CONTEXT, parse_spec=parse_spec)
     assert_predicts(rnn.export("sequences", receiver_fn), rnn.expected)
+
+
+@pytest.mark.parametrize("model", ["dnn", "rnn"])
+def test_an_export_of_sequence_examples_has_predict_signatures_only(model, request):
+    parse_spec = {"id": tf.io.FixedLenFeature([], tf.string)}
+    receiver_fn = export.sequence_example_receiver_fn(SEQUENCES + CONTEXT, parse_spec=parse_spec)
+    path = request.getfixturevalue(model).export("signatures", receiver_fn)
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signatures = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def
+    assert "serving_default" in signatures
+    assert {each.method_name for each in signatures.values()} == {"tensorflow/serving/predict"}

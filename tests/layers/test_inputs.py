@@ -264,3 +264,31 @@ def test_an_id_out_of_range_is_an_error_in_an_indicator():
 def test_a_column_that_does_not_fit_is_refused(columns, message):
     with pytest.raises(ValueError, match=message):
         layers.input_layer(features_in("sparse"), columns)
+
+
+def test_padding_that_a_sparse_feature_holds_is_missing_too(categorical_columns):
+    dense = features_in("padded")
+    explicit = dict(dense)
+    for key in ("words", "ids", "weights", "word", "id", "one"):
+        rows = tf.reshape(dense[key], [4, -1])
+        explicit[key] = tf.RaggedTensor.from_tensor(rows).to_sparse()  # It keeps every element.
+    cases = [
+        [
+            layers.input_layer(features, [fc.indicator_column(column)], f"layer{number}")
+            for features in (explicit, dense)
+        ]
+        for number, column in enumerate(categorical_columns)
+    ]
+    for column, (got, expected) in zip(categorical_columns, graphs.run(cases), strict=True):
+        np.testing.assert_array_equal(got, expected, err_msg=column.name)
+
+
+@pytest.mark.parametrize("form", ["sparse", "ragged"])
+def test_a_row_ends_at_its_last_value_though_it_holds_padding(form):
+    rows = {"a": [["x", "", "y", ""], [""]], "b": [["x", "", "", "y"], [""]]}
+    features = {key: graphs.three_forms(rows[key], "", tf.string)[form] for key in rows}
+    a, b = (
+        fc.indicator_column(fc.sequence_categorical_column_with_hash_bucket(key, 3)) for key in rows
+    )
+    lengths = [layers.sequence_input_layer(features, columns)[1] for columns in ([a], [a, b])]
+    assert np.array(graphs.run(lengths)).tolist() == [[3, 0], [4, 0]]
