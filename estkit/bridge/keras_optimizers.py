@@ -53,7 +53,6 @@ def forget_variables(optimizer: Any) -> None:
     variables[:] = [variable for variable in variables if id(variable) not in own]
 
 
-@functools.cache
 def allow_in_params() -> None:
     """Has an Estimator share the Keras optimizers in its `params`, and copy the rest as before.
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from estkit import extenders, gradients, optimizers
 from estkit.base import Features, Labels, Logits, Optimizer, OptimizerLike, Pairs
-from estkit.bridge import deprecations
+from estkit.bridge import deprecations, keras_state
 from estkit.heads import Head
 from estkit.models.params import TRAINING_KEYS, Params, TrainingParams, listing_keys
 from estkit.moving_average import MovingAverageOptimizer
@@ -86,6 +86,7 @@ def estimator_spec(
             return replicas.on_summed_gradients(update, pairs)
 
     spec = head.create_estimator_spec(**inputs, train_op_fn=train_op_fn)
+    spec = keras_state.with_updates(spec)
     if find(optimizer, SkipNonFinite):
         # Estimator stops at a NaN loss, even though its step was skipped.
         infinity = tf.constant(math.inf, spec.loss.dtype)

@@ -32,8 +32,6 @@ _CONSTRUCTORS_AND_RATES: dict[str, tuple[Callable[..., Optimizer], float]] = {
 _DECAYING = ("AdamW", "Muon")
 NAMES = tuple(_CONSTRUCTORS_AND_RATES)
 
-keras_optimizers.allow_in_params()
-
 
 def get_optimizer_instance(
     opt: OptimizerLike, learning_rate: LearningRate | None = None, weight_decay: float | None = None
