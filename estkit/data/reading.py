@@ -16,7 +16,7 @@ from estkit.data.formats.chunk import Chunk, missing_column
 from estkit.data.notices import once_over, warn_once
 from estkit.data.options import ReadOptions
 from estkit.data.schema import Column, Kind, Label, Schema
-from estkit.data.values import cells, numbers
+from estkit.data.values import cells, dates, numbers
 from estkit.errors import UsageError, listing
 
 BATCH_ROWS = 4096
@@ -175,6 +175,12 @@ class Converter:
                 values,
                 self._marks.of(chunk, name, found),
                 self._orders.of(chunk, name, found),
+            )
+        unsure = column.kind is Kind.DATE and not (column.date_order or self._options.date_order)
+        if unsure and dates.may_start_with_year(cells.untyped(values)[:100]).any():
+            warn_once(
+                f"{chunk.source.name}: column {name!r} has dates such as 24-03-17, whose year is "
+                "taken to be last. If it is first, pass --date_order ymd."
             )
         if typed.null_count and column.kind in (Kind.NUMBER, Kind.DATE):
             self.errors[name].update(numbers.spreadsheet_errors(values))

@@ -1,5 +1,8 @@
+import io
 import json
 
+import openpyxl
+import pyarrow.parquet
 import pytest
 
 from estkit.data import ReadOptions, infer_schema, notices, read_typed
@@ -25,17 +28,35 @@ class Files:
         rows = zip(*columns.values(), strict=True)
         return self.write([dict(zip(columns, row, strict=True)) for row in rows])
 
+    def parquet(self, table, **options):
+        pyarrow.parquet.write_table(table, content := io.BytesIO(), **options)
+        return self.write(content.getvalue())
+
+    def workbook(self, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        book.save(content := io.BytesIO())
+        return self.write(content.getvalue())
+
+    def data(self, content):
+        """A path or a frame as it is, and anything else as a file."""
+        return self.write(content) if isinstance(content, str | bytes | list) else content
+
     def infer(self, content, label="y", task=None, **options):
-        return infer_schema(self.write(content), ReadOptions(**options), label=label, task=task)
+        return infer_schema(self.data(content), ReadOptions(**options), label=label, task=task)
 
     def read(self, content, schema, labelled=True, **options):
-        path = content if hasattr(content, "exists") else self.write(content)
+        path = self.data(content)
         batches = read_typed(path, schema, ReadOptions(**options), labelled=labelled)
         return [row for batch in batches for row in batch.to_pylist()]
 
     def load(self, content, label="y", **options):
         """Infers the schema and reads the rows with it."""
-        path = content if hasattr(content, "exists") else self.write(content)
+        path = self.data(content)
         with notices.once():
             schema = infer_schema(path, ReadOptions(**options), label=label)
             return self.read(path, schema, labelled=label is not None, **options)

@@ -213,3 +213,40 @@ def test_options_override_detection(files):
 
 def test_names_that_differ_only_in_case_stay_apart(files):
     assert files.load("T,t,y\n1,2,a\n3,4,b\n")[0] == {"T": 1.0, "t": 2.0, "y": 0}
+
+
+def test_a_nul_loses_no_rows(files):
+    texts = [f"row {n}\0 of, many" if n % 7 else f"row {n}" for n in range(5000)]
+    for separator, quoting in ((",", csv.QUOTE_MINIMAL), ("\t", csv.QUOTE_NONE)):
+        table = [["no", text.replace("\0", "@")] for text in texts]
+        content = save(table, delimiter=separator, quoting=quoting).replace("@", "\0")
+        assert [row["text"] for row in files.read(content, TEXTS)] == texts
+
+
+@pytest.mark.parametrize("line", [3, 300])
+def test_a_stray_value_in_an_unnamed_column_is_left_out_with_a_warning(files, caplog, line):
+    lines = ["y,x,,", *(f"{'ab'[n % 2]},{n / 4},," for n in range(400))]
+    lines[line - 1] += "spilled"
+    schema = files.infer("\n".join(lines))
+    assert (schema.rows, [column.name for column in schema.columns]) == (400, ["x"])
+    assert f"line {line} has a value in a column with no name" in caplog.text
+
+
+def test_a_short_row_is_called_short(files):
+    with pytest.raises(UsageError, match=r"(?s)line 3 has 3 fields, where 4.*too short"):
+        files.infer("x;y;;\n1;a;;\n2;b;\n3;a;;\n")
+
+
+def test_a_table_aligned_with_spaces(files):
+    aligned = '   x  name     y\n 1.5  "a  b"   no \n10    c        yes\n'
+    assert files.load(aligned, delimiter="space") == [
+        {"name": "a  b", "x": 1.5, "y": 0},
+        {"name": "c", "x": 10, "y": 1},
+    ]
+    assert files.load("x z y\n1  no\n5 3 yes\n", delimiter="space")[0]["z"] is None
+
+
+def test_a_quotation_mark_that_is_never_closed_is_named(files, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 2**12)
+    with pytest.raises(UsageError, match="line 2: a quoted field is not closed"):
+        files.read('y,text\nno,"Well, then\n' + 'no,a ""b"" c\n' * 20_000, TEXTS)

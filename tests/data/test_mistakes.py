@@ -38,6 +38,8 @@ MISTAKES = {
         b"PK\x03\x04\x14\0\0\0[Content_Types].xml",
         "as a workbook.*save the sheet as CSV",
     ),
+    "libsvm": ("1 1:0.5 7:2\n0 2:1e-3\n", "LIBSVM.*load_svmlight_file"),
+    "arff": ("% About\n" * 900 + "@RELATION iris\n@DATA\n1,a\n", "ARFF.*loadarff"),
     "web page": ("<!DOCTYPE html><p>404", "HTML"),
     "binary": (bytes(range(1, 256)), "not text"),
     "json array": ('[\n {"x": 1}]', "one JSON array"),

@@ -1,5 +1,6 @@
 import datetime
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -122,3 +123,41 @@ def test_each_token_needs_one_known_tag(files):
         labels(files, tags, [["N", "N"], ["N"]])
     with pytest.raises(UsageError, match=r"line 2.*unknown label 'V'"):
         labels(files, tags, [["N", "N"], ["V", "N"]])
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2019-03-02 14:26:28 PST",
+        "2019-03-02 14:26:28 +0100 CET",
+        "2019-03-02T14:26:28+01:00[Europe/Paris]",
+        "Sat Mar 02 14:26:28 +0000 2019",
+        "Sat Mar  2 14:26:28 2019",
+        "02/Mar/2019:14:26:28 -0700",
+        "02.03.19 2:26:28 PM EST",
+    ],
+)
+def test_times_as_logs_and_services_write_them(files, written):
+    assert read(files, Kind.DATE, [written, "0000-00-00 00:00:00"]) == ["2019-03-02T14:26:28", None]
+
+
+@given(st.lists(st.text("ab '\"\\,]é", min_size=1).map(str.strip).filter(bool), max_size=30))
+def test_tokens_as_python_and_numpy_print_them(shared_files, tokens):
+    written = [str(tokens), str(np.array(tokens)), str(list(np.array(tokens)))]
+    assert read(shared_files, Kind.TOKENS, written) == [tokens] * 3
+
+
+@given(st.lists(st.integers(-999, 999).map(lambda n: n / 8) | st.just(np.nan), max_size=30))
+def test_numbers_as_python_and_numpy_print_them(shared_files, numbers):
+    array = np.array(numbers)
+    printed = [numbers, array, list(array), array[:, None], list(array[:, None].astype("f4"))]
+    for each in printed:
+        np.testing.assert_equal(read(shared_files, Kind.NUMERIC_SEQUENCE, [str(each)]), [numbers])
+
+
+@pytest.mark.parametrize(
+    ("written", "message"), [(str(np.arange(2000)), "cut short"), ("[1,5 2,5]", "not a list")]
+)
+def test_a_list_that_cannot_be_trusted_is_refused(files, written, message):
+    with pytest.raises(UsageError, match=message):
+        read(files, Kind.NUMERIC_SEQUENCE, ["[1]", "[2]", written])

@@ -144,7 +144,11 @@ class Chunk:
 
     def _explain(self, name: str, error: cells.BadCell) -> str:
         hint = ""
-        if self.has_header is not None and error.row == 0 and "is not a" in error.problem:
+        if (
+            self.has_header is not None
+            and error.row == 0
+            and re.search("is not a|missing", error.problem)
+        ):
             hint = (
                 "\nIf this row is not data (units, or a second header), remove it."
                 if self.has_header

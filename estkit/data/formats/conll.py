@@ -67,7 +67,7 @@ def recognises(source: Source, text: str) -> bool:
         return rows[0][0] in ("1", "1-2", "1-3") and all(
             _PART_OF_SPEECH.fullmatch(row[3]) for row in rows
         )
-    if all(_BIO.fullmatch(row[-1]) for row in rows):
+    if all(_BIO.fullmatch(row[-1]) for row in rows) and any(row[-1] == "O" for row in rows):
         return True
     has_header = fold(rows[0][-1]) in map(fold, source.expected.names)
     words = sum(row[0].isalpha() for row in rows)
@@ -107,9 +107,8 @@ def _declare(source: Source, layout: _Layout) -> list[str]:
     """The tokens are the input: other annotations give the tags away, and new text has none."""
     names = layout.names()
     tokens, tags = names.index("tokens"), 3 if layout.is_conllu else layout.width - 1
-    given = source.options.column_names or ()
-    if len(given) == layout.width:
-        names = list(given)
+    if given := [each for each in source.expected.headerless if len(each) == layout.width]:
+        names = list(given[0])
     elif tags != tokens:
         names[tags] = next((n for n in source.expected.names if n in _TAG_NAMES), names[tags])
     source.text_format, source.label = "conll", names[tags] if tags != tokens else None

@@ -29,7 +29,7 @@ def recognises(source: Source, text: str) -> bool:
 
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
     """The columns `label`, with spaces between several, and `text`."""
-    given = source.options.column_names or ()
+    given = next(iter(source.expected.headerless), ())
     names = given if len(given) == 2 else ("label", "text")
     source.text_format, source.label = "fasttext", names[0]
     source.columns[names[1]] = Column(names[1], Kind.TEXT)

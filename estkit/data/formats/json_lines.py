@@ -28,14 +28,14 @@ _MOST_CELLS = 2**22
 
 
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
-    keys_counted = False
+    keys_counted, dates = False, dict[str, pa.DataType]()
     for first, block in blocks:
         if _is_too_sparse(block) and not keys_counted:
             _refuse_many_keys(source)
             keys_counted = True
         for line, text in _parts(first, block) if keys_counted else [(first, block)]:
             if text.strip():
-                table = _parse_with_arrow(text.encode(errors="replace"))
+                table = _parse_with_arrow(text.encode(errors="replace"), dates)
                 if table is None:
                     table = _parse_with_python(source.name, line, text)
                 yield Chunk(source, table, functools.partial(_place, line, text), sparse=True)
@@ -74,7 +74,8 @@ def _place(first: int, text: str, row: int) -> str:
     return f"line {lines[min(row, len(lines) - 1)][0]}"
 
 
-def _parse_with_arrow(data: bytes) -> pa.Table | None:
+def _parse_with_arrow(data: bytes, dates: dict[str, pa.DataType]) -> pa.Table | None:
+    """`dates` remembers the columns that Arrow took for times, so later blocks are parsed once."""
     if cells.matches(pa.array([data]), _NOT_FOR_ARROW)[0]:
         return None
 
@@ -86,11 +87,13 @@ def _parse_with_arrow(data: bytes) -> pa.Table | None:
         )
 
     try:
-        table = parse(None)
+        table = parse(pa.schema(dates) if dates else None)
+        dates |= {f.name: pa.string() for f in table.schema if pa.types.is_timestamp(f.type)}
         as_written = pa.schema(list(_without_timestamps(pa.struct(list(table.schema)))))
         table = table if as_written == table.schema else parse(as_written)
         table.validate(full=True)
     except pa.ArrowException:
+        dates.clear()
         return None
     # One fraction in a column makes floats of its integers, and large ones lose digits.
     floats = (column for column in table.flatten().columns if column.type == pa.float64())

@@ -35,6 +35,7 @@ class Quoting:
         self._quoted_field = re.compile(rf'(?<![^{stop}]){pad}({opened}"){pad}(?=[{stop}])')
         # These are for RE2, whose time stays linear when a quotation mark is never closed.
         self._opening = rf'(?:\A|[{stop}]){pad}"'
+        self._padded = rf'(?:\A|[{stop}]) +"'
         self._sound_rows = rf"\A(?:(?:{field}{delimiter})*{field}\n)*"
         self._unfinished_row = rf"\A(?:{field}{delimiter})*{pad}{opened}\z"
 
@@ -48,14 +49,13 @@ class Quoting:
                 pending.append(block)
                 continue
             line, text = line if pending else first_line, "".join([*pending, block])
-            if self._quoted is False or '"' not in text or not _matches(text, self._opening):
+            unquoted = self._quoted is False or '"' not in text
+            if unquoted or not _matches(data := _bytes(text), self._opening):
                 yield line, text, False
                 continue
-            rest = (
-                pc.replace_substring_regex(_bytes(text), self._sound_rows, "")[0].as_py().decode()
-            )
+            rest = pc.replace_substring_regex(data, self._sound_rows, "")[0].as_py().decode()
             end = len(text) - len(rest)
-            broken = bool(rest) and not _matches(rest, self._unfinished_row)
+            broken = bool(rest) and not _matches(_bytes(rest), self._unfinished_row)
             if self._quoted is None and self._marks_are_text(text, end, broken):
                 if rest and self._layout.delimiter != "\t":
                     place = line + text.count("\n", 0, end)
@@ -68,7 +68,13 @@ class Quoting:
                 continue
             if end:
                 self._quoted = True
-                yield line, self._unpadded(text[:end]), True
+                # Arrow takes a quotation mark for text if a space precedes it.
+                padded = self._layout.delimiter != " " and _matches(data, self._padded)
+                yield (
+                    line,
+                    self._quoted_field.sub(r"\1", text[:end]) if padded else text[:end],
+                    True,
+                )
             line, pending = line + text.count("\n", 0, end), [rest] if rest else []
             if broken:
                 break
@@ -101,16 +107,10 @@ class Quoting:
             return True
         return False
 
-    def _unpadded(self, text: str) -> str:
-        """Arrow takes a quotation mark for text if a space precedes it."""
-        delimiter = self._layout.delimiter
-        padded = text.startswith(" ") or "\n " in text or f"{delimiter} " in text
-        return self._quoted_field.sub(r"\1", text) if padded and ' "' in text else text
-
 
 def _bytes(text: str) -> pa.Array:
-    return pa.array([text.encode(errors="replace")])
+    return pa.array([text.encode(errors="replace")], pa.binary())
 
 
-def _matches(text: str, pattern: str) -> bool:
-    return pc.match_substring_regex(_bytes(text), pattern)[0].as_py()
+def _matches(data: pa.Array, pattern: str) -> bool:
+    return pc.match_substring_regex(data, pattern)[0].as_py()

@@ -25,11 +25,10 @@ BLOCK_BYTES = 2**20
 # Texts that end in a line break, each with the number of its first line.
 Blocks: TypeAlias = Iterator[tuple[int, str]]
 
-# Left to choose among all encodings, charset-normalizer misreads short Western files.
-_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 # ASCII in UTF-16 is also valid UTF-8, but for a zero byte beside the first line break.
 _WIDE = re.compile(rb"[^\r\n]*(\0[\r\n]|[\r\n]\0)")
 _WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_8"]
+_LONE_ACCENTS = re.compile(rb"(?<![\x80-\xff])[\x80\x84-\xff]{1,2}(?![\x80-\xff])")
 
 
 def is_gzipped(path: str) -> bool:
@@ -66,19 +65,22 @@ def open_seekable(path: str) -> Iterator[IO[bytes]]:
 
 def _encoding(raw: bytes, path: str) -> str:
     """The encoding of a file whose first block that is not plain ASCII is `raw`."""
-    if _WIDE.match(raw):
-        sample = raw[: 2**14]
+    if _WIDE.match(raw) or raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        sample, candidates = raw[: 2**14], _WIDE_ENCODINGS
         while len(sample) < len(raw) and any(0xD8 <= byte <= 0xDB for byte in sample[-2:]):
             sample = sample[:-4]  # It ends inside a surrogate pair.
-        candidates = _WIDE_ENCODINGS
     else:
         # Valid UTF-8 is never put to the vote, which symbols and mixed scripts can lose.
-        lines = list(itertools.islice((x for x in io.BytesIO(raw) if not x.isascii()), 100))
+        line = next(line for line in io.BytesIO(raw) if not line.isascii())
         with contextlib.suppress(UnicodeError):
-            codecs.utf_8_decode(lines[0], "strict", len(raw) < BLOCK_BYTES)
+            codecs.utf_8_decode(line, "strict", len(raw) < BLOCK_BYTES)
             return "utf_8"
-        marked = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        sample, candidates = raw[:2] if marked else b"".join(lines), _ENCODINGS
+        # The vote is meant for prose. In a table, ASCII would drown another script, and a column
+        # of £5 or sí would count as noise: so it gets the words at issue, with lone accents plain.
+        words = (word for word in re.split(rb"[\x00-@]+", raw) if not word.isascii())
+        sample = _LONE_ACCENTS.sub(b"e", b" ".join(itertools.islice(words, 1000))[: 2**14])
+        candidates = ["cp1252"]
+    # Left to choose among all encodings, charset-normalizer misreads short Western files.
     best = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=0.5).best()
     if best and best.encoding == "cp1252":
         warn_once(f"{path} is not UTF-8; reading it as Latin-1. If it is not, pass --encoding.")

@@ -23,12 +23,14 @@ from estkit.errors import UsageError, listing, printable, suggestion
 
 _CHUNK_CELLS = 2**18
 _TOP_ROWS = 250
+_ERROR_CELL = re.compile(rb't="e"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(#[\w/!?]{1,20})<')
+_NO_VALUE = re.compile(rb'(?<!t="str")><f>[^<]*</f>(?:<v ?/>|<v></v>|</c>)')
 
 
 def read(source: Source) -> Iterator[Chunk]:
     with streams.open_seekable(source.path) as file:
         try:
-            _refuse_large(file, source)
+            _check_xml(file, source)
             file.seek(0)
             sheet = _sheet(calamine.CalamineWorkbook.from_filelike(file), source)
         except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
@@ -62,8 +64,8 @@ def read(source: Source) -> Iterator[Chunk]:
         yield Chunk(source, pa.table(arrays, found.names), place, has_header=has_header)
 
 
-def _refuse_large(file: IO[bytes], source: Source) -> None:
-    """Calamine sets memory aside for every cell up to the furthest, filled or not."""
+def _check_xml(file: IO[bytes], source: Source) -> None:
+    """Looks in an .xlsx file for what Calamine would not report."""
     if not zipfile.is_zipfile(file):
         return
     with zipfile.ZipFile(file) as archive:
@@ -72,17 +74,30 @@ def _refuse_large(file: IO[bytes], source: Source) -> None:
                 f"{source.name} unpacks to more than the limit of {limits.WORKBOOK_BYTES:,} "
                 "bytes. Save the sheet as CSV."
             )
+        failures: set[str] = set()
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
             with archive.open(name) as part:
-                last = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-            if last:
-                width = functools.reduce(lambda n, letter: 26 * n + letter - 64, last[1], 0)
-                if width * int(last[2]) > limits.SHEET_CELLS:
-                    raise UsageError(
-                        f"{source.name} has a sheet that reaches {(last[1] + last[2]).decode()}, "
-                        f"beyond the limit of {limits.SHEET_CELLS:,} cells. Delete the rows and "
-                        "columns outside the table, or save the sheet as CSV."
-                    )
+                while xml := part.read(streams.BLOCK_BYTES):
+                    _refuse_far_cells(xml[:4096], source)
+                    failures.update(each.decode() for each in _ERROR_CELL.findall(xml))
+                    failures.update(["a formula with no value"] if _NO_VALUE.search(xml) else [])
+    if failures:
+        warn_once(
+            f"{source.name} has spreadsheet errors, which are read as missing: "
+            f"{listing(sorted(failures))}. Correct the formulas, and save it from Excel."
+        )
+
+
+def _refuse_far_cells(xml: bytes, source: Source) -> None:
+    """Calamine sets memory aside for every cell up to the furthest, filled or not."""
+    if last := re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', xml):
+        width = functools.reduce(lambda count, letter: 26 * count + letter - 64, last[1], 0)
+        if width * int(last[2]) > limits.SHEET_CELLS:
+            raise UsageError(
+                f"{source.name} has a sheet that reaches {(last[1] + last[2]).decode()}, beyond "
+                f"the limit of {limits.SHEET_CELLS:,} cells. Delete the rows and columns outside "
+                "the table, or save the sheet as CSV."
+            )
 
 
 def _sheet(book: calamine.CalamineWorkbook, source: Source) -> calamine.CalamineSheet | None:

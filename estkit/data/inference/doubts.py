@@ -61,7 +61,7 @@ def of_column(column: Column, profile: Profile) -> None:
 
 def _of_numbers(profile: Profile) -> str | None:
     counts, words = profile.numbers, names.words(profile.name)
-    if vocabulary.DATES.intersection(words):
+    if vocabulary.DATES.intersection(words) and vocabulary.QUANTITIES.isdisjoint(words):
         as_dates = "and is read as numbers. To have it read as dates, write them as 2024-01-31."
         if 20_000 < counts.low <= counts.high < 60_000:
             return f"seems to hold a spreadsheet's serial dates, {as_dates}"

@@ -107,6 +107,10 @@ class DateCounts:
         if self.others > max(_PATIENCE, self.count):
             self.others += len(text) - text.null_count
             return
+        if dates.parse_iso(text) is not None:
+            self.count += len(text) - text.null_count
+            self._valid.update(dict.fromkeys(CHOICES["date_order"], len(text) - text.null_count))
+            return
         text = dates.present(text).drop_null()
         valid = np.zeros(len(text), bool)
         if cells.matches(text, dates.HINT).any():
@@ -118,7 +122,7 @@ class DateCounts:
             valid = np.logical_or.reduce(list(fits.values()))
             self._valid.update({each: int(fit.sum()) for each, fit in fits.items()})
             self._ambiguous += int((fits["dmy"] & (read["dmy"] != read["mdy"])).sum())
-            self.years.add(text.filter(valid))
+            self.years.add(text.filter(valid & ~cells.matches(text, r"^\d{4}")))
         self.count += int(valid.sum())
         self.others += int((~valid).sum())
         if self.stray is None and not valid.all():

@@ -11,9 +11,13 @@ ROWS = {"index", "row", "no", "key", "unnamed", "rownames"}
 CODES = IDS | {"code", "zip", "zipcode", "postcode", "postal", "sku"}
 SERIAL_NUMBERS = {"number", "no", "nr", "key", "account", "phone", "ref", "serial", "customer"}
 TEXTS = {"text", "message", "sentence", "review", "comment", "question", "tweet", "query"}
-DATES = {"date", "datetime", "day", "when", "created", "updated", "time", "timestamp"}
 TOKENS = {"token", "tokens", "word", "words", "ids"}
 # fmt: off
+DATES = {
+    "date", "datetime", "datum", "fecha", "day", "when", "time", "timestamp", "at", "on", "since",
+    "start", "end", "due", "expiry", "dob", "birth", "birthday", "born", "created", "updated",
+    "joined", "hired", "opened", "closed", "ordered", "shipped", "signup",
+}
 CLASSES = {
     "class", "classes", "category", "cat", "type", "kind", "id", "idx", "code", "digit", "letter",
     "speaker", "subject", "user", "author", "species", "cluster", "group", "topic", "intent",

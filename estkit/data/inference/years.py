@@ -37,7 +37,7 @@ class ShortYears:
             valid = ~np.isnat(first) | ~np.isnat(last)
             self._may_be_first &= not np.isnat(first[valid]).any()
             self._may_be_last &= not np.isnat(last[valid]).any()
-            self._dashed &= bool(cells.matches(text, r"^\d\d-\d\d-")[valid].all())
+            self._dashed &= bool(dates.may_start_with_year(text)[valid].all())
             self._first.update(_years(first))
             self._last.update(_years(last))
 

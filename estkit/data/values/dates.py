@@ -51,9 +51,8 @@ def forms(order: str) -> list[str]:
     return [f"^{form}$" for form in (*_FORMS, *_ORDERED_FORMS[order])]
 
 
-def present(values: pa.Array) -> pa.Array:
-    """The values as text, with null for those that stand for no date."""
-    text = strings.to_text(values)
+def present(text: pa.Array) -> pa.Array:
+    """With null for the values that stand for no date."""
     absent = cells.matches(text, NO_DATE)
     return cells.blank_out(text, absent) if absent.any() else text
 
@@ -62,12 +61,22 @@ def needs_order(text: pa.Array) -> bool:
     return bool(cells.matches(text, _NEEDS_ORDER).any())
 
 
+def may_start_with_year(text: pa.Array) -> np.ndarray:
+    """Where two-digit years come first, dashes are the custom."""
+    return cells.matches(text, r"^\d\d-\d\d-\d\d\b")
+
+
+def parse_iso(text: pa.Array) -> np.ndarray | None:
+    """The quick way, for a column that has only sound dates in ISO 8601."""
+    if cells.matches(text, _ISO).sum() == len(text) - text.null_count:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return text.cast(pa.timestamp("s")).to_numpy(zero_copy_only=False)
+    return None
+
+
 def parse(text: pa.Array, order: str, first_year: int = FIRST_YEAR) -> np.ndarray:
     """datetime64 values, with NaT for what is not a date in this `order`."""
     left = len(text) - text.null_count
-    if cells.matches(text, _ISO).sum() == left:
-        with contextlib.suppress(pa.ArrowInvalid):  # Some day does not exist: find which.
-            return text.cast(pa.timestamp("s")).to_numpy(zero_copy_only=False)
     text = pc.ascii_lower(text)
     dates = np.full(len(text), "NaT", "datetime64[s]")
     for form in forms(order):
@@ -102,7 +111,7 @@ def examine(text: pa.Array) -> cells.Evidence:
     """What a column shows of the order of day and month. Nothing, unless it is mostly dates."""
     if not needs_order(text):
         return cells.Evidence()
-    text = present(text).drop_null()
+    text = present(strings.to_text(text)).drop_null()
     day_first, month_first = parse(text, "dmy"), parse(text, "mdy")
     dmy, mdy = ~np.isnat(day_first), ~np.isnat(month_first)
     if 2 * (dmy | mdy).sum() < len(text):
@@ -114,9 +123,16 @@ def examine(text: pa.Array) -> cells.Evidence:
 
 def to_dates(values: pa.Array, choose: cells.Choose, first_year: int | None = None) -> pa.Array:
     """Strings of the form YYYY-MM-DDTHH:MM:SS."""
-    text = present(values)
-    order = choose(text)
-    dates = parse(text, order or "dmy", first_year or FIRST_YEAR)
+    text = strings.to_text(values)
+    if (dates := parse_iso(text)) is None:
+        text = present(text)
+        dates = _parse_all(text, choose(text), first_year or FIRST_YEAR)
+    spelled = pa.array(dates, mask=np.isnat(dates)).cast(pa.string())
+    return pc.binary_replace_slice(spelled, 10, 11, "T")
+
+
+def _parse_all(text: pa.Array, order: str | None, first_year: int) -> np.ndarray:
+    dates = parse(text, order or "dmy", first_year)
     failed = np.isnat(dates) & cells.mask(text.is_valid())
     if failed.any() or (order is None and needs_order(text)):
         day_first, month_first = parse(text, "dmy"), parse(text, "mdy")
@@ -137,5 +153,4 @@ def to_dates(values: pa.Array, choose: cells.Choose, first_year: int | None = No
             text,
             "could have the day or the month first. Pass --date_order dmy, mdy or ymd.",
         )
-    spelled = pa.array(dates, mask=np.isnat(dates)).cast(pa.string())
-    return pc.binary_replace_slice(spelled, 10, 11, "T")
+    return dates

@@ -54,9 +54,14 @@ def spell(values: pa.Array) -> pa.Array:
         cells.refuse(
             too_long, values, f"exceeds the limit of {limits.FIELD_BYTES:,} bytes a field."
         )
-    if np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) < 0x80:
+    highest = np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0)
+    if highest < 0x80:
         return pc.ascii_trim_whitespace(values)
-    values = pc.utf8_trim(pc.replace_substring(values, *SPACE_RULES[0]), _SPACES)
+    if cells.may_contain(values, b"\xa0"):
+        values = pc.replace_substring(values, *SPACE_RULES[0])
+    values = pc.utf8_trim(values, _SPACES)
+    if highest < 0xCC:  # The first byte of the first combining mark.
+        return values
     decomposed = cells.matches(values, COMBINING)
     if not decomposed.any():
         return values
