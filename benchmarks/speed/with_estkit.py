@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import estkit
 import estkit.estimators
-from benchmarks.speed import estimator_inputs as inputs
+from benchmarks.speed import estimator_inputs
 from benchmarks.speed.jobs import Clock, Job
 
 
@@ -21,23 +21,26 @@ def recurrent(
         units=[units],
         cell_type=cell,
         optimizer="Adam",
-        config=inputs.config(),
+        config=estimator_inputs.config(),
         compile=compile,
     )
-    inputs.train(model, job, clock)
+    estimator_inputs.train(model, job, clock)
 
 
 def table(job: Job, clock: Clock, rows: int, sequence: bool, **params: Any) -> None:
-    columns, config = inputs.table_columns(rows, sequence), inputs.config()
+    columns, config = estimator_inputs.table_columns(rows, sequence), estimator_inputs.config()
     if sequence:
         model = estkit.RNNClassifier(columns, units=[64], cell_type="lstm", config=config, **params)
     else:
         model = estkit.DNNClassifier([128, 64], columns, config=config, **params)
-    inputs.train(model, job, clock)
+    estimator_inputs.train(model, job, clock)
 
 
 def adult(job: Job, clock: Clock, compile: bool = False, **columns: Any) -> None:
     model = estkit.DNNClassifier(
-        [128, 64], inputs.adult_columns(**columns), config=inputs.config(), compile=compile
+        [128, 64],
+        estimator_inputs.adult_columns(**columns),
+        config=estimator_inputs.config(),
+        compile=compile,
     )
-    inputs.train(model, job, clock)
+    estimator_inputs.train(model, job, clock)

@@ -6,7 +6,7 @@ import tempfile
 from typing import Any
 from unittest import mock
 
-from benchmarks.speed import estimator_inputs as inputs
+from benchmarks.speed import estimator_inputs
 from benchmarks.speed.jobs import Clock, Job
 from estkit import DNNClassifier, pipeline, training
 from estkit.data import ReadOptions
@@ -30,9 +30,13 @@ def text(job: Job, clock: Clock, path: str, label: str, names: Any, params: Any)
 
 
 def adult(job: Job, clock: Clock, **columns: Any) -> None:
-    model = DNNClassifier([128, 64], inputs.adult_columns(**columns), config=inputs.config())
+    model = DNNClassifier(
+        [128, 64], estimator_inputs.adult_columns(**columns), config=estimator_inputs.config()
+    )
     with _ticking(clock):
-        training.fit(model, lambda _: inputs.dataset(job), {}, max_steps=_NEVER, progress=False)
+        training.fit(
+            model, lambda _: estimator_inputs.dataset(job), {}, max_steps=_NEVER, progress=False
+        )
 
 
 def _ticking(clock: Clock) -> Any:
