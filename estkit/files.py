@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +21,13 @@ Record = TypeVar("Record")
 UNFINISHED_SUFFIX = ".estkit-unfinished"
 
 
+def local_path(path: PathLike, what: str) -> Path:
+    """Refuses a URL, which `Path` would take for a folder named "file:" or the like."""
+    if "://" in os.fspath(path):
+        raise UsageError(f"{what} {path} is a URL. Use a local path or a mounted file system.")
+    return Path(path)
+
+
 @contextlib.contextmanager
 def atomic_writer(path: PathLike) -> Iterator[TextIO]:
     """Opens a UTF-8 file that takes the place of `path` only if the block finishes."""
@@ -35,9 +43,22 @@ def atomic_writer(path: PathLike) -> Iterator[TextIO]:
         unfinished.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def removed_if_left_empty(directory: Path) -> Iterator[None]:
+    """Takes away the folders of this path that a failing block has made and put nothing in."""
+    new = [path for path in (directory, *directory.parents) if not os.path.lexists(path)]
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(OSError):
+            for path in new:
+                path.rmdir()
+        raise
+
+
 def to_json(record: object, format_version: int) -> Json:
     """A dataclass or a dict as the plain values of its file."""
-    return {"format_version": format_version, **msgspec.to_builtins(record)}
+    return {"format_version": format_version, **_plain(record)}
 
 
 def write_json(path: PathLike, record: object, format_version: int) -> None:
@@ -75,10 +96,16 @@ def read_json(
         for version, migrate in sorted((migrations or {}).items()):
             content = migrate(content) if version >= found else content
         record = msgspec.convert(content, record_type)
-        _refuse_unknown_keys(content, msgspec.to_builtins(record), "$")
+        _refuse_unknown_keys(content, _plain(record), "$")
     except (msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"{path}: {error}") from None
     return record
+
+
+def _plain(record: Any) -> Any:
+    # msgspec alone would leave out the fields of a loaded dataclass that have their defaults.
+    is_dataclass = dataclasses.is_dataclass(type(record))
+    return msgspec.to_builtins(dataclasses.asdict(record) if is_dataclass else record)
 
 
 def _refuse_unknown_keys(given: object, kept: Any, where: str) -> None:

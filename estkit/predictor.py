@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, final
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
 from estkit.bridge import serving
+from estkit.data.base import Frame
 from estkit.errors import UsageError, listing, suggestion
 from estkit.export import examples, find_export
+from estkit.export.columns import ColumnField, Columns
 from estkit.export.results import Results
-from estkit.export.rows import Field, Row, check_keys
-from estkit.files import PathLike
+from estkit.export.rows import Field, Row, as_rows, check_keys, is_frame
+from estkit.files import Json, PathLike
+from estkit.runtime.failures import failed_check
+from estkit.training.locking import model_directory
 
 _BATCH_SIZE = 1024
 
@@ -26,6 +31,8 @@ class Predictor:
         path: An export, a folder of numbered exports, or a model directory (its best export).
         signature: By default `predict` if the export has it, else `serving_default`.
         outputs: The outputs to compute; by default all of the signature's.
+
+    An export from `estkit train` takes each value as its training file could have held it.
     """
 
     def __init__(
@@ -47,7 +54,13 @@ class Predictor:
         self._feeds = [info.name for _, info in inputs]
         parsers = len(inputs) == 1 and examples.parsers_of(graph.get_tensor_by_name(self._feeds[0]))
         self._writer = examples.ExampleWriter(parsers) if parsers else None
-        self._names = self._writer.names if self._writer else frozenset(chosen.inputs)
+        self._columns = Columns.of(self.export_dir, self._fields)
+        self._readers: Sequence[Field | ColumnField] = (
+            self._columns.fields if self._columns else self._fields
+        )
+        self._names = (
+            self._writer.names if self._writer else frozenset(r.name for r in self._readers)
+        )
 
         shapes = {key: tf.TensorShape(info.tensor_shape) for key, info in chosen.outputs.items()}
         wanted = sorted(shapes) if outputs is None else list(outputs)
@@ -59,21 +72,28 @@ class Predictor:
         self._fetches = sorted(set(self._sources.values()).difference(self._feeds))
         self._call = serving.direct_call(session, self._feeds, self._fetches)
 
-    def predict(self, rows: Iterable[Row]) -> list[dict[str, Any]]:
-        """One dict of outputs for each dict of inputs. None or an absent key is a missing value."""
-        if isinstance(rows, Mapping):
-            raise UsageError("predict takes a list of rows, not a dict. For one row, pass [row].")
-        rows = list(rows)
+    def predict(self, rows: Iterable[Row] | Frame) -> list[Json]:
+        """One dict of outputs for each dict of inputs, or each row of a frame or an Arrow table.
+
+        None or an absent key is a missing value.
+        """
+        if self._columns and is_frame(rows):
+            requests = self._columns.requests(rows, _BATCH_SIZE)
+            return [row for feeds in requests for row in self._run(feeds)]
+        rows = as_rows(rows)
         check_keys(rows, self._names)
-        encoders = [self._writer] if self._writer else self._fields
+        encoders = [self._writer] if self._writer else self._readers
         predictions = []
         for start in range(0, len(rows), _BATCH_SIZE):
             batch = rows[start : start + _BATCH_SIZE]
             predictions += self._run([encoder.batch(batch, start) for encoder in encoders])
         return predictions
 
-    def predict_batch(self, arrays: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+    def predict_batch(self, arrays: Mapping[str, np.ndarray]) -> list[Json]:
         """As `predict`, from an array for each of the signature's inputs, already padded."""
+        for field, reader in zip(self._fields, self._readers, strict=True):
+            if field.name not in arrays and reader.name in arrays:  # The input of a renamed column.
+                arrays = {**arrays, field.name: arrays[reader.name]}
         if absent := [field.name for field in self._fields if field.name not in arrays]:
             raise UsageError(f"arrays lacks {listing(absent)}. It has {listing(arrays)}.")
         feeds = {field.name: field.checked(arrays[field.name]) for field in self._fields}
@@ -82,11 +102,11 @@ class Predictor:
             raise UsageError(f"The arrays must have equal numbers of rows, not {sizes}.")
         return self._run(list(feeds.values())) if any(sizes.values()) else []
 
-    def _run(self, feeds: list[np.ndarray]) -> list[dict[str, Any]]:
+    def _run(self, feeds: list[np.ndarray]) -> list[Json]:
         try:
             fetched = self._call(*feeds)
         except tf.errors.InvalidArgumentError as error:
-            reason = error.message.partition("\n")[0]
+            reason = failed_check(error) or error.message.partition("\n")[0]
             raise UsageError(f"The model refused the rows: {reason}") from error
         tensors = dict(zip(self._feeds + self._fetches, [*feeds, *fetched], strict=True))
         arrays = {key: np.asarray(tensors[name]) for key, name in self._sources.items()}
@@ -95,8 +115,16 @@ class Predictor:
     def _load(self, session: tf.compat.v1.Session) -> Any:
         try:
             return serving.load(session, str(self.export_dir))
-        except (OSError, RuntimeError, ValueError, tf.errors.OpError) as error:
-            reason = str(error).strip().partition("\n")[0]
+        except (
+            OSError,
+            RuntimeError,
+            ValueError,
+            IndexError,
+            DecodeError,
+            tf.errors.OpError,
+        ) as error:
+            model_directory(self.export_dir)  # Its path may be all that is wrong.
+            reason = str(error).strip().partition("\n")[0][:200]
             raise UsageError(
                 f"Cannot load the export in {self.export_dir}. Export the model again. ({reason})"
             ) from error

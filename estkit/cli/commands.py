@@ -70,7 +70,7 @@ def _predict(values: Values) -> None:
 
 
 def _export(values: Values) -> None:
-    print(pipeline.export(**values))
+    output.line(pipeline.export(**values))
 
 
 def _inspect(values: Values) -> None:
@@ -113,7 +113,7 @@ def commands() -> dict[str, Command]:
             _train,
             (Option("train_data", source.help), model_dir),
             {
-                "Columns (--label is required without --schema)": columns,
+                "Columns (--label is required, but for --schema, CoNLL and fastText)": columns,
                 "The run": [each for each in run.values() if each.type],
                 "The model (chosen from the data when not given)": _param_flags(),
                 **reading,

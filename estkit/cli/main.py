@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 
 import estkit
-from estkit.cli import console, flags, run_script
+from estkit.cli import console, flags, output, run_script
 from estkit.cli.commands import Command, commands
 from estkit.errors import UsageError, suggestion
 
@@ -21,7 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments[:1] == ["run"]:
             return run_script.run(arguments[1:])
-        return _dispatch(arguments)
+        with console.messages():
+            return _dispatch(arguments)
     except UsageError as error:
         console.say(f"estkit: {error}")
         return 2
@@ -44,13 +44,12 @@ def _dispatch(arguments: list[str]) -> int:
     if missing := [f"--{flag.name}" for flag in command.required if not values.get(flag.name)]:
         raise UsageError(f"`estkit {name}` needs {' and '.join(missing)}. See `estkit {name} -h`.")
     try:
-        with console.quiet_tensorflow(load=command.needs_tensorflow), console.messages():
+        with console.quiet_tensorflow(load=command.needs_tensorflow):
             command.run(values)
-        sys.stdout.flush()
+        output.flush()
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
 

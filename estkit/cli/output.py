@@ -36,7 +36,32 @@ def write(value: object, file: TextIO | None = None, indent: int | None = None) 
         text = json.dumps(value, indent=indent, allow_nan=False, default=str)
     except ValueError:
         text = json.dumps(_finite(value), indent=indent, default=str)
-    print(text, file=file)
+    if file in (None, sys.stdout):
+        line(text)
+    else:
+        print(text, file=file)
+
+
+def line(text: object) -> None:
+    with _reporting_failure():
+        print(text)
+
+
+def flush() -> None:
+    with _reporting_failure():
+        sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Or Python would try again, and complain, as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise UsageError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
 def _finite(item: object) -> object:

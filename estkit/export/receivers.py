@@ -9,11 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import padding
-from estkit.base import Feature
+from estkit.base import Feature, FeatureColumn
 from estkit.bridge import column_types
-from estkit.bridge.column_types import Column
 from estkit.errors import UsageError
-from estkit.layers.categorical import is_sequence
+from estkit.layers.categorical import base_column, is_sequence
 
 ReceiverFn = Callable[[], tf.estimator.export.ServingInputReceiver]
 # How to parse each feature: a tf.io.FixedLenFeature, a tf.io.VarLenFeature or the like.
@@ -26,7 +25,7 @@ class _Input(NamedTuple):
 
 
 def raw_receiver_fn(
-    feature_columns: Iterable[Column] = (),
+    feature_columns: Iterable[FeatureColumn] = (),
     *,
     features: Mapping[str, tf.TypeSpec | Feature | np.ndarray] | None = None,
 ) -> ReceiverFn:
@@ -44,9 +43,10 @@ def raw_receiver_fn(
     ...     raw_receiver_fn([words])().receiver_tensors["words"].shape
     TensorShape([None, None])
     """
+    columns = _checked(feature_columns)
     inputs = {
         key: _column_input(column, parsing)
-        for column in sorted(_checked(feature_columns), key=_generality)
+        for column in sorted(columns, key=_generality)
         for key, parsing in _own_spec(column).items()
     }
     inputs |= {key: _sample_input(sample) for key, sample in (features or {}).items()}
@@ -58,13 +58,20 @@ def raw_receiver_fn(
             for key, (spec, _) in inputs.items()
         }
         converted = {key: inputs[key].to_feature(tensor) for key, tensor in fed.items()}
+        for column in filter(None, map(_weighted, columns)):
+            # Sparse weights pair with ids by position, so a missing id must take its weight along.
+            ids = converted.get(getattr(base_column(column), "key", ""))
+            key = column.weight_feature_key
+            if isinstance(ids, tf.SparseTensor) and isinstance(converted[key], tf.SparseTensor):
+                weights = padding.to_padded(converted[key], value=0)
+                converted[key] = ids.with_values(tf.gather_nd(weights, ids.indices))
         return tf.estimator.export.ServingInputReceiver(converted, fed)
 
     return receiver_fn
 
 
 def example_receiver_fn(
-    feature_columns: Iterable[Column] = (), *, parse_spec: ParseSpec | None = None
+    feature_columns: Iterable[FeatureColumn] = (), *, parse_spec: ParseSpec | None = None
 ) -> ReceiverFn:
     """A receiver of serialised `tf.train.Example`s. `parse_spec` adds or overrides features."""
     spec = _parse_spec(_checked(feature_columns)) | dict(parse_spec or {})
@@ -73,7 +80,7 @@ def example_receiver_fn(
 
 
 def sequence_example_receiver_fn(
-    feature_columns: Iterable[Column], *, parse_spec: ParseSpec | None = None
+    feature_columns: Iterable[FeatureColumn], *, parse_spec: ParseSpec | None = None
 ) -> ReceiverFn:
     """A receiver of serialised `tf.train.SequenceExample`s.
 
@@ -93,7 +100,7 @@ def sequence_example_receiver_fn(
     return receiver_fn
 
 
-def _checked(feature_columns: Iterable[Column]) -> list[Column]:
+def _checked(feature_columns: Iterable[FeatureColumn]) -> list[FeatureColumn]:
     columns = (
         [feature_columns]
         if isinstance(feature_columns, column_types.ALL)
@@ -113,7 +120,7 @@ def _require_any(inputs: Mapping[str, Any]) -> None:
         raise UsageError("A receiver needs at least one input. Pass the model's feature columns.")
 
 
-def _parse_spec(columns: list[Column]) -> dict[str, Any]:
+def _parse_spec(columns: list[FeatureColumn]) -> dict[str, Any]:
     spec: dict[str, Any] = {}
     for column in columns:
         for key, parsing in _own_spec(column).items():
@@ -125,24 +132,26 @@ def _parse_spec(columns: list[Column]) -> dict[str, Any]:
     return spec
 
 
-def _own_spec(column: Column) -> dict[str, Any]:
+def _own_spec(column: FeatureColumn) -> dict[str, Any]:
     # A shared embedding from tf.compat.v1 has no spec of its own.
     source = column.categorical_column if isinstance(column, column_types.Embeddings) else column
     return source.parse_example_spec
 
 
-def _generality(column: Column) -> tuple[bool, bool, bool]:
+def _generality(column: FeatureColumn) -> tuple[bool, bool, bool]:
     """Of several columns with one key, the most general decides how it is served."""
     is_numeric = isinstance(column, column_types.Numeric | column_types.Bucketized)
-    return is_sequence(column), _is_weighted(column), not is_numeric
+    return is_sequence(column), bool(_weighted(column)), not is_numeric
 
 
-def _is_weighted(column: Column) -> bool:
-    inner = getattr(column, "categorical_column", None)
-    return isinstance(column, column_types.Weighted) or (inner is not None and _is_weighted(inner))
+def _weighted(column: FeatureColumn) -> FeatureColumn | None:
+    """The weighted column that this is or wraps, if any."""
+    if column is None or isinstance(column, column_types.Weighted):
+        return column
+    return _weighted(getattr(column, "categorical_column", None))
 
 
-def _column_input(column: Column, parsing: Any) -> _Input:
+def _column_input(column: FeatureColumn, parsing: Any) -> _Input:
     if isinstance(column, column_types.SequenceNumeric):
         # Floats even for a column of integers, where -1 is a value like any other.
         return _Input(
@@ -158,7 +167,7 @@ def _column_input(column: Column, parsing: Any) -> _Input:
         )
     # A categorical column does not say whether a row holds one value or a list: take either.
     any_rank = tf.TensorSpec(None, parsing.dtype)
-    if _is_weighted(column):
+    if _weighted(column):
         return _Input(any_rank, lambda values: padding.to_sparse(_as_lists(values)))
     return _Input(any_rank, _as_lists)
 

@@ -6,11 +6,13 @@ import difflib
 import functools
 import reprlib
 from collections.abc import Mapping, Sequence
-from typing import Any, final
+from typing import Any, TypeGuard, final
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
+from estkit.data.base import Frame
 from estkit.errors import UsageError, listing
 from estkit.export import values
 from estkit.padding import pad_arrays, padding_value
@@ -95,6 +97,19 @@ class Field:
         if parts and None not in shape:
             return np.array(parts, self.dtype)
         return pad_arrays(parts, [size or least for size in shape], self.dtype)
+
+
+def is_frame(rows: object) -> TypeGuard[Frame]:
+    return hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns")
+
+
+def as_rows(rows: Any) -> list[Row]:
+    """The rows of a frame, or of a list that may hold pandas' Series in place of dicts."""
+    if isinstance(rows, Mapping):
+        raise UsageError("predict takes a list of rows, not a dict. For one row, pass [row].")
+    if is_frame(rows):
+        return pa.table(rows).to_pylist()
+    return [row.to_dict() if hasattr(row, "to_dict") else row for row in rows]
 
 
 def check_keys(rows: Sequence[Row], names: frozenset[str]) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
+import decimal
+import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -9,9 +12,12 @@ from typing import Any, final
 
 import numpy as np
 
+from estkit.data import BadCell, Column, Kind, read_values
 from estkit.padding import padding_value
 
 Converter = Callable[[Any], Any]
+
+_TEXT = Column("value", Kind.TEXT)
 
 
 @final
@@ -24,7 +30,11 @@ def is_list(value: Any) -> bool:
 
 
 def is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        return math.isnan(value)
+    if isinstance(value, np.datetime64):
+        return bool(np.isnat(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' two
 
 
 def converter(dtype: np.dtype[Any]) -> Converter:
@@ -41,7 +51,7 @@ def converter(dtype: np.dtype[Any]) -> Converter:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, float | int | np.bool_ | numbers.Real)
+    return isinstance(value, float | int | np.bool_ | decimal.Decimal | numbers.Real)
 
 
 def _text(value: Any) -> bytes:
@@ -52,11 +62,19 @@ def _text(value: Any) -> bytes:
             raise Mismatch("valid Unicode text") from None
     if isinstance(value, bytes):
         return value
-    if isinstance(value, bool | np.bool_):
-        return b"true" if value else b"false"
-    if not _is_number(value):
+    if not (_is_number(value) or isinstance(value, datetime.date | np.datetime64)):
         raise Mismatch("a string")
-    return str(int(value) if value % 1 == 0 else value).encode()
+    return _spelled(value)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _spelled(value: object) -> bytes:
+    """As a file's reader spells it. That takes a while, and an integer has but one spelling."""
+    try:
+        text = str(value) if type(value) is int else read_values(_TEXT, [value])[0].as_py()
+    except BadCell:
+        raise Mismatch("a string") from None
+    return text.encode()
 
 
 def _flag(value: Any) -> bool:

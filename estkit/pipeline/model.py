@@ -7,20 +7,19 @@ from typing import final
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Features
-from estkit.bridge.run_config import local_config
-from estkit.pipeline.encoding import pad
+from estkit.bridge.run_config import LocalConfig
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed.batches import WEIGHT_KEY
 from estkit.pipeline.store import Run
 from estkit.pipeline.tasks import TASKS
+from estkit.pipeline.tasks._base import Scored
 from estkit.runtime import seeds
 
 
 @final
 class Model:
-    """Makes the Estimators and the serving inputs of a run."""
+    """Makes the Estimators of a run."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -31,17 +30,8 @@ class Model:
         self, config: tf.estimator.RunConfig | None = None, *, final: bool = False
     ) -> tf.estimator.Estimator:
         """Without `config`, for this process alone. `final` adds the task's final metrics."""
-        config = config or local_config(str(self.run.directory))
+        config = config or LocalConfig.at(str(self.run.directory))
         return tf.estimator.Estimator(functools.partial(self._spec, final), config=config)
-
-    def serving_input(self) -> tf.estimator.export.ServingInputReceiver:
-        """A receiver with one input for each column, named as the column is."""
-        encoding, inputs, raw = self.run.encoding, {}, {}
-        for name, spec in encoding.specs().items():
-            inputs[name] = fed = tf.compat.v1.placeholder(spec.dtype, spec.shape, name="input")
-            raw[name] = padding.to_ragged(fed) if isinstance(spec, tf.RaggedTensorSpec) else fed
-        features = pad(encoding.encode(raw), encoding.step_keys)
-        return tf.estimator.export.ServingInputReceiver(features, inputs)
 
     def _spec(
         self,
@@ -66,9 +56,10 @@ class Model:
             signature = tf.estimator.export.PredictOutput(outputs)
             return spec._replace(predictions=outputs, export_outputs={"serving_default": signature})
         weights = features[WEIGHT_KEY] if task.weight_key else tf.ones(tf.shape(labels)[:1])
-        metrics = spec.eval_metric_ops | task.metrics(spec, targets, weights)
+        batch = Scored(targets, weights, spec.predictions, spec.eval_metric_ops)
+        metrics = spec.eval_metric_ops | task.metrics(batch, encoding)
         if final:
-            metrics |= task.final_metrics(spec, targets)
+            metrics |= task.final_metrics(batch)
         return spec._replace(eval_metric_ops=metrics)
 
 

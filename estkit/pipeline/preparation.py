@@ -14,7 +14,6 @@ import pyarrow as pa
 from estkit import data
 from estkit.data import Schema
 from estkit.errors import UsageError
-from estkit.files import PathLike
 from estkit.pipeline import resuming
 from estkit.pipeline.encoding import EncodingFitter, SequenceColumn
 from estkit.pipeline.families import FAMILIES
@@ -24,7 +23,7 @@ from estkit.pipeline.feed.split import mark_validation
 from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.model import Model
 from estkit.pipeline.settings import Settings
-from estkit.pipeline.store import Run, Source
+from estkit.pipeline.store import Run, Source, with_flags
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Task
 
@@ -44,11 +43,11 @@ class Datasets:
             spool.close()
 
 
-def new_run(train_data: PathLike, label: str | None, directory: Path, given: Settings) -> Run:
+def new_run(train_data: data.Data, label: str | None, directory: Path, given: Settings) -> Run:
     """Fits the encoding on the training rows, and picks the settings that were not given."""
     digests = resuming.digests(train_data, given)
     given = Settings.of({"seed": 0, **given.keywords(), "eval_data": given.eval_data})
-    schema = _schema(train_data, label, given)
+    schema = with_flags(_schema(train_data, label, given), given.read_options)
     assert schema.label is not None
     logging.getLogger("estkit").info(schema.describe())
     task = TASKS[given.task or schema.label.task.value](schema)
@@ -79,7 +78,7 @@ def choose_family(name: str | None, task: Task, sequences: Sequence[SequenceColu
     return max(families, key=lambda family: family.suitability(sequences))
 
 
-def load(train_data: PathLike, model: Model) -> Datasets:
+def load(train_data: data.Data, model: Model) -> Datasets:
     run, settings, loader = model.run, model.run.settings, loader_for(model)
     options = dataclasses.replace(settings.read_options, skip_rows=None)
     evaluation = {name: loader.spool(each, options) for name, each in settings.eval_sets.items()}
@@ -97,7 +96,7 @@ def loader_for(model: Model) -> Loader:
     return Loader(model.run.schema, model.run.encoding, model.task.label_spec)
 
 
-def _schema(train_data: PathLike, label: str | None, settings: Settings) -> Schema:
+def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Schema:
     choices: dict[str, Any] = {
         "label": label,
         "task": settings.task and TASKS[settings.task].reads,
@@ -106,9 +105,9 @@ def _schema(train_data: PathLike, label: str | None, settings: Settings) -> Sche
         "weight_column": settings.weight_column,
     }
     if settings.schema is None:
-        if label is None:
-            raise UsageError("Name the column to predict with --label.")
         schema = data.infer_schema(train_data, settings.read_options, **choices)
+        if schema.label is None:
+            raise UsageError("Name the column to predict with --label.")
     else:
         schema = Schema.load(settings.schema)
         if schema.label is None:
@@ -135,7 +134,7 @@ def _params(defaults: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any
 
 
 def _marked(
-    train_data: PathLike, schema: Schema, task: Task, settings: Settings
+    train_data: data.Data, schema: Schema, task: Task, settings: Settings
 ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
     """The training data's batches, each with a mask of its rows that are held out."""
     batches = data.read_typed(train_data, schema, settings.read_options)

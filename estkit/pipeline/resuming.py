@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
 from estkit import data
 from estkit.errors import UsageError
-from estkit.files import PathLike
 from estkit.options import options_of
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.settings import Settings
@@ -18,14 +16,14 @@ from estkit.pipeline.store import Run
 _MAY_CHANGE = {name for name, option in options_of(Settings).items() if option.may_change}
 
 
-def digests(train_data: PathLike, settings: Settings) -> dict[str, str]:
+def digests(train_data: data.Data, settings: Settings) -> dict[str, str]:
     """Of the files that a run's weights depend on."""
     first_set = next(iter(settings.eval_sets.values()), None)
     given = {"train_data": train_data, "schema": settings.schema, "eval_data": first_set}
-    return {name: _digest(each) for name, each in given.items() if each is not None}
+    return {name: data.digest(each) for name, each in given.items() if each is not None}
 
 
-def resumed(run: Run, train_data: PathLike, label: str | None, given: Settings) -> Run:
+def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings) -> Run:
     """The stored run, with those of the `given` settings that may change."""
     if not given.eval_sets:
         given = dataclasses.replace(given, eval_data=_stored_sets(run))
@@ -44,10 +42,10 @@ def resumed(run: Run, train_data: PathLike, label: str | None, given: Settings) 
     return dataclasses.replace(run, settings=Settings.of(stored | changes))
 
 
-def _stored_sets(run: Run) -> dict[str, PathLike]:
+def _stored_sets(run: Run) -> dict[str, data.Data]:
     for name, path in run.settings.eval_sets.items():
         problem = f"The run in {run.directory} is scored on a set named {name!r}"
-        if path is None:
+        if not isinstance(path, str):
             raise UsageError(f"{problem}, whose path it does not hold. Give --eval_data again.")
         try:
             data.expand(path)
@@ -88,15 +86,3 @@ def _conflicts(run: Run, asked: Mapping[str, Any]) -> dict[str, str]:
 
 def _shown(value: object) -> str:
     return "not set" if value is None else repr(value)
-
-
-def _digest(pattern: PathLike) -> str:
-    digest = hashlib.sha256()
-    for path in data.expand(pattern):
-        try:
-            with open(path, "rb") as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
-        except OSError as error:
-            raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    return digest.hexdigest()

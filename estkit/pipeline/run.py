@@ -6,13 +6,13 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from pathlib import Path
 
 import tensorflow as tf
 
 from estkit import training
 from estkit.bridge import deprecations
-from estkit.data import notices
+from estkit.bridge.run_config import ClusterConfig
+from estkit.data import Data, notices
 from estkit.files import PathLike
 from estkit.pipeline import preparation, resuming, store, trained
 from estkit.pipeline.feed import batches
@@ -22,6 +22,7 @@ from estkit.pipeline.result import CONFUSION, Result
 from estkit.pipeline.settings import Settings, checked_params
 from estkit.pipeline.stopping import Stopping
 from estkit.pipeline.store import Run
+from estkit.training.locking import model_directory
 
 _log = logging.getLogger("estkit")
 
@@ -29,18 +30,19 @@ _log = logging.getLogger("estkit")
 @notices.once()
 @deprecations.silenced()
 def train(
-    train_data: PathLike,
+    train_data: Data,
     label: str | None,
     model_dir: PathLike,
     *,
     progress: bool = True,
     **settings: object,
 ) -> Result | None:
-    """Trains a model on a file or glob, and exports its best checkpoint. A second call resumes.
+    """Trains a model on some data, and exports its best checkpoint. A second call resumes.
 
     Args:
-        train_data: A CSV, TSV, JSON Lines, Parquet or TFRecord file, or a glob of them.
-        label: The column to predict. It may be None when `schema` is given.
+        train_data: A file or a glob, a pandas or Polars frame, or an Arrow table.
+        label: The column to predict. It may be None with `schema`, on resuming, and for
+            CoNLL and fastText files.
         model_dir: Where the checkpoints, the settings and the export go.
         progress: Whether to show a progress bar on standard error.
         **settings: The fields of `Settings`, and any other flag of `estkit train`.
@@ -51,15 +53,13 @@ def train(
     Raises:
         UsageError: For a mistake in the files or the settings.
 
-    >>> import tempfile, estkit
-    >>> folder = Path(tempfile.mkdtemp())
-    >>> rows = "".join(f"{x / 10},{'high' if x >= 50 else 'low'}\\n" for x in range(100))
-    >>> _ = (folder / "rows.csv").write_text("x,level\\n" + rows)
-    >>> result = train(folder / "rows.csv", "level", folder / "model", max_steps=50, dropout=0)
+    >>> import tempfile, estkit, pyarrow as pa
+    >>> rows = pa.table({"x": [x / 10 for x in range(100)], "level": ["low"] * 50 + ["high"] * 50})
+    >>> result = train(rows, "level", tempfile.mkdtemp(), max_steps=50, dropout=0)
     >>> estkit.Predictor(result.export_dir).predict([{"x": 9.0}])[0]["prediction"]
     'high'
     """
-    given, directory, role = Settings.of(settings), Path(model_dir), training.role()
+    given, directory, role = Settings.of(settings), model_directory(model_dir), training.role()
     given = dataclasses.replace(given, params=checked_params(given.params))
     if role.type == "ps":
         with training.stop_signals() as stop:
@@ -114,7 +114,7 @@ def _fit(
             datasets.training, batch_size, seed, start=start, stride=position.shards
         )
 
-    config = tf.estimator.RunConfig(
+    config = ClusterConfig(
         model_dir=str(model.run.directory),
         tf_random_seed=seed,
         save_checkpoints_steps=stopping.checkpoint_steps,

@@ -8,6 +8,7 @@ from typing import Any, final
 
 import msgspec
 
+from estkit.data.base import Data
 from estkit.data.options import ReadOptions
 from estkit.errors import UsageError, suggestion
 from estkit.files import PathLike
@@ -31,7 +32,7 @@ class Settings:
     (3, ',', {'learning_rate': 0.01})
     """
 
-    eval_data: PathLike | Mapping[str, PathLike] | None = option(
+    eval_data: Data | Mapping[str, Data] | None = option(
         "Files to score on, one or several by name. The first replaces the validation split.",
         type=None,
         may_change=True,
@@ -107,7 +108,7 @@ class Settings:
         return cls(**fields)
 
     @property
-    def eval_sets(self) -> dict[str, PathLike]:
+    def eval_sets(self) -> dict[str, Data]:
         """`eval_data` by name."""
         if self.eval_data is None:
             return {}

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, final
 
 from estkit import files, training
-from estkit.data import Schema
+from estkit.data import Column, Kind, ReadOptions, Schema
 from estkit.errors import UsageError, listing
 from estkit.export.folders import SCHEMA_FILE
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.settings import Settings
+from estkit.training.locking import model_directory
 
 FORMAT_VERSION = 2
 ENCODING_FILE = "encoding.json"
@@ -70,7 +71,8 @@ class Run:
             raise UsageError(f"Cannot write to {self.directory}: {error.strerror}.") from None
 
     @classmethod
-    def load(cls, directory: Path) -> Run:
+    def load(cls, model_dir: files.PathLike) -> Run:
+        directory = model_directory(model_dir)
         if not holds_run(directory):
             raise UsageError(
                 f"{directory} holds no model from `estkit train`: it has no {RUN_FILE}. "
@@ -82,9 +84,25 @@ class Run:
             settings = Settings.of(content.settings)
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None
-        schema = Schema.load(directory / SCHEMA_FILE)
+        schema = with_flags(Schema.load(directory / SCHEMA_FILE), settings.read_options)
         encoding = Encoding.load(directory / ENCODING_FILE)
         return cls(directory, settings, content.source, schema, encoding)
+
+
+def with_flags(schema: Schema, options: ReadOptions) -> Schema:
+    """Puts a run's --decimal and --date_order in its schema, where later data finds them."""
+
+    def settled(column: Column) -> Column:
+        if column.kind is Kind.DATE:
+            return dataclasses.replace(column, date_order=options.date_order or column.date_order)
+        if column.kind is Kind.NUMBER or column.name == schema.weight_column:
+            return dataclasses.replace(column, decimal=options.decimal or column.decimal)
+        return column
+
+    label = schema.label
+    if label and not label.classes:
+        label = dataclasses.replace(label, decimal=options.decimal or label.decimal)
+    return dataclasses.replace(schema, columns=tuple(map(settled, schema.columns)), label=label)
 
 
 def _from_version_1(content: files.Json) -> files.Json:
@@ -107,9 +125,8 @@ def claim(directory: Path) -> Iterator[None]:
 
     It has learned nothing, and its settings would only stand in the way of corrected ones.
     """
-    made = [path for path in (directory, *directory.parents) if not path.exists()]
     is_new, before = not holds_run(directory), _unstarted_files(directory)
-    with training.lock(directory):
+    with files.removed_if_left_empty(directory), training.lock(directory):
         if not holds_run(directory) and (foreign := sorted(directory.glob("*.index"))):
             raise UsageError(
                 f"{directory} holds checkpoints that `estkit train` did not write, such as "
@@ -122,8 +139,6 @@ def claim(directory: Path) -> Iterator[None]:
                 with contextlib.suppress(OSError):
                     for path in _unstarted_files(directory) - before:
                         path.unlink()
-                    for path in made:
-                        path.rmdir()
             raise
 
 

@@ -90,3 +90,10 @@ def test_a_lone_text_input_is_not_taken_for_examples(make, method, key):
         spec = heads.BinaryClassHead().create_estimator_spec({}, "infer", tf.zeros([1, 1]))
         default = spec.export_outputs["serving_default"].as_signature_def(receiver.receiver_tensors)
     assert (default.method_name, list(default.inputs)) == (f"tensorflow/serving/{method}", [key])
+
+
+def test_a_missing_id_takes_its_weight_with_it():
+    terms = fc.categorical_column_with_hash_bucket("terms", 10)
+    receiver_fn = export.raw_receiver_fn([fc.weighted_categorical_column(terms, "counts")])
+    features = received(receiver_fn, {"terms": [["", "a", "b"]], "counts": [[7, 2, 3]]})
+    assert entries(features["counts"]) == {(0, 1): 2, (0, 2): 3}

@@ -8,11 +8,12 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 
-from estkit import padding
+from estkit import arrays, padding
 from estkit.data import Column, Kind, Label, Schema, Task
 from estkit.errors import UsageError
 from estkit.pipeline import TASKS
-from estkit.pipeline.encoding import Encoding, EncodingFitter, dates, pad, raw, words
+from estkit.pipeline.encoding import Encoding, EncodingFitter, dates, pad, words
+from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.encoding.numbers import quantile_edges
 from estkit.pipeline.encoding.statistics import Sample
 from estkit.pipeline.preparation import choose_family
@@ -39,12 +40,12 @@ def model_features(encoding, **columns):
     def features(tensors):
         return encoding.expand(pad(encoding.encode(tensors), encoding.step_keys), None).features
 
-    return raw.GraphFunction(encoding.specs(), features)(pa.record_batch(columns))
+    return GraphFunction(encoding.specs(), features)(pa.record_batch(columns))
 
 
 @functools.cache
 def date_parts():
-    return raw.GraphFunction({"day": STRINGS}, lambda tensors: dates.parts("day", tensors["day"]))
+    return GraphFunction({"day": STRINGS}, lambda tensors: dates.parts(tensors["day"]))
 
 
 @given(st.lists(st.datetimes(), min_size=1))
@@ -57,11 +58,9 @@ def test_dates_agree_with_datetime(moments):
         assert hour == pytest.approx(moment.hour + moment.minute / 60, rel=1e-12)
 
 
-def test_a_date_may_be_missing_or_lack_its_time_but_not_be_ambiguous():
-    found = date_parts()(pa.record_batch({"day": ["1970-02-01", None]}))
+def test_a_date_may_be_missing():
+    found = date_parts()(pa.record_batch({"day": ["1970-02-01T00:00:00", None]}))
     np.testing.assert_array_equal(found, [[31, 31, 6, 0], [np.nan] * 4])
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"2024-12-31.*01/02/2024"):
-        date_parts()(pa.record_batch({"day": ["01/02/2024"]}))
 
 
 def test_numbers_are_standardised_and_placed_between_their_quantiles():
@@ -69,7 +68,7 @@ def test_numbers_are_standardised_and_placed_between_their_quantiles():
     encoding = fitted(x=(Kind.NUMBER, [*values, None]), z=(Kind.NUMBER, [1.0] * 400 + [2.0]))
     probes = np.array([-np.inf, 0, *values[:50], 1e30, np.inf])
     batch = pa.record_batch({"x": [*probes, None], "z": [1.0] * (len(probes) + 1)})
-    found = raw.GraphFunction(encoding.specs(), encoding.encode)(batch)
+    found = GraphFunction(encoding.specs(), encoding.encode)(batch)
 
     deviations = np.clip((probes - values.mean()) / values.std(), -6, 6)
     np.testing.assert_allclose(found["numbers"][:, 0], [*deviations, 0], atol=1e-5)
@@ -94,12 +93,12 @@ def test_a_sample_covers_a_sorted_stream_evenly():
 
 def test_categories_are_one_hot_with_missing_as_a_value_and_unseen_as_zeros():
     encoding = fitted(a=(Kind.CATEGORY, ["x", "x", None]), b=(Kind.CATEGORY, ["x", "true", "true"]))
-    found = model_features(encoding, a=["x", "?", "new"], b=["new", " True", "x"])["one_hot"]
+    found = model_features(encoding, a=["x", None, "new"], b=["new", "true", "x"])["one_hot"]
     np.testing.assert_array_equal(found, [[1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 0, 1]])
 
 
 def test_text_is_split_at_spaces_symbols_and_unspaced_characters():
-    split = raw.GraphFunction({"t": STRINGS}, lambda tensors: words.split_text(tensors["t"]))
+    split = GraphFunction({"t": STRINGS}, lambda tensors: words.split_text(tensors["t"]))
     rows = split(pa.record_batch({"t": ["Don't\u00a0pay £5!", None, "日本 café\n"]})).to_list()
     assert [[word.decode() for word in row] for row in rows] == [
         ["Don", "'", "t", "pay", "£", "5", "!"],
@@ -117,6 +116,19 @@ def test_an_unknown_word_keeps_its_known_pieces():
     pieces = {encoder.pieces[i] for i in found["sequence_0_pieces"][0, 1] if i >= 0}
     assert {"d>", "ed>", "ked>"} <= pieces
     assert not any(piece.startswith("<") for piece in pieces)
+
+
+def test_marks_that_do_not_show_are_no_part_of_a_word():
+    texts = ["\u2764\ufe0fgood \u0130yi", "go\xadod\u200biyi \u2764"]
+    assert fitted(t=(Kind.TEXT, texts)).encoders[0].words == ["good", "iyi", "\u2764"]
+
+
+def test_numbers_in_lists_keep_their_digits_until_they_are_centred():
+    rows = pa.array([[1.7e12 + 1, 1.7e12 + 3], [1.7e12 + 2]], pa.list_(pa.float64()))
+    found = model_features(fitted(s=(Kind.NUMERIC_SEQUENCE, rows)), s=rows)["sequence_0"]
+    np.testing.assert_allclose(found[..., 0] * np.std([1, 2, 3]), [[-1, 1], [0, 0]], atol=1e-6)
+    ordinary = fitted(s=(Kind.NUMERIC_SEQUENCE, pa.array([[1, 3], [2]], SERIES)))
+    assert ordinary.specs()["s"].dtype == tf.float32
 
 
 def test_a_text_past_the_limit_is_cut_with_a_warning(caplog):
@@ -158,8 +170,8 @@ def unpadding():
 
 @given(st.lists(st.lists(st.text("ab", min_size=1), max_size=4), min_size=1))
 def test_padding_for_a_request_is_undone(rows):
-    spec, (run, request) = raw.sequence_spec(tf.string), unpadding()
-    found = run({request: raw.as_request(pa.array(rows, TOKENS), spec)})
+    spec, (run, request) = arrays.sequence_spec(tf.string), unpadding()
+    found = run({request: arrays.as_request(pa.array(rows, TOKENS), spec)})
     assert [[token.decode() for token in row] for row in found.to_list()] == rows
 
 

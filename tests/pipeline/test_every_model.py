@@ -44,7 +44,9 @@ def test_trains_resumes_exports_and_predicts_alike_on_every_route(family, task, 
     labels = pipeline.TASKS[task].reads.value
     train = examples.write(tmp_path / "train.jsonl", examples.rows(labels))
     rows = list(examples.rows(labels, count=6, seed=1))
-    rows[0]["number"] = 1.0
+    # Spellings that a file's reader tidies.
+    rows[0] |= {"number": 1.0, "colour": "\xa0rose\u0301 ", "date": "15 Mar 2020"}
+    rows[0]["tokens"][0] = " cafe\u0301"
     test, model = examples.write(tmp_path / "test.jsonl", rows), tmp_path / "model"
 
     settings = {"model": family, "task": task, "id_column": "id", **SMALL.get(family, {})}

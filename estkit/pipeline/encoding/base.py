@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Mapping
-from typing import final
+from collections.abc import Iterator
+from typing import NamedTuple, final
 
+import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.arrays import Arrays
 from estkit.base import FeatureColumn, Features
 
 
@@ -56,6 +58,19 @@ class ModelInputs:
         columns.append(tf.feature_column.embedding_column(identity(key, count), dimension, "sqrtn"))
 
 
+class Oddity(NamedTuple):
+    """Which of a column's values have a problem, and the share that had it in training."""
+
+    column: str
+    problem: str
+    flags: np.ndarray
+    usual_share: float = 0.0
+
+
+UNSEEN = "not among those seen in training"
+FAR = "far outside the training range"
+
+
 class Encoder(abc.ABC):
     """Turns raw columns into model inputs, in two stages that are both part of the export.
 
@@ -74,6 +89,10 @@ class Encoder(abc.ABC):
     def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         """The cheap stage, run on every padded batch. `seed` is given in training only."""
 
+    @abc.abstractmethod
+    def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
+        """Marks the values that training has not prepared the model for, missing ones apart."""
+
 
 class Fitter(abc.ABC):
     """Gathers an encoder's statistics from the training rows, in bounded memory."""
@@ -91,10 +110,3 @@ def lookup(vocabulary: list[str], values: tf.Tensor, default: int = -1) -> tf.Te
         return tf.fill(tf.shape(values), default)
     entries = tf.lookup.KeyValueTensorInitializer(vocabulary, tf.range(len(vocabulary)))
     return tf.lookup.StaticHashTable(entries, default).lookup(values)
-
-
-def respell(values: tf.Tensor, spellings: Mapping[str, str]) -> tf.Tensor:
-    """Strips a request's strings and replaces some, as the file readers do."""
-    values = tf.strings.strip(values)
-    index = lookup(list(spellings), values)
-    return tf.where(index < 0, values, tf.gather(list(spellings.values()), tf.maximum(index, 0)))

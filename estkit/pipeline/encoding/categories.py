@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from typing import final
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.arrays import Arrays
 from estkit.base import Features
-from estkit.data import CATEGORY_SPELLINGS
-from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs, lookup, respell
+from estkit.pipeline.encoding.base import UNSEEN, Encoder, Fitter, ModelInputs, Oddity, lookup
 from estkit.pipeline.encoding.statistics import Tally
 
 MAX_VALUES = 500_000
@@ -24,6 +25,7 @@ class Categories(Encoder):
     """A missing value is the category "". One that is not in the vocabulary gives zeros."""
 
     vocabularies: dict[str, list[str]]
+    unseen_shares: list[float]
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
@@ -37,7 +39,6 @@ class Categories(Encoder):
             for value in values
         ]
         cells = tf.stack([raw[name] for name in self.vocabularies], axis=1)
-        cells = respell(cells, CATEGORY_SPELLINGS)
         sizes = self._sizes()
         ids = lookup(entries, tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
         return {"categories": tf.maximum(ids, -1)}
@@ -57,6 +58,12 @@ class Categories(Encoder):
                 f"category_{index}", ids[:, index], count=count, dimension=dimension, per_step=False
             )
 
+    def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
+        columns = zip(self.vocabularies, encoded["categories"].T, self.unseen_shares, strict=True)
+        for name, ids, usual_share in columns:
+            present = batch[name].is_valid().to_numpy(zero_copy_only=False)
+            yield Oddity(name, UNSEEN, ids[present] < 0, usual_share)
+
     def _sizes(self) -> np.ndarray:
         return np.array([len(values) for values in self.vocabularies.values()], np.int32)
 
@@ -73,10 +80,10 @@ class CategoriesFitter(Fitter):
 
     def finish(self) -> Categories:
         # Among many values, one seen once teaches nothing but its own row's label.
-        return Categories(
-            {
-                name: tally.vocabulary(1 if len(tally.counts) <= _MAX_ONE_HOT else 2, MAX_VALUES)
-                or [""]
-                for name, tally in self._tallies.items()
-            }
-        )
+        vocabularies = {
+            name: tally.vocabulary(1 if len(tally.counts) <= _MAX_ONE_HOT else 2, MAX_VALUES)
+            or [""]
+            for name, tally in self._tallies.items()
+        }
+        shares = [tally.unseen_share(vocabularies[name]) for name, tally in self._tallies.items()]
+        return Categories(vocabularies, shares)

@@ -6,24 +6,17 @@ import numpy as np
 import tensorflow as tf
 
 PARTS = ("days since 1970", "day of the year", "day of the week", "hour")
+DAYS_IN_MONTH = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
-_PATTERN = (
-    r"(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
-    r"([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?Z?)?)?"
-)
-_DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30]).astype(np.float64)
-_EPOCH = "1970-01-01"
+_DAYS_BEFORE_MONTH = np.cumsum([0, *DAYS_IN_MONTH[:-1]]).astype(np.float64)
+_EPOCH = "1970-01-01T00:00"
 _EPOCH_WEEKDAY = 3  # a Thursday, counting from Monday
 
 
-def parts(name: str, dates: tf.Tensor) -> tf.Tensor:
-    """`[batch, len(PARTS)]` float64 numbers, which are NaN for an empty string."""
-    malformed = tf.boolean_mask(dates, ~tf.strings.regex_full_match(dates, _PATTERN))
-    message = f"Write {name!r} as 2024-12-31 or 2024-12-31T23:59:59, not as"
-    with tf.control_dependencies([tf.Assert(tf.size(malformed) < 1, [message, malformed])]):
-        missing = tf.equal(dates, "")
-    # The suffix supplies the time of day for a date that has none.
-    text = tf.where(missing, _EPOCH, dates) + "T00:00"
+def parts(dates: tf.Tensor) -> tf.Tensor:
+    """From YYYY-MM-DDTHH:MM:SS to `[batch, len(PARTS)]` float64 numbers; NaN for ""."""
+    missing = tf.equal(dates, "")
+    text = tf.where(missing, _EPOCH, dates)
     year, month, day, hour, minute = (
         tf.strings.to_number(tf.strings.substr(text, start, length), tf.float64)
         for start, length in ((0, 4), (5, 2), (8, 2), (11, 2), (14, 2))

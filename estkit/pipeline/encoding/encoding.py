@@ -19,23 +19,31 @@ from estkit.pipeline.encoding.categories import Categories, CategoriesFitter
 from estkit.pipeline.encoding.numbers import Numbers, NumbersFitter
 from estkit.pipeline.encoding.sequences import SequenceColumn, SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.series import Series, SeriesFitter
-from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
+from estkit.pipeline.encoding.statistics import Sample, mean_and_scale, needs_float64
 from estkit.pipeline.encoding.words import Words, WordsFitter
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LENGTH_KEY = "length"
 
+_UNSEEN_IN_VERSION_1 = 0.2
 _ENCODERS = {"numbers": Numbers, "categories": Categories, "words": Words, "series": Series}
 
 
 @final
 @dataclasses.dataclass(frozen=True)
 class Encoding:
-    """How a run's columns become model inputs, and the centre and spread of a numeric label."""
+    """How a run's columns become model inputs.
+
+    Attributes:
+        label_mean: The centre of a numeric label.
+        label_scale: Its spread.
+        label_float64: Whether its predictions need float64, which float32 would blur.
+    """
 
     encoders: tuple[Encoder, ...]
     label_mean: float = 0.0
     label_scale: float = 1.0
+    label_float64: bool = False
 
     @property
     def sequences(self) -> list[SequenceEncoder]:
@@ -82,7 +90,7 @@ class Encoding:
     @classmethod
     def load(cls, path: files.PathLike) -> Encoding:
         """Reads what `save` wrote."""
-        content = files.read_json(path, _EncodingFile, FORMAT_VERSION)
+        content = files.read_json(path, _EncodingFile, FORMAT_VERSION, {1: _from_version_1})
         try:
             encoders = [msgspec.convert(e, _ENCODERS[e["type"]]) for e in content.encoders]
         except (msgspec.ValidationError, KeyError) as error:
@@ -96,6 +104,20 @@ class _EncodingFile:
     encoders: list[files.Json]
     label_mean: float
     label_scale: float
+    label_float64: bool
+
+
+def _from_version_1(content: files.Json) -> files.Json:
+    """It was float32 throughout, and did not note how often new values are unseen."""
+    for encoder in content.get("encoders", ()):
+        match encoder.get("type"):
+            case "categories":
+                encoder["unseen_shares"] = [_UNSEEN_IN_VERSION_1] * len(encoder["vocabularies"])
+            case "words":
+                encoder |= {"unseen_share": _UNSEEN_IN_VERSION_1, "keeps_invisible": True}
+            case "series":
+                encoder["float64"] = False
+    return {**content, "label_float64": False}
 
 
 @final
@@ -127,7 +149,8 @@ class EncodingFitter:
             else each
             for each in (fitter.finish() for fitter in self._fitters)
         )
-        return Encoding(tuple(encoders), *mean_and_scale(self._targets.rows()))
+        mean, scale = mean_and_scale(self._targets.rows())
+        return Encoding(tuple(encoders), mean, scale, needs_float64(mean, scale))
 
 
 def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import final
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.arrays import Arrays
 from estkit.base import Features
 from estkit.pipeline.encoding import dates
-from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs
-from estkit.pipeline.encoding.raw import GraphFunction
+from estkit.pipeline.encoding.base import FAR, Encoder, Fitter, ModelInputs, Oddity
+from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
 
 MAX_DEVIATIONS = 6.0
@@ -68,6 +70,15 @@ class Numbers(Encoder):
         offsets = tf.gather(encoded["positions"], owner, axis=1) - (start + at_median)
         ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
         inputs.add_numbers("bins", ramps * (self.bin_weight / np.sqrt(bins[owner])))
+
+    def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
+        # Of a date's parts, the first is the day itself.
+        first_parts = range(len(self.names), len(self.means), len(dates.PARTS))
+        indices = [*range(len(self.names)), *first_parts]
+        for name, index in zip(self.names + self.date_names, indices, strict=True):
+            position, ends = encoded["positions"][:, index], (0, len(self.edges[index]) - 1)
+            far = (abs(encoded["numbers"][:, index]) >= MAX_DEVIATIONS) & np.isin(position, ends)
+            yield Oddity(name, FAR, far[batch[name].is_valid().to_numpy(zero_copy_only=False)])
 
     def _positions(self, values: tf.Tensor) -> tf.Tensor:
         """Where each value lies among its edges: 2.5 is halfway from the third to the fourth."""
@@ -145,4 +156,4 @@ def _specs(names: list[str], date_names: list[str]) -> dict[str, tf.TypeSpec]:
 
 def _matrix(names: list[str], date_names: list[str], raw: Features) -> tf.Tensor:
     blocks = [tf.stack([raw[name] for name in names], axis=1)] if names else []
-    return tf.concat(blocks + [dates.parts(name, raw[name]) for name in date_names], axis=1)
+    return tf.concat(blocks + [dates.parts(raw[name]) for name in date_names], axis=1)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from typing import final
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.arrays import Arrays, from_arrow, sequence_spec
 from estkit.base import Features
-from estkit.pipeline.encoding.base import ModelInputs
+from estkit.pipeline.encoding.base import FAR, ModelInputs, Oddity
 from estkit.pipeline.encoding.numbers import MAX_DEVIATIONS
-from estkit.pipeline.encoding.raw import from_arrow, sequence_spec
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
-from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
+from estkit.pipeline.encoding.statistics import Sample, mean_and_scale, needs_float64
 
 _MAX_FLAT_VALUES = 8192
 
@@ -22,21 +23,28 @@ _MAX_FLAT_VALUES = 8192
 @final
 @dataclasses.dataclass(frozen=True)
 class Series(SequenceEncoder):
-    """`fixed_length` is set when all training rows are equally long and can be laid out flat."""
+    """A list of steps, each of one number or several.
+
+    Attributes:
+        fixed_length: Set when all training rows are equally long and can be laid out flat.
+        float64: Whether it takes its numbers so, because float32 would blur them.
+    """
 
     means: list[float]
     scales: list[float]
     fixed_length: int | None
+    float64: bool
 
     def specs(self) -> dict[str, tf.TypeSpec]:
-        return {self.name: _spec(len(self.means))}
+        return {self.name: _spec(len(self.means), tf.float64 if self.float64 else tf.float32)}
 
     def encode(self, raw: Features) -> Features:
         rows = raw[self.name]
         steps = tf.reshape(rows.values, [-1, len(self.means)])
         deviations = (steps - self.means) / self.scales
         clipped = tf.clip_by_value(deviations, -MAX_DEVIATIONS, MAX_DEVIATIONS)
-        return {self.key: rows.with_values(tf.where(tf.math.is_nan(steps), steps, clipped))}
+        clipped = tf.where(tf.math.is_nan(steps), steps, clipped)
+        return {self.key: rows.with_values(tf.cast(clipped, tf.float32))}
 
     def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         missing = tf.math.is_nan(encoded[self.key])
@@ -47,6 +55,11 @@ class Series(SequenceEncoder):
             inputs.add_numbers(self.key, self._flat(steps, self.fixed_length))
         else:
             inputs.add_numbers(self.key, _summary(steps, missing))
+
+    def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
+        for channel, values in enumerate(encoded[self.key].values.T):
+            name = f"{self.name}[{channel}]" if len(self.means) > 1 else self.name
+            yield Oddity(name, FAR, abs(values[~np.isnan(values)]) >= MAX_DEVIATIONS)
 
     def _flat(self, steps: tf.Tensor, length: int) -> tf.Tensor:
         excess = tf.shape(steps)[1] - length
@@ -67,13 +80,16 @@ class SeriesFitter(SequenceFitter):
         return self._width == 1 and self._fixed_length() is not None
 
     def update(self, batch: pa.RecordBatch) -> None:
-        rows = from_arrow(batch[self.name], _spec(self._width))
+        rows = from_arrow(batch[self.name], _spec(self._width, tf.float64))
         self._count(rows.row_splits)
         self._sample.add(np.reshape(rows.values, [-1, self._width]))
 
     def finish(self) -> Series:
         means, scales = zip(*map(mean_and_scale, self._sample.rows().T), strict=True)
-        return Series(self.name, self.key, False, list(means), list(scales), self._fixed_length())
+        float64 = any(map(needs_float64, means, scales))
+        return Series(
+            self.name, self.key, False, list(means), list(scales), self._fixed_length(), float64
+        )
 
     def _fixed_length(self) -> int | None:
         lengths = self.distinct_lengths - {0}
@@ -82,8 +98,8 @@ class SeriesFitter(SequenceFitter):
         return None
 
 
-def _spec(width: int) -> tf.TypeSpec:
-    return sequence_spec(tf.float32, (width,) if width > 1 else ())
+def _spec(width: int, dtype: tf.DType) -> tf.TypeSpec:
+    return sequence_spec(dtype, (width,) if width > 1 else ())
 
 
 def _summary(steps: tf.Tensor, missing: tf.Tensor) -> tf.Tensor:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable
+from typing import final
 
 import numpy as np
 
 _MAX_SAMPLED_ROWS = 100_000
 _MAX_SAMPLED_VALUES = 5_000_000
 _MAX_TALLIED = 1_000_000
+_MOST_FLOAT32_SPREADS = 100
 
 
+@final
 class Sample:
     """A uniform sample of rows: each draws a random key, and the lowest keys stay."""
 
@@ -41,15 +44,18 @@ class Sample:
             self._keys, self._rows = self._keys[kept], self._rows[kept]
 
 
+@final
 class Tally:
     """Counts strings; when it holds too many, it forgets the rarer half."""
 
     def __init__(self) -> None:
         self.counts: collections.Counter[str] = collections.Counter()
+        self._total = 0
 
     def add(self, counted: Iterable[tuple[str, int]]) -> None:
         for value, count in counted:
             self.counts[value] += count
+            self._total += count
         if len(self.counts) > _MAX_TALLIED:
             self.counts = collections.Counter(dict(self.counts.most_common(_MAX_TALLIED // 2)))
 
@@ -57,6 +63,16 @@ class Tally:
         """The commonest values, with ties broken by spelling so that row order does not matter."""
         ranked = sorted((-n, value) for value, n in self.counts.items() if n >= min_count)
         return [value for _, value in ranked[:max_size]]
+
+    def unseen_share(self, vocabulary: Iterable[str]) -> float:
+        """How often a new value that is not missing would be outside it, by Good and Turing."""
+        repeated = sum(count for value in vocabulary if value and (count := self.counts[value]) > 1)
+        return 1 - repeated / max(self._total - self.counts[""], 1)
+
+
+def needs_float64(mean: float, scale: float) -> bool:
+    """Whether float32 would round such values by more than millionths of their spread."""
+    return abs(mean) > _MOST_FLOAT32_SPREADS * scale
 
 
 def mean_and_scale(values: np.ndarray) -> tuple[float, float]:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import collections
 import dataclasses
 import logging
+from collections.abc import Iterator
 from typing import final
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.arrays import Arrays, sequence_spec
 from estkit.base import Features
-from estkit.data import MISSING_MARKERS
-from estkit.pipeline.encoding.base import ModelInputs, lookup, respell
-from estkit.pipeline.encoding.raw import GraphFunction, sequence_spec
+from estkit.pipeline.encoding.base import UNSEEN, ModelInputs, Oddity, lookup
+from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.statistics import Tally
 
@@ -29,6 +30,8 @@ _HIDDEN_WORDS = 0.15
 _MIN_COUNT = 2
 # Punctuation, symbols, and characters of scripts written without spaces are words of their own.
 _STANDS_ALONE = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])"
+# Soft hyphens, joiners, direction marks, and what picks the look of an emoji or frames it.
+_INVISIBLE = r"[\p{Cf}\p{Me}\x{34F}\x{FE00}-\x{FE0F}\x{E0100}-\x{E01EF}]"
 _SHAPE_RULES = (
     (r"\p{Ll}+", "a"),
     (r"\p{Lu}\p{Lu}+", "AA"),
@@ -41,11 +44,17 @@ _SHAPE_RULES = (
 @final
 @dataclasses.dataclass(frozen=True)
 class Words(SequenceEncoder):
-    """Unknown words share the id after the last, and are told apart by their known pieces."""
+    """Unknown words share the id after the last, and are told apart by their known pieces.
+
+    Attributes:
+        keeps_invisible: Whether marks that do not show count as letters, as in format 1.
+    """
 
     is_text: bool
     words: list[str]
     pieces: list[str]
+    unseen_share: float
+    keeps_invisible: bool = False
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return {self.name: _spec(self.is_text)}
@@ -53,9 +62,9 @@ class Words(SequenceEncoder):
     def encode(self, raw: Features) -> Features:
         rows = raw[self.name]
         if self.is_text:
-            rows = _first_words(split_text(respell(rows, dict.fromkeys(MISSING_MARKERS, ""))))
+            rows = _first_words(split_text(rows, self.keeps_invisible))
         distinct, index = tf.unique(rows.values)
-        lower, pieces = _forms(distinct)
+        lower, pieces = _forms(distinct, self.keeps_invisible)
         word_ids = lookup(self.words, lower, default=len(self.words))
         ids = tf.concat([word_ids[:, None], lookup(self.pieces, pieces)], axis=1)
         return {self.key: rows.with_values(tf.gather(ids, index))}
@@ -75,6 +84,10 @@ class Words(SequenceEncoder):
         ):
             key = f"{self.key}_{kind}"
             inputs.add_ids(key, values, count=count, dimension=dimension, per_step=self.recurrent)
+
+    def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
+        unknown = encoded[self.key].values[:, 0] == len(self.words)
+        yield Oddity(self.name, UNSEEN, unknown, self.unseen_share)
 
 
 @final
@@ -104,16 +117,19 @@ class WordsFitter(SequenceFitter):
         counts = self._tally.counts
         forms = GraphFunction({"words": _spec(is_text=True)}, lambda raw: _forms(raw["words"]))
         lower, pieces = forms(pa.record_batch({"words": pa.array(counts.keys(), pa.string())}))
-        vocabularies = []
-        for table in (lower[:, None], pieces):
-            tally = Tally()
+        tallies = Tally(), Tally()
+        for tally, table in zip(tallies, (lower[:, None], pieces), strict=True):
             for column in table.T:
                 tally.add(zip(map(bytes.decode, column), counts.values(), strict=True))
-            vocabularies.append(tally.vocabulary(_MIN_COUNT, MAX_VOCABULARY))
-        return Words(self.name, self.key, False, self._is_text, *vocabularies)
+        words, pieces = (tally.vocabulary(_MIN_COUNT, MAX_VOCABULARY) for tally in tallies)
+        unseen_share = tallies[0].unseen_share(words)
+        return Words(self.name, self.key, False, self._is_text, words, pieces, unseen_share)
 
 
-def split_text(texts: tf.Tensor) -> tf.RaggedTensor:
+def split_text(texts: tf.Tensor, keeps_invisible: bool = False) -> tf.RaggedTensor:
+    if not keeps_invisible:
+        texts = tf.strings.regex_replace(texts, "\N{ZERO WIDTH SPACE}", " ")
+        texts = tf.strings.regex_replace(texts, _INVISIBLE, "")
     spaced = tf.strings.regex_replace(texts, r"\pZ", " ")
     spaced = tf.strings.regex_replace(spaced, _STANDS_ALONE, r" \1 ")
     indices, words, shape = tf.raw_ops.StringSplitV2(input=spaced, sep="")
@@ -131,8 +147,12 @@ def _spec(is_text: bool) -> tf.TypeSpec:
     return tf.TensorSpec([None], tf.string) if is_text else sequence_spec(tf.string)
 
 
-def _forms(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _forms(words: tf.Tensor, keeps_invisible: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
     """Each word in lower case, and its pieces: "Walked" has "<wal", "ed>" and the shape "=Aa"."""
+    if not keeps_invisible:
+        words = tf.strings.regex_replace(words, _INVISIBLE, "")
+        # In lower case it would be an i with a second, unseen dot.
+        words = tf.strings.regex_replace(words, "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "I")
     lower = tf.strings.lower(words, encoding="utf-8")
     margin = " " * max(_SUFFIX_LENGTHS)
     pieces = [

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import logging
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import final
 
 import tensorflow as tf
 
+from estkit import files
 from estkit.errors import UsageError
+from estkit.export import inputs
 from estkit.export.folders import SCHEMA_FILE
+from estkit.pipeline.encoding import pad
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.exporters._base import Exporter
 from estkit.pipeline.model import Model
+from estkit.pipeline.requests import read_request
+from estkit.pipeline.store import Run
+from estkit.runtime.failures import failure_reason
 
 
 @final
@@ -21,17 +33,50 @@ class SavedModel(Exporter):
     name = "saved_model"
 
     def write(self, model: Model, checkpoint: str, export_dir: Path) -> Path:
-        try:
-            path = model.estimator().export_saved_model(
-                str(export_dir),
-                model.serving_input,
-                assets_extra={SCHEMA_FILE: str(model.run.directory / SCHEMA_FILE)},
-                checkpoint_path=checkpoint,
+        names = inputs.input_names(column.name for column in model.run.schema.features)
+        renamed = {column: name for column, name in names.items() if name != column}
+        for column, name in renamed.items():
+            logging.getLogger("estkit").warning(
+                "The export's input for column %r is named %r, so that tf.saved_model.load can "
+                "open it. Predictor and `estkit predict` take the column's own name.",
+                column,
+                name,
             )
-        except (
-            tf.errors.PermissionDeniedError,
-            tf.errors.FailedPreconditionError,
-            tf.errors.ResourceExhaustedError,
-        ) as error:
-            raise UsageError(f"Cannot export to {export_dir}: {error.message.strip()}") from None
+        with _whole_or_nothing(export_dir), tempfile.TemporaryDirectory() as scratch:
+            assets = {
+                name: os.path.join(scratch, name) for name in (SCHEMA_FILE, inputs.INPUTS_FILE)
+            }
+            model.run.schema.save(assets[SCHEMA_FILE])
+            files.write_json(
+                assets[inputs.INPUTS_FILE], {"renamed": renamed}, inputs.FORMAT_VERSION
+            )
+            receiver_fn = functools.partial(_receiver, model.run, names)
+            path = model.estimator().export_saved_model(
+                str(export_dir), receiver_fn, assets, checkpoint_path=checkpoint
+            )
         return Path(os.fsdecode(path))
+
+
+def _receiver(run: Run, names: Mapping[str, str]) -> tf.estimator.export.ServingInputReceiver:
+    fed = {
+        column: tf.compat.v1.placeholder(spec.dtype, spec.shape, name="input")
+        for column, spec in run.encoding.specs().items()
+    }
+    encoded = run.encoding.encode(read_request(run.schema.features, fed))
+    return tf.estimator.export.ServingInputReceiver(
+        pad(encoded, run.encoding.step_keys), {names[column]: fed[column] for column in fed}
+    )
+
+
+@contextlib.contextmanager
+def _whole_or_nothing(export_dir: Path) -> Iterator[None]:
+    """Estimator leaves its unfinished folder behind when an export fails."""
+    others = set(export_dir.glob("temp-*"))
+    with files.removed_if_left_empty(export_dir):
+        try:
+            yield
+        except (OSError, tf.errors.OpError) as error:
+            raise UsageError(f"Cannot export to {export_dir}: {failure_reason(error)}.") from error
+        finally:
+            for folder in set(export_dir.glob("temp-*")) - others:
+                shutil.rmtree(folder, ignore_errors=True)

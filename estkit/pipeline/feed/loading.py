@@ -11,10 +11,11 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit import data
+from estkit.arrays import from_arrow
 from estkit.data import ReadOptions, Schema
-from estkit.files import PathLike
+from estkit.pipeline import drift
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.encoding.raw import GraphFunction, from_arrow
+from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.feed.batches import LABEL_KEY, WEIGHT_KEY
 from estkit.pipeline.feed.spool import Spool
 
@@ -30,7 +31,7 @@ def shards_for(raw_bytes: int) -> int:
 class Loader:
     def __init__(self, schema: Schema, encoding: Encoding, label_spec: tf.TypeSpec) -> None:
         assert schema.label is not None
-        self._schema = schema
+        self._schema, self._encoding = schema, encoding
         self._encode = GraphFunction(encoding.specs(), encoding.encode)
         self._columns = {LABEL_KEY: schema.label.name}
         self._specs = {**self._encode.output_specs, LABEL_KEY: label_spec}
@@ -51,11 +52,13 @@ class Loader:
         held_out.finish()
         return kept, held_out
 
-    def spool(self, pattern: PathLike, options: ReadOptions) -> Spool:
+    def spool(self, source: data.Data, options: ReadOptions) -> Spool:
         """Spools an evaluation set, after a first pass that checks it and finds its size."""
-        size = sum(batch.nbytes for batch in data.read_typed(pattern, self._schema, options))
+        batches = data.read_typed(source, self._schema, options)
+        batches = drift.watched(batches, self._schema, self._encoding, data.name_of(source))
+        size = sum(batch.nbytes for batch in batches)
         spool = self._spool(shards_for(size))
-        for batch in data.read_typed(pattern, self._schema, options):
+        for batch in data.read_typed(source, self._schema, options):
             self._add(spool, batch)
         spool.finish()
         return spool

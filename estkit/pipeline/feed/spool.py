@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from estkit.arrays import Arrays, from_arrow, to_arrow
 from estkit.errors import UsageError
-from estkit.pipeline.encoding.raw import Arrays, from_arrow, to_arrow
 
 _BUFFER_BYTES = 16 << 20
 

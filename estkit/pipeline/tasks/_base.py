@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,15 @@ from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import WEIGHT_KEY
 
 Outputs = Mapping[str, tf.Tensor]
+
+
+class Scored(NamedTuple):
+    """A batch in EVAL: what the head took, with a weight for each row, and what it gave."""
+
+    targets: tf.Tensor
+    weights: tf.Tensor
+    predictions: Outputs
+    metrics: MetricOps
 
 
 class Task(abc.ABC):
@@ -60,13 +69,11 @@ class Task(abc.ABC):
     def head(self, encoding: Encoding, training: bool) -> Head:
         """The head, which finds any weights in the feature `weight_key`."""
 
-    def metrics(
-        self, spec: tf.estimator.EstimatorSpec, targets: tf.Tensor, weights: tf.Tensor
-    ) -> MetricOps:
-        """Metrics to add to those of the head's EVAL spec. `weights` has one for each row."""
+    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
+        """Metrics to add to the head's, or to put in their place."""
         return {}
 
-    def final_metrics(self, spec: tf.estimator.EstimatorSpec, targets: tf.Tensor) -> MetricOps:
+    def final_metrics(self, batch: Scored) -> MetricOps:
         """As `metrics`, for those that are worth having only at the end of a run."""
         return {}
 

@@ -13,7 +13,7 @@ from estkit.heads.metrics import MetricOps
 from estkit.models.parts import classifier_head
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.result import CONFUSION
-from estkit.pipeline.tasks._base import Outputs, Task
+from estkit.pipeline.tasks._base import Outputs, Scored, Task
 
 BRIER = "brier_score"
 _MAX_CONFUSION_CLASSES = 1000
@@ -46,20 +46,20 @@ class OneClassTask(ClassTask):
     def head(self, encoding: Encoding, training: bool) -> Head:
         return classifier_head(len(self.label.classes), self.weight_key)
 
-    def metrics(
-        self, spec: tf.estimator.EstimatorSpec, targets: tf.Tensor, weights: tf.Tensor
-    ) -> MetricOps:
-        truth, rows = _without_padding(targets)
+    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
+        truth, rows = _without_padding(batch.targets)
         expected = tf.one_hot(truth, len(self.label.classes))
-        return brier_score(spec.predictions["probabilities"], expected, tf.gather(weights, rows))
+        return brier_score(
+            batch.predictions["probabilities"], expected, tf.gather(batch.weights, rows)
+        )
 
-    def final_metrics(self, spec: tf.estimator.EstimatorSpec, targets: tf.Tensor) -> MetricOps:
+    def final_metrics(self, batch: Scored) -> MetricOps:
         """Counts of each true class (a row) that was predicted to be each class."""
         classes = len(self.label.classes)
         if classes > _MAX_CONFUSION_CLASSES:
             return {}
-        truth, _ = _without_padding(targets)
-        predicted = tf.argmax(spec.predictions["probabilities"], axis=1)
+        truth, _ = _without_padding(batch.targets)
+        predicted = tf.argmax(batch.predictions["probabilities"], axis=1)
         counts = tf.compat.v1.get_local_variable(
             CONFUSION, [classes, classes], tf.int64, tf.zeros_initializer()
         )

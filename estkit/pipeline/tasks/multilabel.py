@@ -7,12 +7,12 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit import data, heads
+from estkit.arrays import sequence_spec
 from estkit.heads.metrics import MetricOps
 from estkit.padding import padding_value
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.encoding.raw import sequence_spec
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs
+from estkit.pipeline.tasks._base import Outputs, Scored
 from estkit.pipeline.tasks._classes import ClassTask, brier_score
 
 
@@ -29,10 +29,8 @@ class Multilabel(ClassTask):
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
         return heads.MultiLabelHead(len(self.label.classes), self.weight_key)
 
-    def metrics(
-        self, spec: tf.estimator.EstimatorSpec, targets: tf.Tensor, weights: tf.Tensor
-    ) -> MetricOps:
-        return brier_score(spec.predictions["probabilities"], targets, weights)
+    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
+        return brier_score(batch.predictions["probabilities"], batch.targets, batch.weights)
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         """`prediction` has the labels above one half, likeliest first."""

@@ -7,9 +7,10 @@ from typing import final
 import tensorflow as tf
 
 from estkit import data, heads
+from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs, Task
+from estkit.pipeline.tasks._base import Outputs, Scored, Task
 
 
 @final
@@ -17,18 +18,33 @@ from estkit.pipeline.tasks._base import Outputs, Task
 class Regression(Task):
     name = "regression"
     reads = data.Task.REGRESSION
+    label_spec = tf.TensorSpec([None], tf.float64)
     selection_metric = "rmse"
     headline_metrics = ("rmse", "mae", "average_loss")
 
+    def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
+        """Centred first, so that float32 loses no digit that tells labels apart."""
+        return tf.cast(labels - encoding.label_mean, tf.float32)
+
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
         """The network works in standard deviations; only the training loss stays in that unit."""
-        mean, scale = encoding.label_mean, encoding.label_scale
+        scale = encoding.label_scale
         unit = scale if training else 1.0
         return heads.RegressionHead(
             weight_column=self.weight_key,
-            loss_fn=lambda labels, logits: tf.square((labels - mean - logits * scale) / unit),
-            inverse_link_fn=lambda logits: logits * scale + mean,
+            loss_fn=lambda labels, logits: tf.square((labels - logits * scale) / unit),
+            inverse_link_fn=lambda logits: logits * scale,
         )
 
+    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
+        """The head's two means, moved back from the centre."""
+        means = {key: batch.metrics[key] for key in ("label/mean", "prediction/mean")}
+        return {key: (_uncentred(mean, encoding), update) for key, (mean, update) in means.items()}
+
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
-        return {"prediction": predictions["predictions"][:, 0]}
+        number = _uncentred(predictions["predictions"][:, 0], encoding)
+        return {"prediction": number if encoding.label_float64 else tf.cast(number, tf.float32)}
+
+
+def _uncentred(values: tf.Tensor, encoding: Encoding) -> tf.Tensor:
+    return tf.cast(values, tf.float64) + encoding.label_mean

@@ -7,8 +7,8 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit import data, heads
+from estkit.arrays import sequence_spec
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.encoding.raw import sequence_spec
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs
 from estkit.pipeline.tasks._classes import OneClassTask

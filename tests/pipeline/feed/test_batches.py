@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 
-from estkit.pipeline.encoding.raw import Ragged, row_splits, sequence_spec
+from estkit.arrays import Ragged, row_splits, sequence_spec
 from estkit.pipeline.feed import batches
 from estkit.pipeline.feed.split import mark_validation
 from estkit.pipeline.feed.spool import Spool

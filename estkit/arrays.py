@@ -1,16 +1,14 @@
-"""Raw values on their way into a graph: from Arrow columns, and from serving requests."""
+"""Columns between Arrow and the NumPy arrays that a graph is fed."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from estkit.base import Features
 from estkit.padding import pad_arrays, padding_value
 
 Ragged = tf.compat.v1.ragged.RaggedTensorValue
@@ -49,43 +47,9 @@ def to_arrow(array: Any) -> pa.Array:
 
 
 def as_request(column: pa.Array, spec: tf.TypeSpec) -> np.ndarray:
-    """A column as a serving request holds it."""
-    array = from_arrow(column, spec)
-    if not isinstance(array, Ragged):
-        return array
+    """A column as a serving request holds it: padded, if it is one of lists."""
+    if spec.shape.rank == 1:
+        return from_arrow(column, spec)
+    array = from_arrow(column, sequence_spec(spec.dtype, spec.shape[2:]))
     rows = np.split(array.values, array.row_splits[1:-1])
     return pad_arrays(rows, [1, *spec.shape[2:]], array.dtype)
-
-
-@final
-class GraphFunction:
-    """Runs a function of raw tensors on Arrow batches, whether or not eager execution is on."""
-
-    def __init__(self, specs: Mapping[str, tf.TypeSpec], function: Callable[[Features], Any]):
-        self._specs = specs
-        with tf.Graph().as_default():
-            self._inputs = {name: _placeholder(spec) for name, spec in specs.items()}
-            self._outputs = function(self._inputs)
-            self._session = tf.compat.v1.Session()
-            self._session.run(tf.compat.v1.tables_initializer())
-
-    @property
-    def output_specs(self) -> dict[str, tf.TypeSpec]:
-        """For a function that returns a dict."""
-        return {key: tf.type_spec_from_value(value) for key, value in self._outputs.items()}
-
-    def __call__(self, batch: pa.RecordBatch) -> Any:
-        feeds = {
-            self._inputs[name]: from_arrow(batch[name], spec) for name, spec in self._specs.items()
-        }
-        return self._session.run(self._outputs, feeds)
-
-
-def _placeholder(spec: tf.TypeSpec) -> Any:
-    if not isinstance(spec, tf.RaggedTensorSpec):
-        return tf.compat.v1.placeholder(spec.dtype, spec.shape)
-    return tf.RaggedTensor.from_row_splits(
-        tf.compat.v1.placeholder(spec.dtype, spec.shape[1:]),
-        tf.compat.v1.placeholder(tf.int64, [None]),
-        validate=False,
-    )

@@ -1,0 +1,21 @@
+"""Kubeflow allows a job of workers and parameter servers alone."""
+
+from estkit import pipeline, training
+from estkit.export import find_export
+from tests.stored import examples
+from tests.training.processes import exit_code, loopback_cluster
+
+
+def task(folder):
+    settings = {"hidden_units": [4], "max_steps": 30, "ignore": ["tokens", "series"]}
+    result = pipeline.train(folder / "train.jsonl", "label", folder / "model", **settings)
+    if result:
+        (folder / "leaders").write_text(f"{training.role().name} {result.global_step >= 30}")
+
+
+def test_worker_0_leads(tmp_path, processes):
+    examples.write(tmp_path / "train.jsonl", examples.rows("binary"))
+    tasks = processes.start_cluster(loopback_cluster(worker=2, ps=1), task, tmp_path)
+    assert [exit_code(each) for each in tasks.values()] == [0, 0, 0]
+    assert (tmp_path / "leaders").read_text() == "worker-0 True"
+    assert find_export(tmp_path / "model")
