@@ -9,26 +9,40 @@ py_library(
         "estkit/__init__.py",
         "estkit/errors.py",
     ],
-    data = ["estkit/py.typed"],
+    # lazy_loader reads the stubs as it imports their packages.
+    data = glob(["estkit/**/*.pyi"]) + ["estkit/py.typed"],
     visibility = ["//visibility:public"],
 )
 
 py_library(
-    name = "files",
-    srcs = ["estkit/files.py"],
+    name = "base",
+    srcs = [
+        "estkit/base.py",
+        "estkit/files.py",
+        "estkit/options.py",
+    ],
     deps = [":bridge"],
+)
+
+py_library(
+    name = "runtime",
+    srcs = glob(["estkit/runtime/**/*.py"]),
+    deps = [":base"],
 )
 
 py_library(
     name = "gradients",
     srcs = ["estkit/gradients.py"],
-    deps = [":bridge"],
+    deps = [":base"],
 )
 
 py_library(
     name = "padding",
-    srcs = ["estkit/padding.py"],
-    deps = [":bridge"],
+    srcs = [
+        "estkit/arrays.py",
+        "estkit/padding.py",
+    ],
+    deps = [":base"],
 )
 
 py_library(
@@ -43,8 +57,9 @@ py_library(
         "estkit/schedules.py",
     ],
     deps = [
-        ":files",
         ":gradients",
+        ":padding",
+        ":runtime",
     ],
 )
 
@@ -52,15 +67,15 @@ py_library(
     name = "heads",
     srcs = glob(["estkit/heads/**/*.py"]),
     deps = [
+        ":layers",
         ":optimization",
-        ":padding",
     ],
 )
 
 py_library(
     name = "data",
     srcs = glob(["estkit/data/**/*.py"]),
-    deps = [":files"],
+    deps = [":base"],
 )
 
 py_library(
@@ -73,7 +88,10 @@ py_library(
 py_library(
     name = "layers",
     srcs = glob(["estkit/layers/**/*.py"]),
-    deps = [":padding"],
+    deps = [
+        ":padding",
+        ":runtime",
+    ],
 )
 
 py_library(
@@ -96,15 +114,16 @@ py_library(
     name = "export",
     srcs = glob(["estkit/export/**/*.py"]) + ["estkit/predictor.py"],
     deps = [
-        ":files",
+        ":data",
         ":layers",
+        ":training",
     ],
 )
 
 py_library(
     name = "training",
     srcs = glob(["estkit/training/**/*.py"]),
-    deps = [":files"],
+    deps = [":runtime"],
 )
 
 py_library(
@@ -119,11 +138,21 @@ py_library(
 )
 
 py_library(
+    name = "tf1",
+    srcs = glob(["estkit/tf1/**/*.py"]),
+    deps = [
+        ":estimators",
+        ":export",
+    ],
+)
+
+py_library(
     name = "cli",
     srcs = glob(["estkit/cli/**/*.py"]),
     deps = [
         ":datasets",
         ":pipeline",
+        ":tf1",
     ],
 )
 
@@ -132,8 +161,8 @@ py_library(
     name = "library",
     visibility = ["//visibility:public"],
     deps = [
-        ":estimators",
         ":pipeline",
+        ":tf1",
     ],
 )
 
