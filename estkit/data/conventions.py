@@ -74,7 +74,7 @@ class Convention:
         self._stored = stored
         self._is_witness = is_witness
         self._settled: dict[tuple[str, str], str | None] = {}
-        self._surveys: dict[str, dict[str, str]] = {}
+        self._surveys: dict[str, dict[str, cells.Evidence]] = {}
         self.used: dict[str, str] = {}
 
     def of(self, chunk: Chunk, name: str, found: str | None) -> cells.Choose:
@@ -116,7 +116,7 @@ class Convention:
                 self._surveys[name_of(data)] = self._survey(self._reread(data))
             shown = self._surveys[name_of(data)]
             if own := names.match([found], shown):
-                return shown[own[found]]
+                return shown[own[found]].shown
             if answer := self._agreed(shown, found, stored):
                 reason = "as other columns are"
                 break
@@ -129,8 +129,14 @@ class Convention:
             )
         return answer
 
-    def _agreed(self, shown: Mapping[str, str], found: str, stored: str | None) -> str | None:
-        others = {n: answer for n, answer in shown.items() if n != found and self._is_witness(n)}
+    def _agreed(
+        self, shown: Mapping[str, cells.Evidence], found: str, stored: str | None
+    ) -> str | None:
+        others = {
+            name: evidence.shown
+            for name, evidence in shown.items()
+            if name != found and not evidence.weak and self._is_witness(name)
+        }
         if stored:
             known = names.match(
                 (n for n, way in self._stored.items() if way != _YEAR_FIRST), others
@@ -141,14 +147,14 @@ class Convention:
         answers = set(others.values())
         return answers.pop() if len(answers) == 1 else None
 
-    def _survey(self, chunks: Iterable[Chunk]) -> dict[str, str]:
+    def _survey(self, chunks: Iterable[Chunk]) -> dict[str, cells.Evidence]:
         """What each column shows, where it first shows anything."""
-        shown: dict[str, str] = {}
+        shown: dict[str, cells.Evidence] = {}
         for chunk in chunks:
             for name in chunk.names:
                 if name not in shown:
                     text = pc.utf8_trim_whitespace(cells.untyped(chunk.raw(name)))
                     with chunk.locating(name):
-                        answer = self._question.examine(text).shown
-                    shown |= {name: answer} if answer else {}
+                        evidence = self._question.examine(text)
+                    shown |= {name: evidence} if evidence.shown else {}
         return shown

@@ -26,6 +26,7 @@ ABSENT = [None, math.nan, np.float32("nan"), pd.NA, pd.NaT, np.datetime64("NaT")
         ),
         (Kind.CATEGORY, [7, 7.0, "7.0", np.str_(" 7"), np.float32(7), decimal.Decimal("7.0")], "7"),
         (Kind.CATEGORY, [10**30 + 1, decimal.Decimal(10**30 + 1)], str(10**30 + 1)),
+        (Kind.CATEGORY, [0.1, np.float32(0.1)], "0.1"),
         (Kind.CATEGORY, [True, np.True_, "TRUE"], "true"),
         (Kind.TEXT, ["Zu\u0308rich\xa0HB\u3000", "Zürich HB".encode()], "Zürich HB"),
         (
@@ -93,3 +94,12 @@ def test_each_value_is_read_as_in_a_file_of_its_own(shared_files, column, values
             accepted.append(value)
             expected.append(row["x"])
     np.testing.assert_equal(read_values(column, accepted).to_pylist(), expected)
+
+
+def test_a_whole_step_may_be_missing(files):
+    column, rows = Column("x", Kind.NUMERIC_SEQUENCE, 2), [[None, [1, 2], None], [None]]
+    expected = [[math.nan, math.nan, 1, 2, math.nan, math.nan], [math.nan, math.nan]]
+    np.testing.assert_equal(read_values(column, rows).to_pylist(), expected)
+    np.testing.assert_equal(read_values(column, rows[1:]).to_pylist(), expected[1:])
+    read = files.read(files.columns(x=rows), Schema(2, (column,)), labelled=False)
+    np.testing.assert_equal([row["x"] for row in read], expected)

@@ -53,7 +53,8 @@ def test_the_marks_of_the_label_and_the_weight_are_stored(files):
 
 
 @pytest.mark.parametrize(
-    "other", ["host\n10.110.120.130", "area_code\n1,5", "y\n3,17", "skipped\n0,5"]
+    "other",
+    ["host\n10.110.120.130", "tel\n555.867.130", "area_code\n1,5", "y\n3,17", "skipped\n0,5"],
 )
 def test_columns_of_other_kinds_are_no_evidence(files, other):
     name, value = other.split("\n")
@@ -64,6 +65,7 @@ def test_columns_of_other_kinds_are_no_evidence(files, other):
 
 
 def test_a_borrowed_decimal_comma_is_a_warning(files, caplog):
+    assert column(files.load("x,z\n1.250,1.200.000\n2.500,3.400.000\n", label=None)) == [1250, 2500]
     assert column(files.load("x;z\n1.250;0,5\n2.500;1\n", label=None)) == [1250, 2500]
     assert "column 'x'" in caplog.text
     assert "--decimal" in caplog.text

@@ -193,7 +193,7 @@ def test_times_beyond_nanoseconds_and_odd_zones(files):
     last = pa.table({"t": [datetime.datetime(9999, 12, 31)]})
     path = files.parquet(last, use_deprecated_int96_timestamps=True, store_schema=False)
     assert files.read(path, schema, labelled=False) == [{"t": "9999-12-31T00:00:00"}]
-    for zone, hour in {"Z": "00", "UTC+02:00": "02"}.items():
+    for zone, hour in {"Z": "00", "UTC+02:00": "02", "+05:00": "05"}.items():
         table = pa.table({"t": pa.array([0], pa.timestamp("s", zone))})
         assert files.read(table, schema, labelled=False) == [{"t": f"1970-01-01T{hour}:00:00"}]
     with pytest.raises(UsageError, match="tz=Mars"):

@@ -25,8 +25,8 @@ from estkit.errors import UsageError
 # Each column of a chunk has a fixed cost, so wide files are read in larger blocks.
 _CHARACTERS_PER_COLUMN = 2**14
 _MOST_CHARACTERS = 2**24
-# Arrow loses rows that hold a NUL, so it is given a byte that UTF-8 never has in its place.
-_NUL_STAND_IN = b"\xff"
+# Arrow loses rows that hold a NUL, so it is given one of Unicode's noncharacters in its place.
+_NUL_STAND_IN = "\uffff"
 
 
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
@@ -60,7 +60,7 @@ def _joined(blocks: Iterable[tuple[int, str]], size: int) -> Iterator[tuple[int,
 
 
 def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -> Chunk:
-    data = text.encode(errors="replace").replace(b"\0", _NUL_STAND_IN)
+    data = text.replace("\0", _NUL_STAND_IN).encode(errors="replace")
     keys = [str(index) for index in range(layout.width)]
     rows = functools.partial(records, text, layout.delimiter, quoted)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from estkit.data.formats.chunk import Chunk, Source, check_names, counted_place
 from estkit.data.values import cells, plain
-from estkit.errors import UsageError
+from estkit.errors import UsageError, printable
 
 _MOST_ROWS = 2**14
 _MOST_CELLS = 2**22
@@ -72,12 +72,18 @@ def _tables(frame: Any, most_bytes: int = _MOST_BYTES) -> Iterator[tuple[pa.Tabl
     check_names([str(n) for n in (frame.schema.names if is_arrow else frame.columns)], "The frame")
     rows = min(_MOST_CELLS // max(frame.shape[1], 1), _MOST_ROWS)
     for start in range(0, len(frame), rows):
-        if _is(frame, "pandas"):
-            table, index = _from_pandas(frame.iloc[start : start + rows])
-        else:
-            part = frame.slice(start, rows)
-            table = pa.table(part) if is_arrow else part.to_arrow()
-            index = index_of(table.schema)
+        try:
+            if _is(frame, "pandas"):
+                table, index = _from_pandas(frame.iloc[start : start + rows])
+            else:
+                part = frame.slice(start, rows)
+                table = pa.table(part) if is_arrow else part.to_arrow()
+                index = index_of(table.schema)
+        except pa.ArrowException as error:
+            raise UsageError(
+                f"The frame has a type that Arrow lacks ({printable(str(error))[:100]}). "
+                "Cast that column to numbers or strings."
+            ) from None
         step = max(len(table) * most_bytes // max(table.nbytes, 1), 1)
         for offset in range(0, len(table), step):
             yield table.slice(offset, min(step, rows)), index
@@ -87,7 +93,9 @@ def _from_pandas(frame: Any) -> tuple[pa.Table, list[str]]:
     """Column by column, because Arrow refuses a whole frame for one column of mixed values."""
     index = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [*frame.items(), *((name, frame.index.get_level_values(name)) for name in index)]
-    names = [".".join(map(str, n)) if isinstance(n, tuple) else str(n) for n, _ in columns]
+    names = [
+        ".".join(map(str, n)).strip(".") if isinstance(n, tuple) else str(n) for n, _ in columns
+    ]
     return pa.table([_column(values) for _, values in columns], names), list(map(str, index))
 
 

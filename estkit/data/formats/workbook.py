@@ -45,8 +45,8 @@ def read(source: Source) -> Iterator[Chunk]:
     found = layout.of_records([_record(*row) for row in top], source)
     if found is None:
         return
-    merged = getattr(sheet, "merged_cell_ranges", None) or ()
-    if merged := [first for (first, _), _ in merged if first >= found.lines_above]:
+    ranges = sheet.merged_cell_ranges or ()
+    if merged := [first for (first, _), _ in ranges if first >= found.lines_above]:
         warn_once(
             f"{source.name}, row {min(merged) + 1} has merged cells, of which all but the first "
             "are read as empty. Unmerge them and fill them in."

@@ -24,6 +24,7 @@ class Evidence(NamedTuple):
     shown: str | None = None
     ambiguous: bool = False  # Some value reads both ways, with different results.
     guess: str | None = None  # The way to take if nothing else tells.
+    weak: bool = False  # What is shown holds for this column, and says nothing of others.
 
 
 @final

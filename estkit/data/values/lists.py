@@ -67,11 +67,18 @@ def to_numeric_sequences(values: pa.Array, width: int) -> pa.Array:
     """Lists of steps * width float64 values."""
     lists = values if pa.types.is_list(values.type) else as_lists(strings.to_text(values))
     counts, items = cells.lengths(lists), lists.flatten()
+    if items.null_count == len(items):  # With no values to show it, these are steps.
+        items = pa.nulls(len(items), pa.list_(pa.float64()))
     if pa.types.is_list(items.type):
         with cells.items_of_lists(counts):
             problem = f"is not a step of {width} numbers, as the others are. Use null for a gap."
-            cells.refuse(cells.lengths(items) != width, items, problem)
+            cells.refuse(
+                cells.mask(items.is_valid()) & (cells.lengths(items) != width), items, problem
+            )
+        gaps = np.repeat(cells.mask(items.is_null()), width)
         counts, items = counts * width, items.flatten()
+        if gaps.any():
+            items = items.take(pa.array(np.cumsum(~gaps) - 1, mask=gaps))
     cells.refuse(counts % width != 0, lists, f"does not divide into steps of {width} numbers.")
     refuse_long(counts // width)
     with cells.items_of_lists(counts):

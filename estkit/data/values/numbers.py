@@ -17,6 +17,7 @@ LARGEST = float(np.finfo(np.float32).max)
 _SPACES = r" '\x{A0}\x{2009}\x{202F}\x{2019}"
 _ORNAMENT = r"[\s\x{A0}]*[\p{Sc}%][\s\x{A0}]*"
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_UNTELLING = r"^[+-]?(\d*|[1-9]\d{0,2}\.\d{3})$"
 _IP_ADDRESS = r"^(1?\d?\d|2[0-4]\d|25[0-5])(\.(1\d\d|2[0-4]\d|25[0-5])){3}$"
 # Money seldom has three decimals, so these are thousands: $68,050 and 68.050 €.
 _MONEY = {".": r"\p{Sc} ?-?\d+,\d{3}\)?$", ",": r"€ ?-?\d+\.\d{3}\)?$|\d\.\d{3} ?€"}
@@ -42,6 +43,8 @@ def examine(text: pa.Array) -> cells.Evidence:
         return cells.Evidence()
     if len(text) > 64 and (first := examine(text[:64])).shown:
         return first
+    if cells.matches(text, _UNTELLING).sum() == len(text) - text.null_count:
+        return cells.Evidence(None, bool(cells.matches(text, r"\.").any()), ".")
     bare = _bare(strings.without(text, strings.MISSING_MARKERS + NO_NUMBER)).drop_null()
     with_point = int(cells.matches(bare, _PATTERNS["."]).sum())
     with_comma = int(cells.matches(bare, _PATTERNS[","]).sum())
@@ -49,8 +52,12 @@ def examine(text: pa.Array) -> cells.Evidence:
         with_comma -= int(cells.matches(bare, _IP_ADDRESS).sum())
     if 2 * max(with_point, with_comma) <= len(bare):
         return cells.Evidence()
-    if with_point != with_comma:
-        return cells.Evidence("." if with_point > with_comma else ",")
+    if with_point > with_comma:
+        return cells.Evidence(".")
+    if with_point < with_comma:
+        # Of one length, with no comma and no round amount, these may be telephone numbers.
+        coded = len(pc.unique(pc.binary_length(bare))) == 1
+        return cells.Evidence(",", weak=coded and not cells.matches(bare, ",|000$").any())
     money = (mark for mark, pattern in _MONEY.items() if cells.matches(text, pattern).any())
     guess = next(money, None if cells.matches(bare, ",").any() else ".")
     return cells.Evidence(None, bool(cells.matches(bare, _AMBIGUOUS).any()), guess)

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from estkit.data.values import cells, strings
 
 _NONE = type(None)
-_ARROW_INFERS = ({str, _NONE}, {int, float, _NONE}, {bool, _NONE})
+_ARROW_INFERS = ({str, _NONE}, {int, float, _NONE}, {bool, _NONE}, {np.float32, _NONE})
 _NOT_TEXT = b"\xff"
 
 
@@ -79,9 +79,14 @@ def _decimals(digits: pa.Array) -> pa.Array:
 def _local(times: pa.Array) -> pa.Array:
     if not times.type.tz:
         return times
-    # Writers use these names, and the time zone database lacks them.
-    zone = re.sub(r"^(?:UTC|GMT)(?=[+-]\d\d:?\d\d$)", "", times.type.tz)
-    return pc.local_timestamp(times.cast(pa.timestamp(times.type.unit, re.sub("^Z$", "UTC", zone))))
+    # Writers use names such as Z and UTC+02:00, which the time zone database lacks.
+    fixed = re.fullmatch(r"Z|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)", times.type.tz)
+    if not fixed:
+        return pc.local_timestamp(times)
+    sign, hours, minutes = fixed.groups("0")
+    offset = datetime.timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
+    unit = times.type.unit
+    return pc.add(times.cast(pa.timestamp(unit)), pa.scalar(offset, pa.duration(unit)))
 
 
 def from_python(values: Sequence[object]) -> pa.Array:
