@@ -8,10 +8,12 @@ from collections.abc import Iterable
 
 
 def tidy(name: str) -> str:
+    """A name as it is kept."""
     return unicodedata.normalize("NFC", name).strip()
 
 
 def fold(name: str) -> str:
+    """A name as it is compared."""
     return " ".join(tidy(name).casefold().split())
 
 

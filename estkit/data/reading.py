@@ -67,6 +67,7 @@ def _read(
 
 
 def warn_of_spreadsheet_errors(name: str, errors: Iterable[str]) -> None:
+    """Names the errors, if any, that were read as missing values of a column."""
     if errors := sorted(errors):
         warn_once(
             f"Column {name!r} has spreadsheet errors, which are read as missing: "

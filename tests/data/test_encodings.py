@@ -78,3 +78,7 @@ def test_rows_divide_as_the_csv_module_divides_them(text, quoted):
     peer = csv.reader(text.splitlines(keepends=True), quoting=quoting, skipinitialspace=True)
     expected = [(row, peer.line_num) for row in peer]
     assert [(row.cells, row.end) for row in records(text, ",", quoted)] == expected
+
+
+def test_a_control_code_that_windows_1252_lacks_does_not_refuse_the_file(files):
+    assert decoded(files, b"caf\xe9,\x94\x9d\n") == "café,”\ufffd\n"

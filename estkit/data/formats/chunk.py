@@ -178,6 +178,7 @@ def _flattened(
 
 
 def check_names(names: Sequence[str], path: str, hint: str = "") -> None:
+    """Refuses too many columns, and two of one name."""
     if len(names) > limits.COLUMNS:
         raise UsageError(
             f"{path} has {len(names):,} columns, and the limit is {limits.COLUMNS:,}. "
@@ -190,10 +191,12 @@ def check_names(names: Sequence[str], path: str, hint: str = "") -> None:
 
 
 def counted_place(unit: str, before: int, row: int) -> str:
+    """The place of a row in a chunk that has `before` rows ahead of it."""
     return f"{unit} {before + row + 1}"
 
 
 def listed_place(unit: str, numbers: Sequence[int], row: int) -> str:
+    """The place of a row in a chunk whose rows have these `numbers`."""
     return f"{unit} {numbers[row]}"
 
 
@@ -209,6 +212,7 @@ def header_looks_like_data(names: Sequence[str]) -> bool:
 
 
 def missing_column(chunk: Chunk, name: str, flag: str = "") -> UsageError:
+    """The error for a column that is not there, with the likely causes."""
     names = [each[:40] for each in chunk.names]
     message = f"{chunk.source.name} has no column {name!r}{flag and f' (--{flag})'}."
     if names:

@@ -30,6 +30,7 @@ _NUL_STAND_IN = "\uffff"
 
 
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
+    """The rows below the header, as columns of strings."""
     for line, text in blocks:
         if layout := of_text(text, line, source):
             break

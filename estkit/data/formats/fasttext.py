@@ -18,6 +18,7 @@ _FIRST_LABEL = re.compile(r"(?m)^[ \t]*__label__[^\s,;]+[ \t]|^[^\t\n]* __label_
 
 
 def recognises(source: Source, text: str) -> bool:
+    """Whether most of the first lines start or end with a label."""
     if source.options.delimiter or "__label__" not in text[: 2**16]:
         return False
     lines = [line for line in text[: 2**16].split("\n", 50)[:50] if line.strip()]

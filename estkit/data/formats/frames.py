@@ -19,6 +19,7 @@ _MOST_BYTES = 2**24
 
 
 def read(source: Source) -> Iterator[Chunk]:
+    """The frame's rows, converted a run at a time."""
     done = 0
     for table, index in _tables(source.data):
         source.set_index(index)

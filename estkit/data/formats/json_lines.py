@@ -28,6 +28,7 @@ _MOST_CELLS = 2**22
 
 
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
+    """A row for each object, and a column for each key of its chunk."""
     keys_counted, dates = False, dict[str, pa.DataType]()
     for first, block in blocks:
         if _is_too_sparse(block) and not keys_counted:

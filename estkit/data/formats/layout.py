@@ -135,6 +135,7 @@ def of_records(rows: Iterable[Record], source: Source) -> Layout | None:
 
 
 def warn_of_unnamed(source: Source, place: str) -> None:
+    """Warns, once for a file, of a value beyond the named columns."""
     if not source.has_unnamed_values:
         source.has_unnamed_values = True
         warn_once(

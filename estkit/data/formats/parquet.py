@@ -17,6 +17,7 @@ _BATCH_BYTES = 2**24
 
 
 def read(source: Source) -> Iterator[Chunk]:
+    """The rows, in the file's own types."""
     with streams.open_seekable(source.path) as file:
         try:
             # In nanoseconds, Spark's and Hive's times would overflow beyond the year 2262.

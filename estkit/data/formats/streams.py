@@ -32,12 +32,14 @@ _LONE_ACCENTS = re.compile(rb"(?<![\x80-\xff])[\x80\x84-\xff]{1,2}(?![\x80-\xff]
 
 
 def is_gzipped(path: str) -> bool:
+    """Whether the content is gzip, whatever the name."""
     with open(path, "rb") as file:
         return file.read(2) == b"\x1f\x8b"
 
 
 @contextlib.contextmanager
 def open_bytes(path: str, *, unpack: bool = True) -> Iterator[IO[bytes]]:
+    """Opens a file, and reports a failure to read it as the user's mistake."""
     try:
         with gzip.open(path) if unpack and is_gzipped(path) else open(path, "rb") as file:
             yield cast(IO[bytes], file)
@@ -77,8 +79,10 @@ def _encoding(raw: bytes, path: str) -> str:
             return "utf_8"
         # The vote is meant for prose. In a table, ASCII would drown another script, and a column
         # of £5 or sí would count as noise: so it gets the words at issue, with lone accents plain.
-        words = (word for word in re.split(rb"[\x00-@]+", raw) if not word.isascii())
-        sample = _LONE_ACCENTS.sub(b"e", b" ".join(itertools.islice(words, 1000))[: 2**14])
+        words = (
+            word for word in re.split(rb"[\x00-@\x8d\x8f\x90\x9d]+", raw) if not word.isascii()
+        )
+        sample = _LONE_ACCENTS.sub(b"e", b" ".join(itertools.islice(words, 1000))[: 2**14]) + b" "
         candidates = ["cp1252"]
     # Left to choose among all encodings, charset-normalizer misreads short Western files.
     best = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=0.5).best()
@@ -100,7 +104,9 @@ def _decoded(path: str, encoding: str | None) -> Iterator[str]:
                 encoding = _encoding(raw, path)
             last = not cast(io.BufferedReader, file).peek(1)
             if encoding and decoder is None:
-                decoder = codecs.getincrementaldecoder(encoding)()
+                # Windows-1252 lacks five of Latin-1's control codes, which files do hold.
+                errors = "replace" if encoding == "cp1252" else "strict"
+                decoder = codecs.getincrementaldecoder(encoding)(errors)
             try:
                 text = decoder.decode(raw, final=last) if decoder else raw.decode("ascii")
             except UnicodeError as error:

@@ -26,6 +26,7 @@ _Keys = tuple[tuple[tuple[str, str], ...], ...]
 
 
 def read(source: Source) -> Iterator[Chunk]:
+    """A row for each record, and a column for each feature of its chunk."""
     # A graph of its own lets this run anywhere: eagerly, or while an input_fn is being built.
     graph = tf.Graph()
     with graph.as_default():

@@ -28,6 +28,7 @@ _NO_VALUE = re.compile(rb'(?<!t="str")><f>[^<]*</f>(?:<v ?/>|<v></v>|</c>)')
 
 
 def read(source: Source) -> Iterator[Chunk]:
+    """The rows below the header, with each cell in its own type."""
     with streams.open_seekable(source.path) as file:
         try:
             _check_xml(file, source)

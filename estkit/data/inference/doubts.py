@@ -29,6 +29,7 @@ def of_header(first: Chunk) -> None:
 
 
 def of_last_row(last: Chunk) -> None:
+    """Warns if the data ends in a row of totals."""
     values = cells.untyped(last.raw(last.names[0])) if last.names else pa.nulls(1)
     cell = values[-1].as_py()
     if cell and _TOTAL.fullmatch(cell) and values.to_pylist().count(cell) == 1:

@@ -34,4 +34,5 @@ QUANTITIES = {
 
 
 def last_word(name: str) -> str:
+    """The word that says most: `id` in `user_id`."""
     return "".join(names.words(name)[-1:])

@@ -48,6 +48,7 @@ def mask(flags: pa.Array) -> np.ndarray:
 
 
 def matches(strings: pa.Array, pattern: str) -> np.ndarray:
+    """Which strings hold an RE2 pattern. A null does not."""
     return mask(pc.match_substring_regex(strings, pattern))
 
 
@@ -58,14 +59,17 @@ def may_contain(strings: pa.Array, *parts: bytes) -> bool:
 
 
 def blank_out(values: pa.Array, where: pa.Array | np.ndarray) -> pa.Array:
+    """The values, with null at the flagged places."""
     return pc.if_else(where, pa.scalar(None, values.type), values)
 
 
 def tally(values: pa.Array) -> dict[str, int]:
+    """How often each value occurs."""
     return dict(zip(*(part.to_pylist() for part in pc.value_counts(values).flatten()), strict=True))
 
 
 def show(value: object) -> str:
+    """A value for a message: quoted, escaped and short."""
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
@@ -79,6 +83,7 @@ def refuse(bad: np.ndarray, values: pa.Array, problem: str) -> None:
 
 
 def is_number(type_: pa.DataType) -> bool:
+    """Whether a type is one of integers or of floats."""
     return pa.types.is_integer(type_) or pa.types.is_floating(type_)
 
 
@@ -90,6 +95,7 @@ def is_readable(type_: pa.DataType) -> bool:
 
 
 def mixed(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """An array of the type `MIXED`."""
     return pa.StructArray.from_arrays([text, numbers], fields=list(MIXED), mask=text.is_null())
 
 
@@ -102,11 +108,13 @@ def untyped(values: pa.Array) -> pa.Array:
 
 
 def nest(items: pa.Array, lengths: np.ndarray, null: pa.Array | None = None) -> pa.Array:
+    """Cuts items into lists of these lengths."""
     offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
     return pa.ListArray.from_arrays(offsets, items, mask=null)
 
 
 def lengths(lists: pa.Array) -> np.ndarray:
+    """The length of each list, with 0 for null."""
     return pc.list_value_length(lists).fill_null(0).to_numpy()
 
 

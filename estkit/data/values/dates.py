@@ -58,6 +58,7 @@ def present(text: pa.Array) -> pa.Array:
 
 
 def needs_order(text: pa.Array) -> bool:
+    """Whether the order of day, month and year bears on any value."""
     return bool(cells.matches(text, _NEEDS_ORDER).any())
 
 

@@ -47,6 +47,7 @@ def as_lists(values: pa.Array, separator: str = r"\s+") -> pa.Array:
 
 
 def refuse_long(steps: np.ndarray) -> None:
+    """Refuses a sequence with more steps than the limit."""
     if steps.max(initial=0) > limits.SEQUENCE_STEPS:
         raise cells.BadCell(
             int(steps.argmax()),
@@ -56,6 +57,7 @@ def refuse_long(steps: np.ndarray) -> None:
 
 
 def to_tokens(values: pa.Array) -> pa.Array:
+    """Lists of spelled strings. A marker such as NA is a token like any other."""
     lists = as_lists(values)
     steps = cells.lengths(lists)
     refuse_long(steps)

@@ -122,6 +122,7 @@ def spreadsheet_errors(values: pa.Array) -> list[str]:
 
 
 def to_numbers(values: pa.Array, decimal: cells.Choose) -> pa.Array:
+    """Finite float64 numbers, with null for a missing one."""
     numbers, words = parse(values, decimal)
     cells.refuse(words, values, "is not a number. Correct it, or leave it empty if it is unknown.")
     refuse_infinities(numbers, values)
@@ -129,6 +130,7 @@ def to_numbers(values: pa.Array, decimal: cells.Choose) -> pa.Array:
 
 
 def to_weights(values: pa.Array, decimal: cells.Choose) -> pa.Array:
+    """Finite float32 numbers, 0 or more, with none missing."""
     weights = parse(values, decimal)[0].cast(pa.float32(), safe=False)
     sound = cells.mask(pc.and_(pc.greater_equal(weights, 0), pc.less(weights, np.inf)))
     cells.refuse(~sound, values, "is not a weight. Give each row a finite number, 0 or more.")
@@ -136,6 +138,7 @@ def to_weights(values: pa.Array, decimal: cells.Choose) -> pa.Array:
 
 
 def refuse_infinities(numbers: pa.Array, values: pa.Array) -> None:
+    """Refuses what float32, in which models compute, cannot hold."""
     cells.refuse(
         cells.mask(pc.greater(pc.abs(numbers), LARGEST)),
         values,

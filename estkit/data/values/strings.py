@@ -71,6 +71,7 @@ def spell(values: pa.Array) -> pa.Array:
 
 
 def without(strings: pa.Array, markers: Iterable[str]) -> pa.Array:
+    """With null in place of the markers."""
     marked = pc.is_in(strings, pa.array(markers, pa.string()))
     return cells.blank_out(strings, marked) if marked.true_count else strings
 
@@ -86,10 +87,12 @@ def replace(strings: pa.Array, mapping: Mapping[str, str]) -> pa.Array:
 
 
 def to_text(values: pa.Array) -> pa.Array:
+    """Spelled strings, with null for a missing one."""
     return without(spell(values), MISSING_MARKERS)
 
 
 def to_categories(values: pa.Array, *, plain_codes: bool) -> pa.Array:
+    """As `to_text`, with one spelling for booleans and, if `plain_codes`, for 3 and 3.0."""
     text = replace(to_text(values), _BOOLEANS)
     if not (plain_codes and cells.may_contain(text, b".0", b",0")):
         return text
