@@ -14,6 +14,7 @@ from typing import final
 import tensorflow as tf
 
 from estkit.errors import UsageError
+from estkit.runtime.failures import failure_reason
 
 BASENAME = "model.ckpt"
 STATE_FILE = "checkpoint"
@@ -123,11 +124,7 @@ def writing_to(directory: Path) -> Iterator[None]:
     except (tf.errors.AbortedError, tf.errors.UnavailableError):
         raise  # A parameter server went away. The session recovers from that.
     except (OSError, tf.errors.OpError) as error:
-        text = error.strerror or str(error) if isinstance(error, OSError) else error.message
-        # TensorFlow puts the system's reason after the file's name, amid a stack trace.
-        reasons = re.findall(r"; ([A-Z][^;\n]*)$", text, re.M)
-        reason = reasons[-1] if reasons else text.strip().partition("\n")[0]
         raise UsageError(
-            f"Cannot write to {directory}: {reason}. "
+            f"Cannot write to {directory}: {failure_reason(error)}. "
             "Put that right and run again: training resumes from the last good checkpoint."
         ) from error

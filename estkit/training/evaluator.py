@@ -14,6 +14,7 @@ from estkit.base import InputFn
 from estkit.bridge import deprecations, estimator_parts
 from estkit.errors import UsageError
 from estkit.files import PathLike
+from estkit.runtime.failures import reporting_failed_checks
 from estkit.training.scoreboard import Metrics
 
 v1 = tf.compat.v1
@@ -74,6 +75,7 @@ class Evaluator:
         creator = _Restorer(functools.partial(self._restore, os.fspath(checkpoint_path)))
         batches = 0
         with (
+            reporting_failed_checks(),
             self._graph.as_default(),
             v1.train.MonitoredSession(creator, [*self._parts.hooks, totals]) as session,
         ):

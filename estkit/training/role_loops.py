@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-import re
 import signal
 import time
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import final
 
 import tensorflow as tf
 
-from estkit.errors import UsageError
+from estkit.runtime.failures import reporting_failed_checks
 from estkit.training import checkpoints, trainer
 from estkit.training.curves import Curves
 from estkit.training.job import Follower, Leader, Phase, wait_until
@@ -52,7 +51,7 @@ class Run:
 
     def train(self, observer: Observer, step: int) -> None:
         """Trains from `step` on. A failed check in the model becomes a `UsageError`."""
-        try:
+        with reporting_failed_checks():
             trainer.train(
                 self.estimator,
                 self.train_input,
@@ -61,11 +60,6 @@ class Run:
                 step=step,
                 max_steps=self.max_steps,
             )
-        except tf.errors.InvalidArgumentError as error:
-            # A check in the model has something to say, which TensorFlow buries in stack traces.
-            if failed := re.search(r"assertion failed: \[(.*)\]", error.message):
-                raise UsageError(failed[1].replace("] [", " ")) from error
-            raise
 
 
 @final

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import estkit
 from estkit import UsageError, training
 from tests.training import toy
 
@@ -50,3 +51,16 @@ def test_an_empty_input_is_refused_rather_than_scored_zero(trained):
     evaluator = training.Evaluator(toy.estimator(trained), lambda: toy.targets(1)().take(0))
     with evaluator, pytest.raises(UsageError, match="no examples"):
         evaluator.evaluate(trained / "model.ckpt-50")
+
+
+def test_a_label_that_the_head_refuses_is_a_usage_error(tmp_path):
+    def rows(label):
+        return lambda: tf.data.Dataset.from_tensors(({"x": [1.0]}, [label]))
+
+    estimator = tf.estimator.Estimator(estkit.dnn_model_fn, tmp_path, params={"hidden_units": []})
+    estimator.train(rows(0))
+    with (
+        estkit.training.Evaluator(estimator, rows(7)) as evaluator,
+        pytest.raises(estkit.UsageError, match=r"class ids from 0 to 1.*Found: 7"),
+    ):
+        evaluator.evaluate(estimator.latest_checkpoint())
