@@ -109,7 +109,7 @@ def _plain(record: Any) -> Any:
 
 
 def _refuse_unknown_keys(given: object, kept: Any, where: str) -> None:
-    """msgspec passes over a key that a dataclass lacks, and so over a slip in an edited file."""
+    """msgspec passes over a key that a dataclass lacks, and so over a typo in an edited file."""
     if isinstance(given, dict):
         for key, value in given.items():
             if key not in kept:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from estkit import data
 from estkit.data import Schema
 from estkit.errors import UsageError
+from estkit.files import Json
 from estkit.pipeline import resuming
 from estkit.pipeline.encoding import EncodingFitter, SequenceColumn
 from estkit.pipeline.families import FAMILIES
@@ -97,7 +98,7 @@ def loader_for(model: Model) -> Loader:
 
 
 def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Schema:
-    choices: dict[str, Any] = {
+    choices: Json = {
         "label": label,
         "task": settings.task and TASKS[settings.task].reads,
         "ignore": settings.ignore or (),
@@ -124,7 +125,7 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
     return schema
 
 
-def _params(defaults: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _params(defaults: Json, given: Mapping[str, Any]) -> Json:
     usual = str(defaults.get("optimizer")).lower()
     if str(given.get("optimizer", usual)).lower() != usual:
         defaults.pop("learning_rate", None)  # Another optimizer has its own usual rate.

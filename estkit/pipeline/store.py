@@ -6,12 +6,13 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, final
+from typing import final
 
 from estkit import files, training
 from estkit.data import Column, Kind, ReadOptions, Schema
 from estkit.errors import UsageError, listing
 from estkit.export.folders import SCHEMA_FILE
+from estkit.files import Json
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.settings import Settings
 from estkit.training.locking import model_directory
@@ -45,7 +46,7 @@ class Source:
 @final
 @dataclasses.dataclass(frozen=True)
 class _RunFile:
-    settings: dict[str, Any]
+    settings: Json
     source: Source
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,24 +10,20 @@ from pathlib import Path
 import filelock
 
 from estkit.errors import UsageError
-from estkit.files import PathLike
+from estkit.files import PathLike, local_path
 
 LOCK_FILE = ".lock"
 
 
 def model_directory(model_dir: PathLike) -> Path:
     """Refuses the paths at which a run could not be kept safe."""
-    name = os.fspath(model_dir)
-    if "://" in name:
+    path = local_path(model_dir, "The model directory")
+    if set(str(path)) & set("*?["):
         raise UsageError(
-            f"The model directory {name} is a URL. Use a local path or a mounted file system."
-        )
-    if set(name) & set("*?["):
-        raise UsageError(
-            f"The model directory {name} has one of * ? [ in its path. TensorFlow reads those as "
+            f"The model directory {path} has one of * ? [ in its path. TensorFlow reads those as "
             "wildcards and would not find its checkpoints. Choose another path."
         )
-    return Path(name)
+    return path
 
 
 @contextlib.contextmanager

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+import sklearn.metrics
 import tensorflow as tf
-from sklearn import metrics as sk
 
 from estkit import heads
 from tests.heads.running import evaluate, session
@@ -28,9 +28,11 @@ def sigmoid(logits):
 def class_scores(labels, predicted, weights, by_class):
     expected = {}
     options = {"sample_weight": weights, "zero_division": 0}
-    each = sk.precision_recall_fscore_support(labels, predicted, **options)
+    each = sklearn.metrics.precision_recall_fscore_support(labels, predicted, **options)
     for average in "macro", "micro":
-        means = sk.precision_recall_fscore_support(labels, predicted, average=average, **options)
+        means = sklearn.metrics.precision_recall_fscore_support(
+            labels, predicted, average=average, **options
+        )
         for index, name in enumerate(["precision", "recall", "f1"]):
             expected[f"{average}_{name}"] = means[index]
             expected |= {name + suffix: each[index][id_] for suffix, id_ in by_class.items()}
@@ -50,15 +52,17 @@ def test_binary(rng, weights):
     scores, weighted = sigmoid(logits), {"sample_weight": weights}
     share = np.average(labels, weights=weights)
     expected = class_scores(labels, logits > 0, weights, {"": 1, "/class0": 0}) | {
-        "average_loss": sk.log_loss(labels, scores, **weighted),
-        "accuracy": sk.accuracy_score(labels, logits > 0, **weighted),
+        "average_loss": sklearn.metrics.log_loss(labels, scores, **weighted),
+        "accuracy": sklearn.metrics.accuracy_score(labels, logits > 0, **weighted),
         "accuracy_baseline": max(share, 1 - share),
         "prediction/mean": np.average(scores, weights=weights),
-        "f1/positive_threshold_0.3": sk.f1_score(labels, scores > 0.3, **weighted),
-        "accuracy/positive_threshold_0.3": sk.accuracy_score(labels, scores > 0.3, **weighted),
+        "f1/positive_threshold_0.3": sklearn.metrics.f1_score(labels, scores > 0.3, **weighted),
+        "accuracy/positive_threshold_0.3": sklearn.metrics.accuracy_score(
+            labels, scores > 0.3, **weighted
+        ),
     }
     assert_includes(found, expected)
-    assert_includes(found, {"auc": sk.roc_auc_score(labels, scores, **weighted)}, 5e-5)
+    assert_includes(found, {"auc": sklearn.metrics.roc_auc_score(labels, scores, **weighted)}, 5e-5)
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(-8, 0.5), (-40, 3), (12, 1), (0, 0.01)], ids=str)
@@ -67,8 +71,8 @@ def test_auc_ranks_scores_that_crowd_together(rng, centre, spread):
     logits = (centre + spread * (rng.normal(size=len(labels)) + labels)).astype(np.float32)
     assert np.ptp(sigmoid(logits)) < 0.005 or centre == 0
     found = evaluate(heads.BinaryClassHead(), logits[:, None], labels)
-    assert found["auc"] == pytest.approx(sk.roc_auc_score(labels, logits), abs=2e-5)
-    expected = sk.average_precision_score(labels, logits)
+    assert found["auc"] == pytest.approx(sklearn.metrics.roc_auc_score(labels, logits), abs=2e-5)
+    expected = sklearn.metrics.average_precision_score(labels, logits)
     assert found["average_precision"] == pytest.approx(expected, abs=5e-4)
 
 
@@ -93,9 +97,9 @@ def test_multi_class_with_classes_that_are_never_true_or_never_predicted(rng, we
 
     predicted, options = logits.argmax(1), {"sample_weight": weights, "labels": range(6)}
     expected = class_scores(labels, predicted, weights, {"/b": 1, "/d": 3}) | {
-        "accuracy": sk.accuracy_score(labels, predicted, sample_weight=weights),
-        "top_1_accuracy": sk.top_k_accuracy_score(labels, logits, k=1, **options),
-        "top_3_accuracy": sk.top_k_accuracy_score(labels, logits, k=3, **options),
+        "accuracy": sklearn.metrics.accuracy_score(labels, predicted, sample_weight=weights),
+        "top_1_accuracy": sklearn.metrics.top_k_accuracy_score(labels, logits, k=1, **options),
+        "top_3_accuracy": sklearn.metrics.top_k_accuracy_score(labels, logits, k=3, **options),
     }
     assert_includes(found, expected)
 
@@ -113,8 +117,12 @@ def test_multi_label(rng, weights):
 
     assert_includes(found, class_scores(labels, logits > 0, weights, {"/class1": 1}))
     areas = {
-        "auc": sk.roc_auc_score(labels.ravel(), logits.ravel(), sample_weight=weights.repeat(4)),
-        "auc/class1": sk.roc_auc_score(labels[:, 1], logits[:, 1], sample_weight=weights),
+        "auc": sklearn.metrics.roc_auc_score(
+            labels.ravel(), logits.ravel(), sample_weight=weights.repeat(4)
+        ),
+        "auc/class1": sklearn.metrics.roc_auc_score(
+            labels[:, 1], logits[:, 1], sample_weight=weights
+        ),
     }
     assert_includes(found, areas, 5e-5)
 
@@ -128,8 +136,9 @@ def test_errors_are_in_the_units_of_the_label(rng, weights, head, link):
     labels, logits = rng.poisson(3, (ROWS, 2)), rng.normal(size=(ROWS, 2)).astype(np.float32)
     found = evaluate(head, logits, labels, {"w": weights})
     expected = {
-        "rmse": sk.mean_squared_error(labels, link(logits), sample_weight=weights) ** 0.5,
-        "mae": sk.mean_absolute_error(labels, link(logits), sample_weight=weights),
+        "rmse": sklearn.metrics.mean_squared_error(labels, link(logits), sample_weight=weights)
+        ** 0.5,
+        "mae": sklearn.metrics.mean_absolute_error(labels, link(logits), sample_weight=weights),
     }
     assert_includes(found, expected)
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import estkit
 from tests.layers import graphs
-from tests.models import make_stock_dnn as stock
+from tests.models import make_stock_dnn
 
 fc = tf.feature_column
 
@@ -21,14 +21,16 @@ def sequences():
 
 def test_a_stock_checkpoint_warm_starts_ours_with_the_same_predictions(tmp_path):
     ours = estkit.DNNClassifier(
-        **stock.arguments(),
+        **make_stock_dnn.arguments(),
         config=graphs.run_config(tmp_path),
-        warm_start_from=str(stock.CHECKPOINT),
+        warm_start_from=str(make_stock_dnn.CHECKPOINT),
     )
-    ours.train(lambda: stock.input_fn().take(0))
+    ours.train(lambda: make_stock_dnn.input_fn().take(0))
     assert ours.get_variable_value("global_step") == 0
-    rows = [row["probabilities"] for row in ours.predict(stock.input_fn)]
-    np.testing.assert_allclose(rows, json.loads(stock.PROBABILITIES.read_text()), atol=1e-5)
+    rows = [row["probabilities"] for row in ours.predict(make_stock_dnn.input_fn)]
+    np.testing.assert_allclose(
+        rows, json.loads(make_stock_dnn.PROBABILITIES.read_text()), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from estkit.errors import UsageError
+from estkit.files import Json
 from estkit.models.params import TrainingParams
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Family(abc.ABC):
             raise UsageError(f"Tagging needs an RNN. Leave out --model {self.name}.")
         return []
 
-    def default_params(self, encoding: Encoding, rows: int) -> dict[str, Any]:
+    def default_params(self, encoding: Encoding, rows: int) -> Json:
         """Plain values for this many training rows. A `learning_rate` is for its `optimizer`."""
         return {}
 
@@ -68,7 +69,7 @@ class Family(abc.ABC):
         labels: Labels,
         mode: str,
         head: Head,
-        params: dict[str, Any],
+        params: Json,
         config: tf.estimator.RunConfig,
     ) -> tf.estimator.EstimatorSpec:
         """The model_fn: from the encoded columns, through `head`, to an EstimatorSpec."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, final
 
 from estkit import models
+from estkit.files import Json
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import FEW_ROWS, Family
 
@@ -28,7 +29,7 @@ class DNN(Family):
     def suitability(self, sequences: Sequence[SequenceColumn]) -> int:
         return 1
 
-    def default_params(self, encoding: Encoding, rows: int) -> dict[str, Any]:
+    def default_params(self, encoding: Encoding, rows: int) -> Json:
         narrow = len(encoding.specs()) <= _NARROW_TABLE_COLUMNS and not encoding.sequences
         network = {"hidden_units": [256, 128], "activation_fn": "relu", "dropout": 0.2}
         # Muon gets more out of few rows, but its step is dear, and more so on a wide input.
@@ -42,7 +43,7 @@ class DNN(Family):
         labels: Labels,
         mode: str,
         head: Head,
-        params: dict[str, Any],
+        params: Json,
         config: tf.estimator.RunConfig,
     ) -> tf.estimator.EstimatorSpec:
         params = {**params, "head": head, "feature_columns": inputs.context_columns}

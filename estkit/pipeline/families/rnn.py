@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, final
 
 from estkit import models
 from estkit.errors import UsageError
+from estkit.files import Json
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import FEW_ROWS, Family
 
@@ -34,8 +35,8 @@ class RNN(Family):
         main = max(candidates, key=lambda sequence: sequence.steps)
         return [s for s in sequences if s.lengths_checksum == main.lengths_checksum]
 
-    def default_params(self, encoding: Encoding, rows: int) -> dict[str, Any]:
-        chosen: dict[str, Any] = {
+    def default_params(self, encoding: Encoding, rows: int) -> Json:
+        chosen: Json = {
             "optimizer": "LazyAdam",
             "learning_rate": 0.003,
             "units": [64],
@@ -65,7 +66,7 @@ class RNN(Family):
         labels: Labels,
         mode: str,
         head: Head,
-        params: dict[str, Any],
+        params: Json,
         config: tf.estimator.RunConfig,
     ) -> tf.estimator.EstimatorSpec:
         params = params | {
