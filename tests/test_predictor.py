@@ -21,9 +21,9 @@ INPUTS = {
 }
 
 
-def save(path, outputs_fn):
+def save(path, outputs_fn, specs=INPUTS):
     with v1.Session(graph=tf.Graph()) as session:
-        inputs = {name: v1.placeholder(*spec) for name, spec in INPUTS.items()}
+        inputs = {name: v1.placeholder(*spec) for name, spec in specs.items()}
         signature = v1.saved_model.predict_signature_def(inputs, outputs_fn(inputs))
         builder = v1.saved_model.Builder(str(path))
         builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
@@ -61,6 +61,12 @@ def test_plain_values_come_back_padded(echo):
     }
     assert type(found[0]["unit price (€)"]) is float
     assert echo.predict([]) == []
+
+
+def test_a_frames_numbered_columns_are_keys_too(tmp_path):
+    specs = {"0": (tf.float32, [None])}
+    predictor = Predictor(save(tmp_path / "1", lambda inputs: {"twice": 2 * inputs["0"]}, specs))
+    assert predictor.predict([{0: 1.5}, {"0": 2}]) == [{"twice": 3}, {"twice": 4}]
 
 
 def test_a_number_for_a_string_becomes_its_text(echo):

@@ -109,7 +109,14 @@ def as_rows(rows: Any) -> list[Row]:
         raise UsageError("predict takes a list of rows, not a dict. For one row, pass [row].")
     if is_frame(rows):
         return pa.table(rows).to_pylist()
-    return [row.to_dict() if hasattr(row, "to_dict") else row for row in rows]
+    return [_as_row(row) for row in rows]
+
+
+def _as_row(row: Any) -> Any:
+    row = row.to_dict() if hasattr(row, "to_dict") else row
+    if isinstance(row, Mapping) and set(map(type, row)) - {str}:  # A frame's columns 0, 1, 2.
+        return {str(key): value for key, value in row.items()}
+    return row
 
 
 def check_keys(rows: Sequence[Row], names: frozenset[str]) -> None:

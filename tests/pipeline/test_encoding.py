@@ -97,6 +97,21 @@ def test_categories_are_one_hot_with_missing_as_a_value_and_unseen_as_zeros():
     np.testing.assert_array_equal(found, [[1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 0, 1]])
 
 
+def test_a_padded_code_is_found_without_its_zeros_unless_they_tell_codes_apart():
+    zips, mixed = ["00123", "00123", "10001"], ["01", "01", "001"]
+    encoding = fitted(a=(Kind.CATEGORY, zips), b=(Kind.CATEGORY, mixed))
+    found = model_features(encoding, a=["00123", "123", "10001"], b=["01", "1", "001"])["one_hot"]
+    np.testing.assert_array_equal(found, [[1, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 1]])
+
+
+def test_a_row_longer_than_a_flat_layout_is_refused():
+    encoding = fitted("dnn", v=(Kind.NUMERIC_SEQUENCE, pa.array([[1, 2], [3, 5]], SERIES)))
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"`v` has\] \[3\] \[steps, and all had 2"
+    ):
+        model_features(encoding, v=pa.array([[1, 2, 3]], SERIES))
+
+
 def test_text_is_split_at_spaces_symbols_and_unspaced_characters():
     split = GraphFunction({"t": STRINGS}, lambda tensors: words.split_text(tensors["t"]))
     rows = split(pa.record_batch({"t": ["Don't\u00a0pay £5!", None, "日本 café\n"]})).to_list()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from typing import final
 
@@ -17,15 +18,22 @@ from estkit.pipeline.encoding.statistics import Tally
 
 MAX_VALUES = 500_000
 _MAX_ONE_HOT = 100
+_LEADING_ZEROS = (r"^0+([0-9]+)$", r"\1")
 
 
 @final
 @dataclasses.dataclass(frozen=True)
 class Categories(Encoder):
-    """A missing value is the category "". One that is not in the vocabulary gives zeros."""
+    """A missing value is the category "". One that is not in the vocabulary gives zeros.
+
+    Attributes:
+        zero_padded: Columns of codes such as 00123. Spreadsheets and pandas turn that into 123,
+            so these are matched without their leading zeros.
+    """
 
     vocabularies: dict[str, list[str]]
     unseen_shares: list[float]
+    zero_padded: list[str]
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
@@ -33,12 +41,15 @@ class Categories(Encoder):
     def encode(self, raw: Features) -> Features:
         # One lookup serves all columns: a prefix keeps their values apart.
         prefixes = [f"{index}:" for index in range(len(self.vocabularies))]
-        entries = [
-            prefix + value
-            for prefix, values in zip(prefixes, self.vocabularies.values(), strict=True)
-            for value in values
-        ]
-        cells = tf.stack([raw[name] for name in self.vocabularies], axis=1)
+        entries, columns = [], []
+        for prefix, (name, values) in zip(prefixes, self.vocabularies.items(), strict=True):
+            column = raw[name]
+            if name in self.zero_padded:
+                values = [re.sub(*_LEADING_ZEROS, value) for value in values]
+                column = tf.strings.regex_replace(column, *_LEADING_ZEROS)
+            entries += [prefix + value for value in values]
+            columns.append(column)
+        cells = tf.stack(columns, axis=1)
         sizes = self._sizes()
         ids = lookup(entries, tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
         return {"categories": tf.maximum(ids, -1)}
@@ -86,4 +97,11 @@ class CategoriesFitter(Fitter):
             for name, tally in self._tallies.items()
         }
         shares = [tally.unseen_share(vocabularies[name]) for name, tally in self._tallies.items()]
-        return Categories(vocabularies, shares)
+        padded = [name for name, values in vocabularies.items() if _are_zero_padded(values)]
+        return Categories(vocabularies, shares, padded)
+
+
+def _are_zero_padded(values: list[str]) -> bool:
+    """Only at one width: where 01 and 001 both occur, the zeros tell them apart."""
+    codes = [value for value in values if value.isascii() and value.isdigit()]
+    return len(set(map(len, codes))) == 1 and any(re.match(_LEADING_ZEROS[0], c) for c in codes)

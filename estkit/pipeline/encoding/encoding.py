@@ -108,11 +108,12 @@ class _EncodingFile:
 
 
 def _from_version_1(content: files.Json) -> files.Json:
-    """It was float32 throughout, and did not note how often new values are unseen."""
+    """It was float32 throughout, matched codes exactly, and did not count unseen values."""
     for encoder in content.get("encoders", ()):
         match encoder.get("type"):
             case "categories":
                 encoder["unseen_shares"] = [_UNSEEN_IN_VERSION_1] * len(encoder["vocabularies"])
+                encoder["zero_padded"] = []
             case "words":
                 encoder |= {"unseen_share": _UNSEEN_IN_VERSION_1, "keeps_invisible": True}
             case "series":

@@ -16,6 +16,7 @@ from estkit.pipeline.encoding.base import FAR, ModelInputs, Oddity
 from estkit.pipeline.encoding.numbers import MAX_DEVIATIONS
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.statistics import Sample, mean_and_scale, needs_float64
+from estkit.runtime.checks import checked
 
 _MAX_FLAT_VALUES = 8192
 
@@ -62,10 +63,12 @@ class Series(SequenceEncoder):
             yield Oddity(name, FAR, abs(values[~np.isnan(values)]) >= MAX_DEVIATIONS)
 
     def _flat(self, steps: tf.Tensor, length: int) -> tf.Tensor:
-        excess = tf.shape(steps)[1] - length
-        message = f"A row of {self.name!r} has more than the {length} steps it had in training."
-        with tf.control_dependencies([tf.Assert(excess <= 0, [message])]):
-            steps = tf.pad(steps, [[0, 0], [0, -excess], [0, 0]])
+        found = tf.shape(steps)[1]
+        problem = f"steps, and all had {length} in training. Shorten it, or train on such rows too."
+        excess = checked(
+            found - length, found <= length, f"A row of {self.name!r} has", found, problem
+        )
+        steps = tf.pad(steps, [[0, 0], [0, -excess], [0, 0]])
         return tf.reshape(steps, [-1, length * len(self.means)])
 
 
