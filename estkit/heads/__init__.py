@@ -2,6 +2,7 @@
 
 from estkit.heads.base import Head
 from estkit.heads.binary import BinaryClassHead
+from estkit.heads.crf import CrfHead
 from estkit.heads.factories import (
     binary_classification_head,
     logistic_regression_head,
@@ -19,6 +20,7 @@ from estkit.heads.sequential import SequentialHeadWrapper
 
 __all__ = [
     "BinaryClassHead",
+    "CrfHead",
     "Head",
     "LogisticRegressionHead",
     "MultiClassHead",
