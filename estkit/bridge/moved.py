@@ -8,9 +8,7 @@ import importlib.util
 import sys
 from types import ModuleType
 
-import tensorflow as tf
 import wrapt
-from tensorflow.python.util import deprecation
 from tensorflow.python.util.lazy_loader import LazyLoader
 
 from estkit.bridge import importers, keras2
@@ -64,6 +62,7 @@ _NAMES = {
         "ops.ref_variable": "RefVariable",
         "ops.variable_v1": "VariableV1 is_variable_initialized",
     },
+    "pywrap_tensorflow": {"training.py_checkpoint_reader": "NewCheckpointReader"},
     "trackable.autotrackable": {
         "trackable.asset": "TrackableAsset=Asset",
         "trackable.resource": "CapturableResource TrackableResource",
@@ -74,12 +73,6 @@ _NAMES = {
     },
     "util.nest": {"util.nest": "is_sequence=is_nested"},
 }
-
-
-def behave_as_version_1() -> None:
-    """Graph mode, v1 shapes, variables and control flow, without the notice that they are old."""
-    with deprecation.silence():
-        tf.compat.v1.disable_v2_behavior()
 
 
 def restore() -> None:

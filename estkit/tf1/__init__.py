@@ -44,10 +44,13 @@ def enable_tf1(packages: Iterable[str] = ()) -> None:
 @functools.cache
 def _start() -> Importer:
     bridge.prefer_keras_2()
-    from estkit.bridge import moved
+    import tensorflow as tf
+
+    from estkit.bridge import deprecations, moved
     from estkit.tf1 import imports, removed
 
-    moved.behave_as_version_1()
+    with deprecations.silenced():
+        tf.compat.v1.disable_v2_behavior()
     moved.restore()
     removed.restore()
     importer = imports.Importer()

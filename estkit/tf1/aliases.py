@@ -120,7 +120,7 @@ PACKAGES: dict[str, dict[str, str]] = {
         f"{_OWN}.rnn": "FusedRNNCell FusedRNNCellAdaptor LSTMBlockCell LSTMBlockFusedCell "
         "TimeReversedFusedRNN stack_bidirectional_dynamic_rnn",
     },
-    "slim": {"tf_slim": ALL},
+    "slim": {f"{_OWN}.layers": "embed_sequence", "tf_slim": ALL},
     "stateless": {
         f"{_V1}.random": "stateless_multinomial stateless_random_normal=stateless_normal "
         "stateless_random_uniform=stateless_uniform stateless_truncated_normal",
@@ -177,6 +177,7 @@ MODULES: dict[str, dict[str, str]] = {
     "tensorflow": {
         "estkit.tf1.version": "VERSION __version__=VERSION",
         "tensorflow": "__file__ __git_version__ __internal__ __path__ compiler core tools",
+        "tensorflow.python": "pywrap_tensorflow",
         _V1: ALL,
     },
     "tensorflow.compat": {"tensorflow.compat": "v2", f"{_V1}.compat": ALL},
@@ -184,7 +185,7 @@ MODULES: dict[str, dict[str, str]] = {
     "tensorflow.python": {"tensorflow.python": ALL},
     # In version 1 this was `tf.keras`. Today it is an incomplete copy with classes of its own.
     "tensorflow.python.keras": {
-        f"{_V1}.keras": "initializers optimizers",
+        f"{_V1}.keras": "initializers optimizers preprocessing",
         keras2.source(): ALL,
     },
     CONTRIB: {},

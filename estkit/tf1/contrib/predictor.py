@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from estkit.bridge import deprecations
 from estkit.errors import UsageError, suggestion
 
 v1 = tf.compat.v1
@@ -34,6 +35,7 @@ class SessionPredictor:
         return self.session.run(self.fetch_tensors, given)
 
 
+@deprecations.silenced()
 def from_saved_model(
     export_dir: str | bytes | os.PathLike[str],
     signature_def_key: str | None = None,
