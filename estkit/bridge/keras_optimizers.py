@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import importlib
+import inspect
 from collections.abc import Mapping
 from typing import Any, final
 
@@ -43,6 +44,33 @@ def plain_value(setting: Any) -> Any:
         return variable.initial_value if initial is None else float(initial)
     with context.eager_mode():
         return float(variable.numpy())
+
+
+def current_value(setting: Any) -> Any:
+    """As `plain_value`, but a variable of the graph is read in every step."""
+    variable = _tensorflow_variable(setting)
+    if variable is None or not variable._in_graph_mode:
+        return plain_value(setting)
+    # After `forget_variables`, Keras's own has no value until something assigns one.
+    is_set = tf.compat.v1.is_variable_initialized(variable)
+    return tf.cond(is_set, variable.read_value, lambda: tf.identity(variable.initial_value))
+
+
+def given_as_variables(optimizer: Any) -> list[str]:
+    """The settings for which the user gave a variable of the graph."""
+    if getattr(optimizer, "_hypers_created", False):  # A `legacy` one has made its own.
+        return []
+    names = inspect.signature(type(optimizer)).parameters
+    return [
+        name
+        for name, value in settings(optimizer).items()
+        if name in names and isinstance(value, tf.Variable) and value._in_graph_mode
+    ]
+
+
+def is_legacy(optimizer: object) -> bool:
+    """Whether it is from `optimizers.legacy`."""
+    return "_hyper" in vars(optimizer)
 
 
 def forget_variables(optimizer: Any) -> None:
@@ -87,8 +115,13 @@ class _SharingParams(dict[str, object]):
 
 
 def _uncopyable(params: Mapping[str, object]) -> list[object]:
-    """All but the `legacy` optimizers, which keep plain numbers in `_hyper`."""
-    return [v for v in params.values() if is_keras_optimizer(v) and "_hyper" not in vars(v)]
+    """All but `legacy` optimizers with no variable, whose copy would stop following it."""
+    return [
+        value
+        for value in params.values()
+        if is_keras_optimizer(value)
+        and (not is_legacy(value) or any(map(tf.is_tensor, vars(value)["_hyper"].values())))
+    ]
 
 
 def _tensorflow_variable(value: Any) -> tf.Variable | None:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, final
 
 import tensorflow as tf
 
-from estkit import schedules
-from estkit.base import KerasOptimizer, LearningRate, Optimizer
+from estkit import gradients, schedules
+from estkit.base import KerasOptimizer, LearningRate, Optimizer, Pair, Pairs
 from estkit.bridge import keras_optimizers
 from estkit.errors import UsageError, listing
 from estkit.optimizers import clipping
 from estkit.optimizers.accumulation import AccumulatingOptimizer
 from estkit.optimizers.adam import AdamWOptimizer
+from estkit.optimizers.wrapper import TransformingOptimizer
 
 train = tf.compat.v1.train
 
@@ -27,6 +29,8 @@ _REFUSED = {
     "loss_scale_factor": "Remove it.",
     "use_ema": 'Use params["average_decay"] or estkit.MovingAverageOptimizer.',
 }
+# Outside `legacy`, Keras applies only the first of these that is set.
+_LIMITS = {"each_norm": "clipnorm", "global_norm": "global_clipnorm", "value": "clipvalue"}
 
 
 @final
@@ -57,13 +61,28 @@ def translate(source: KerasOptimizer) -> Optimizer:
     for name, fix in refused.items():
         if get(name):
             raise UsageError(f"The Keras optimizer {kind} cannot use {name} in a graph. {fix}")
-    optimizer = _TRANSLATIONS[kind](_rate(get), get)
+    if varying := set(keras_optimizers.given_as_variables(source)) - {"learning_rate"}:
+        raise UsageError(
+            f"The Keras optimizer {kind} cannot follow a variable for {listing(sorted(varying))}. "
+            "Give a number, or use a tf.compat.v1.train optimizer."
+        )
+    aggregator = get("gradient_aggregator")
+    if aggregator and not keras_optimizers.is_keras_class(aggregator):
+        raise UsageError(
+            f"The Keras optimizer {kind} cannot use gradient_aggregator in a graph. Remove it: "
+            "the replicas' gradients are summed."
+        )
+    rate = _rate(keras_optimizers.current_value(settings["learning_rate"]), get)
+    optimizer = _TRANSLATIONS[kind](rate, get)
     keras_optimizers.forget_variables(source)
-    return _with_extenders(optimizer, get)
+    return _with_extenders(optimizer, get, keras_optimizers.is_legacy(source))
 
 
-def _rate(get: Setting) -> LearningRate:
-    rate, decay = schedules.as_rate(get("learning_rate")), get("initial_decay")
+def _rate(given: LearningRate, get: Setting) -> LearningRate:
+    rate, decay = schedules.as_rate(given), get("initial_decay")
+    if callable(rate) and (batches := get("gradient_accumulation_steps")):
+        # Keras counts batches, and reads the rate at the last one of an update.
+        return schedules.as_rate(lambda step: rate((step + 1) * batches - 1))
     if not decay:
         return rate
     return schedules.as_rate(
@@ -71,13 +90,17 @@ def _rate(get: Setting) -> LearningRate:
     )
 
 
-def _with_extenders(optimizer: Optimizer, get: Setting) -> Optimizer:
-    optimizer = clipping.clip(
-        optimizer,
-        value=get("clipvalue") or None,
-        each_norm=get("clipnorm") or None,
-        global_norm=get("global_clipnorm") or None,
-    )
+def _with_extenders(optimizer: Optimizer, get: Setting, is_legacy: bool) -> Optimizer:
+    if transformers := get("gradient_transformers"):
+
+        def transform(pairs: Pairs) -> list[Pair]:
+            return functools.reduce(
+                lambda done, fn: fn(done), transformers, gradients.present(pairs)
+            )
+
+        optimizer = TransformingOptimizer(optimizer, transform, "Transform")
+    limits = [(ours, limit) for ours, theirs in _LIMITS.items() if (limit := get(theirs))]
+    optimizer = clipping.clip(optimizer, **dict(limits if is_legacy else limits[:1]))
     if steps := get("gradient_accumulation_steps"):
         optimizer = AccumulatingOptimizer(optimizer, steps)
     return optimizer

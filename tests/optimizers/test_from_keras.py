@@ -76,6 +76,85 @@ def test_matches_keras_2():
     assert_matches_keras(keras_2().optimizers, *SHARED[2])
 
 
+def halve(pairs):
+    return [(gradient / 2, weights) for gradient, weights in pairs]
+
+
+def shift(pairs):
+    return [(gradient + 1, weights) for gradient, weights in pairs]
+
+
+@pytest.mark.legacy
+def test_two_limits_and_transformers_act_as_in_each_keras_2():
+    limits = {"learning_rate": 0.1, "clipnorm": 2.0, "clipvalue": 0.5}
+    assert_matches_keras(keras_2().optimizers, "SGD", limits)
+    assert_matches_keras(keras_2().optimizers.legacy, "SGD", limits)
+    transformed = {"learning_rate": 0.1, "gradient_transformers": [halve, shift]}
+    assert_matches_keras(keras_2().optimizers.legacy, "SGD", transformed)
+
+
+@pytest.mark.skipif(tf.__version__.startswith("2.15."), reason="Keras 2 does not accumulate")
+def test_a_schedule_counts_batches_under_accumulation():
+    source = build(
+        tf.keras.optimizers, "SGD", {"learning_rate": DECAY, "gradient_accumulation_steps": 3}
+    )
+    with tf.Graph().as_default(), v1.Session(config=support.session_config()) as session:
+        w = variable("w", START)
+        step = v1.train.create_global_step()
+        update = get_optimizer_instance(source).minimize(tf.nn.l2_loss(w), step)
+        initialize(session)
+        for _ in range(9):
+            session.run(update)
+        actual = session.run(w)
+    expected = tf.Variable(START)
+    for _ in range(9):
+        source.apply_gradients([(expected + 0, expected)])
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+def weights_after_a_change_of_rate(session, source, rate):
+    w = variable("w", 0.0)
+    update = get_optimizer_instance(source).minimize(w + 0)
+    initialize(session)
+    for op in (update, rate.assign(0.25), update):
+        session.run(op)
+    return session.run(w)
+
+
+def test_the_optimizers_own_rate_is_followed_when_it_is_assigned(session):
+    source = tf.keras.optimizers.SGD(1.0)
+    rate = source.learning_rate
+    rate = rate if isinstance(rate, tf.Variable) else rate.value
+    assert weights_after_a_change_of_rate(session, source, rate) == -1.25
+
+
+@pytest.mark.legacy
+def test_a_variable_is_followed_as_the_rate_and_refused_elsewhere(session):
+    sgd, rate = keras_2().optimizers.legacy.SGD, tf.Variable(1.0, trainable=False)
+    assert weights_after_a_change_of_rate(session, sgd(rate), rate) == -1.25
+    with pytest.raises(ValueError, match="cannot follow a variable for 'beta_1'"):
+        get_optimizer_instance(keras_2().optimizers.legacy.Adam(beta_1=rate))
+    with pytest.raises(ValueError, match="gradient_aggregator"):
+        get_optimizer_instance(sgd(gradient_aggregator=halve))
+
+
+@pytest.mark.legacy
+def test_a_rate_in_an_eager_variable_is_read_again_for_each_graph(tmp_path):
+    def model_fn(features, mode, params):
+        loss = variable("w", 0.0) + 0
+        optimizer = get_optimizer_instance(params["optimizer"])
+        train_op = optimizer.minimize(loss, v1.train.get_global_step())
+        return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+    rate = tf.Variable(1.0)
+    params = {"optimizer": keras_2().optimizers.legacy.SGD(rate)}
+    estimator = tf.estimator.Estimator(model_fn, str(tmp_path), params=params).train(
+        lambda: {"x": 0}, steps=1
+    )
+    rate.assign(0.25)
+    assert estimator.train(lambda: {"x": 0}, steps=1).get_variable_value("w") == -1.25
+
+
 class Homemade(tf.keras.optimizers.SGD):
     pass
 
