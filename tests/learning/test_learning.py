@@ -1,5 +1,6 @@
 import json
 import runpy
+import types
 from pathlib import Path
 
 import numpy as np
@@ -77,7 +78,7 @@ def test_train_saves_summarises_and_resumes(tmp_path):
 
     assert train(tmp_path, 2) == 16
     assert train(tmp_path, 4, init_fn=never) == 1
-    assert train(tmp_path, 4) is None
+    assert train(tmp_path, 4) == 0.25  # Read, with no step left to take.
     assert support.read_checkpoint(tmp_path) == {"w": 0.5, "global_step": 4}
     v1.summary.FileWriterCache.clear()
     events = [e for path in tmp_path.glob("events.*") for e in v1.train.summary_iterator(str(path))]
@@ -106,6 +107,44 @@ def test_train_ends_with_its_input(session, tmp_path):
     assert support.read_checkpoint(tmp_path) == {"w": -3, "global_step": 2}
 
 
+def test_train_traces_every_nth_step(tmp_path):
+    train(tmp_path, 5, trace_every_n_steps=lambda w: 2)
+    paths = sorted(tmp_path.glob("tf_trace-*"))
+    assert [path.name for path in paths] == [f"tf_trace-{step}.json" for step in (1, 3, 5)]
+    events = json.loads(paths[0].read_text())["traceEvents"]
+    assert any("ApplyGradientDescent" in event["name"] for event in events)
+
+
+def test_a_finished_run_changes_nothing_to_read_its_loss(tmp_path):
+    for expected_loss in (64, 16):
+        with tf.Graph().as_default():
+            w, calls = variable("w", 8.0), variable("calls", 0.0)
+            train_op = learning.create_train_op(w * w, SGD(0.25), update_ops=[calls.assign_add(1)])
+            assert learning.train(train_op, tmp_path, 1) == expected_loss
+        assert support.read_checkpoint(tmp_path) == {"w": 4, "calls": 1, "global_step": 1}
+
+
+def test_a_worker_waits_for_its_startup_delay(session, monkeypatch):
+    server = v1.train.Server({"local": ["127.0.0.1:0"]})
+    train_op = learning.create_train_op(tf.square(variable("w", 8.0)), SGD(0.25))
+    with v1.Session(server.target) as chief:
+        chief.run(v1.global_variables_initializer())
+        chief_losses = []
+        clock = types.SimpleNamespace(sleep=lambda _: chief_losses.append(chief.run(train_op)))
+        monkeypatch.setattr("estkit.learning.loop.time", clock)
+        options = {"master": server.target, "is_chief": False, "startup_delay_steps": 2}
+        assert learning.train(train_op, None, 3, **options) == 4
+    assert chief_losses == [64, 16]
+
+
+def test_multiply_gradients_checks_its_arguments(session):
+    w = variable("w", 1.0)
+    with pytest.raises(ValueError, match="list of pairs"):
+        learning.multiply_gradients((tf.ones([]), w), {"w": 2})
+    with pytest.raises(ValueError, match="whose gradient is None"):
+        learning.multiply_gradients([(None, w)], {"w": 2})
+
+
 def test_mistakes_are_explained(session):
     loss = tf.square(variable("w", 1.0))
     with pytest.raises(ValueError, match="not both"):
@@ -114,6 +153,8 @@ def test_mistakes_are_explained(session):
         learning.train(loss, None, 0)
     with pytest.raises(ValueError, match="Cannot provide saver"):
         learning.train(loss, None, saver=v1.train.Saver())
+    with pytest.raises(ValueError, match="Cannot provide trace_every_n_steps"):
+        learning.train(loss, None, trace_every_n_steps=1)
 
 
 def test_the_actor_critic_example_learns(capsys):
