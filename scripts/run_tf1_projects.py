@@ -112,6 +112,34 @@ def lattice(directory: Path) -> dict[str, float]:
     return results | {"served": served["predictions"].item()}
 
 
+def slim(directory: Path) -> dict[str, float]:
+    """`batch_norm` learns that its inputs have a mean of 2."""
+    import tensorflow as tf
+    import tf_slim
+
+    def input_fn():
+        return {"x": tf.constant([[1.0], [3.0]])}, tf.constant([[-1.0], [1.0]])
+
+    def model_fn(features, labels, mode):
+        y = tf_slim.batch_norm(features["x"], decay=0.5, is_training=mode == "train")
+        if mode == "infer":
+            return tf.estimator.EstimatorSpec(mode, {"y": y})
+        loss = tf.losses.mean_squared_error(labels, y)
+        train_op = tf_slim.learning.create_train_op(loss, tf.train.GradientDescentOptimizer(0.1))
+        return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+    def receiver_fn():
+        inputs = {"x": tf.placeholder(tf.float32, [None, 1])}
+        return tf.estimator.export.ServingInputReceiver(inputs, inputs)
+
+    estimator = tf.estimator.Estimator(model_fn, str(directory))
+    results = estimator.train(input_fn, steps=30).evaluate(input_fn, steps=1)
+    served = _serve(estimator, receiver_fn, {"x": [[2.0], [4.0]]})["y"].ravel()
+    # The fused kernel keeps the unbiased variance, which is 2.
+    np.testing.assert_allclose(served, [0, 2 / np.sqrt(2.001)], atol=1e-4)
+    return results
+
+
 def _serve(estimator, receiver_fn, inputs, signature=None):
     import tensorflow as tf
 
@@ -119,7 +147,7 @@ def _serve(estimator, receiver_fn, inputs, signature=None):
     return tf.contrib.predictor.from_saved_model(export, signature)(inputs)
 
 
-PROJECTS = {project.__name__: project for project in (bert, gan, lattice)}
+PROJECTS = {project.__name__: project for project in (bert, gan, lattice, slim)}
 
 
 def main(directory: str, *names: str) -> int:
