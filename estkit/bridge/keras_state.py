@@ -43,7 +43,9 @@ def with_updates(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec
     for update in updates:
         # The step must read the state before it changes.
         update._add_control_input(spec.loss.op)
-    return spec._replace(train_op=tf.group(spec.train_op, *updates)) if updates else spec
+    # A conditional assigns only if its result is asked for.
+    results = [reader for op in updates for output in op.outputs for reader in output.consumers()]
+    return spec._replace(train_op=tf.group(spec.train_op, *updates, *results)) if updates else spec
 
 
 def _updates(variable: tf.Operation, running: Set[tf.Operation]) -> list[tf.Operation]:
