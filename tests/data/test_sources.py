@@ -97,6 +97,14 @@ def test_pandas_types(files):
     assert files.load(frame)[0] == {**first, "user.age": 30, "y": 1}
 
 
+def test_a_set_is_a_sorted_list(files):
+    frame = pd.DataFrame({"x": [frozenset("qp"), {"r"}], "y": [{"b", "a"}, set()]})
+    assert files.load(frame, label=None)[0]["x"] == ["p", "q"]
+    assert files.infer(frame, task="multilabel").label.classes == ("a", "b")
+    with pytest.raises(UsageError, match="binary data or objects"):
+        files.infer(frame.assign(y=object()))
+
+
 def test_polars_types(files):
     frame = pl.DataFrame(
         {

@@ -129,8 +129,9 @@ class Chunk:
             return pa.nulls(len(self), pa.string())
         values = self.raw(name)
         if not cells.is_readable(values.type):
+            held = printable(cells.type_name(values.type))
             raise UsageError(
-                f"{self.source.name}: column {name!r} holds {printable(str(values.type))[:60]}, "
+                f"{self.source.name}: column {name!r} holds {held}, "
                 "which cannot be read. Use numbers, UTF-8 strings or lists of them."
             )
         return values

@@ -6,7 +6,7 @@ import codecs
 import contextlib
 import gzip
 import io
-import itertools
+import math
 import re
 import shutil
 import tempfile
@@ -25,10 +25,11 @@ BLOCK_BYTES = 2**20
 # Texts that end in a line break, each with the number of its first line.
 Blocks: TypeAlias = Iterator[tuple[int, str]]
 
-# ASCII in UTF-16 is also valid UTF-8, but for a zero byte beside the first line break.
-_WIDE = re.compile(rb"[^\r\n]*(\0[\r\n]|[\r\n]\0)")
-_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_8"]
-_LONE_ACCENTS = re.compile(rb"(?<![\x80-\xff])[\x80\x84-\xff]{1,2}(?![\x80-\xff])")
+# In order of preference. Left to choose among all, charset-normalizer misreads short Western files.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
+_CERTAIN = _ENCODINGS[:3]  # Bytes are not valid in these by chance, however odd their text.
+_MOST_CHAOS = 0.6
+_WHOLE_CHARACTER = re.compile(rb"[^\xd8-\xdb][\x00-\x7f]")  # As an ending, in each of them.
 
 
 def is_gzipped(path: str) -> bool:
@@ -65,30 +66,23 @@ def open_seekable(path: str) -> Iterator[IO[bytes]]:
             yield unpacked
 
 
-def _encoding(raw: bytes, path: str) -> str:
-    """The encoding of a file whose first block that is not plain ASCII is `raw`."""
-    if _WIDE.match(raw) or raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        sample, candidates = raw[: 2**14], _WIDE_ENCODINGS
-        while len(sample) < len(raw) and any(0xD8 <= byte <= 0xDB for byte in sample[-2:]):
-            sample = sample[:-4]  # It ends inside a surrogate pair.
-    else:
-        # Valid UTF-8 is never put to the vote, which symbols and mixed scripts can lose.
-        line = next(line for line in io.BytesIO(raw) if not line.isascii())
-        with contextlib.suppress(UnicodeError):
-            codecs.utf_8_decode(line, "strict", len(raw) < BLOCK_BYTES)
-            return "utf_8"
-        # The vote is meant for prose. In a table, ASCII would drown another script, and a column
-        # of £5 or sí would count as noise: so it gets the words at issue, with lone accents plain.
-        words = (
-            word for word in re.split(rb"[\x00-@\x8d\x8f\x90\x9d]+", raw) if not word.isascii()
-        )
-        sample = _LONE_ACCENTS.sub(b"e", b" ".join(itertools.islice(words, 1000))[: 2**14]) + b" "
-        candidates = ["cp1252"]
-    # Left to choose among all encodings, charset-normalizer misreads short Western files.
-    best = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=0.5).best()
-    if best and best.encoding == "cp1252":
+def _encoding(sample: bytes, path: str) -> str:
+    """UTF-8 if nothing fits, so that decoding finds the line to report."""
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    fitting = (
+        name
+        for match in matches
+        for name in match.could_be_from_charset
+        # Most runs of bytes pass for UTF-16, but a real line break there has a zero.
+        if name in _CERTAIN
+        or (match.chaos < _MOST_CHAOS and (b"\0" in sample or not name.startswith("utf")))
+    )
+    encoding = min(fitting, key=_ENCODINGS.index, default="utf_8")
+    if not encoding.startswith("utf"):
         warn_once(f"{path} is not UTF-8; reading it as Latin-1. If it is not, pass --encoding.")
-    return best.encoding if best else "utf_8"
+    return encoding
 
 
 def _decoded(path: str, encoding: str | None) -> Iterator[str]:
@@ -99,14 +93,14 @@ def _decoded(path: str, encoding: str | None) -> Iterator[str]:
     with open_bytes(path) as file:
         while True:
             raw = file.read(BLOCK_BYTES)
-            if encoding is None and (not raw.isascii() or (line == 1 and _WIDE.match(raw))):
-                raw += file.read(4)  # A last byte alone could start a character of UTF-8.
+            if encoding is None and not raw.isascii():
+                for _ in range(1024):
+                    if not _WHOLE_CHARACTER.fullmatch(raw[-2:]):
+                        raw += file.read(4)
                 encoding = _encoding(raw, path)
             last = not cast(io.BufferedReader, file).peek(1)
             if encoding and decoder is None:
-                # Windows-1252 lacks five of Latin-1's control codes, which files do hold.
-                errors = "replace" if encoding == "cp1252" else "strict"
-                decoder = codecs.getincrementaldecoder(encoding)(errors)
+                decoder = codecs.getincrementaldecoder(encoding)()
             try:
                 text = decoder.decode(raw, final=last) if decoder else raw.decode("ascii")
             except UnicodeError as error:

@@ -11,7 +11,13 @@ from collections.abc import Iterator, Sequence
 from typing import IO
 
 import pyarrow as pa
-import python_calamine as calamine
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from estkit.data import limits, names
 from estkit.data.formats import layout, streams
@@ -33,8 +39,8 @@ def read(source: Source) -> Iterator[Chunk]:
         try:
             _check_xml(file, source)
             file.seek(0)
-            sheet = _sheet(calamine.CalamineWorkbook.from_filelike(file), source)
-        except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+            sheet = _sheet(CalamineWorkbook.from_filelike(file), source)
+        except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
             raise UsageError(
                 f"{source.name} cannot be read as a workbook ({printable(str(error))[:100]}). "
                 "Save it from Excel again with no password, or save the sheet as CSV."
@@ -101,7 +107,7 @@ def _refuse_far_cells(xml: bytes, source: Source) -> None:
             )
 
 
-def _sheet(book: calamine.CalamineWorkbook, source: Source) -> calamine.CalamineSheet | None:
+def _sheet(book: CalamineWorkbook, source: Source) -> CalamineSheet | None:
     """The sheet that was named, else the first with an expected column, else the first in use."""
     if (wanted := source.options.sheet) is not None:
         numbered = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
@@ -113,8 +119,7 @@ def _sheet(book: calamine.CalamineWorkbook, source: Source) -> calamine.Calamine
     visible = [
         each.name
         for each in book.sheets_metadata
-        if each.visible == calamine.SheetVisibleEnum.Visible
-        and each.typ == calamine.SheetTypeEnum.WorkSheet
+        if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
     ]
     chosen, used, best = None, [], -1
     for sheet in filter(lambda each: each.height, map(book.get_sheet_by_name, visible)):
@@ -131,7 +136,7 @@ def _sheet(book: calamine.CalamineWorkbook, source: Source) -> calamine.Calamine
     return chosen
 
 
-def _rows(sheet: calamine.CalamineSheet, skip: int) -> Iterator[tuple[int, list[object]]]:
+def _rows(sheet: CalamineSheet, skip: int) -> Iterator[tuple[int, list[object]]]:
     """The rows that are not blank, with their numbers."""
     for number, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
         if number > skip and any(not isinstance(cell, str) or cell.strip() for cell in row):

@@ -9,7 +9,7 @@ from estkit.data.inference import vocabulary
 from estkit.data.inference.profile import Profile
 from estkit.data.inference.vocabulary import last_word
 from estkit.data.schema import Column, Kind
-from estkit.data.values import numbers
+from estkit.data.values import cells, numbers
 
 _ORDER_NOTES = {"dmy": "day first", "mdy": "month first", "ymd": "year first", None: ""}
 
@@ -33,7 +33,7 @@ def decide(
     """The orders are those of dates: from the flag, and from the data."""
     name, missing = profile.name, rows - profile.present
     if profile.unreadable is not None:
-        return _ignored(name, f"holds {str(profile.unreadable)[:40]}, which cannot be read")
+        return _ignored(name, f"holds {cells.type_name(profile.unreadable)}, which cannot be read")
     if not profile.present:
         return _ignored(name, "empty")
     if profile.lists.count:

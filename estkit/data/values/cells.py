@@ -82,6 +82,11 @@ def refuse(bad: np.ndarray, values: pa.Array, problem: str) -> None:
         raise BadCell(row, f"{show(values[row].as_py())} {problem}")
 
 
+def type_name(type_: pa.DataType) -> str:
+    """A type that cannot be read, for a message. Python's objects arrive as binary data."""
+    return "binary data or objects" if type_ == pa.binary() else str(type_)[:40]
+
+
 def is_number(type_: pa.DataType) -> bool:
     """Whether a type is one of integers or of floats."""
     return pa.types.is_integer(type_) or pa.types.is_floating(type_)

@@ -144,6 +144,8 @@ def simplified(value: object) -> object:
             return value
         case tuple():
             return list(value)
+        case set() | frozenset():
+            return sorted(value, key=str)
         case np.generic() | np.ndarray():
             return simplified(value.tolist())
         case _ if type(value).__name__ in ("NAType", "NaTType"):
