@@ -34,25 +34,14 @@ def clip_gradient_values(pairs: Pairs, low: Scalar, high: Scalar) -> list[Pair]:
 
 
 def multiply_gradients(grads_and_vars: Pairs, gradient_multipliers: Multipliers) -> list[Pair]:
-    """Scales gradients by factors, numbers or tensors, keyed by variable or by name.
-
-    A factor for a variable whose gradient is None is an error.
-    """
+    """Scales gradients by factors, numbers or tensors, keyed by variable or by name."""
     if not isinstance(grads_and_vars, list | tuple) or not all(
         isinstance(pair, list | tuple) for pair in grads_and_vars
     ):
         raise UsageError(f"grads_and_vars must be a list of pairs, not {grads_and_vars!r}.")
     if not gradient_multipliers:
         raise UsageError("gradient_multipliers is empty. Give a dict from variable name to factor.")
-    multiplied = gradients.multiply(grads_and_vars, gradient_multipliers)
-    for gradient, variable in multiplied:
-        if gradient is None and not {variable.name, variable.op.name}.isdisjoint(
-            getattr(key, "name", key) for key in gradient_multipliers
-        ):
-            raise UsageError(
-                f"gradient_multipliers has {variable.op.name!r}, whose gradient is None. Remove it."
-            )
-    return multiplied
+    return gradients.multiply(grads_and_vars, gradient_multipliers)
 
 
 def add_gradients_summaries(grads_and_vars: Pairs) -> list[tf.Tensor]:
@@ -87,7 +76,7 @@ def create_train_op(
 
     Args:
       total_loss: The scalar to minimise.
-      optimizer: OptimizerLikething that `optimizers.get_optimizer_instance` accepts.
+      optimizer: Anything that `optimizers.get_optimizer_instance` accepts.
       global_step: The variable to increment, or None for none. By default, the graph's.
       update_ops: What to run in each step. By default, the `UPDATE_OPS` collection.
       variables_to_train: By default, all trainable variables.

@@ -28,7 +28,7 @@ class MovingAverageOptimizer(DelegatingOptimizer):
     """Averages every variable that receives a gradient, once per update.
 
     Args:
-      opt: OptimizerLikething that `get_optimizer_instance` accepts.
+      opt: Anything that `get_optimizer_instance` accepts.
       average_decay: How much of the old average is kept at each update.
       num_updates: Usually the global step. With it, the decay is at most
         `(1 + num_updates) / (10 + num_updates)`, so that early averages follow the weights.

@@ -141,8 +141,7 @@ def test_multiply_gradients_checks_its_arguments(session):
     w = variable("w", 1.0)
     with pytest.raises(ValueError, match="list of pairs"):
         learning.multiply_gradients((tf.ones([]), w), {"w": 2})
-    with pytest.raises(ValueError, match="whose gradient is None"):
-        learning.multiply_gradients([(None, w)], {"w": 2})
+    assert learning.multiply_gradients([(None, w)], {"w": 2})[0][0] is None
 
 
 def test_mistakes_are_explained(session):
