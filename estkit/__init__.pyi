@@ -9,7 +9,9 @@ from . import models as models
 from . import moving_average as moving_average
 from . import optimizers as optimizers
 from . import pipeline as pipeline
+from . import report as report
 from . import schedules as schedules
+from . import sklearn as sklearn
 from . import training as training
 from .errors import UsageError as UsageError
 from .estimators import DNNClassifier as DNNClassifier

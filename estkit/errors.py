@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import final
 
 # Control codes, and the marks that turn the direction of text.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -15,6 +17,23 @@ class UsageError(ValueError):
 
     # Under a strategy, AutoGraph would otherwise turn it into a StagingError.
     ag_pass_through = True
+
+
+@final
+class MissingExtraError(UsageError, ImportError):
+    """A package of one of estkit's extras is not installed."""
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the imports of the packages that an extra installs."""
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs estkit's `{extra}` extra ({error}). In its clone, run: "
+            f"pip install '.[{extra}]'"
+        ) from error
 
 
 def listing(values: Iterable[object], limit: int = 10) -> str:

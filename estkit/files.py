@@ -29,18 +29,24 @@ def local_path(path: PathLike, what: str) -> Path:
 
 
 @contextlib.contextmanager
-def atomic_writer(path: PathLike) -> Iterator[TextIO]:
-    """Opens a UTF-8 file that takes the place of `path` only if the block finishes."""
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """The path for a file that takes the place of `path` only if the block finishes."""
     target = Path(path)
     unfinished = target.with_name(f"{target.name}.{os.getpid()}{UNFINISHED_SUFFIX}")
     try:
-        with unfinished.open("w", encoding="utf-8") as file:
-            yield file
-            file.flush()
+        yield unfinished
+        with unfinished.open("ab") as file:
             os.fsync(file.fileno())
         unfinished.replace(target)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def atomic_writer(path: PathLike) -> Iterator[TextIO]:
+    """As `atomic_path`, opened for UTF-8 text."""
+    with atomic_path(path) as unfinished, unfinished.open("w", encoding="utf-8") as file:
+        yield file
 
 
 @contextlib.contextmanager

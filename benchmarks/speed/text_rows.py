@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import time
 from pathlib import Path
@@ -53,16 +54,16 @@ def _encoded_epoch(
 ) -> tuple[list[Batch], dict[str, Any], float]:
     """The launcher's batches, its model's sizes, and the time its input alone takes an epoch."""
     from estkit.data import ReadOptions
-    from estkit.pipeline import preparation
     from estkit.pipeline.feed import batches
-    from estkit.pipeline.model import Model
+    from estkit.pipeline.run import prepare
     from estkit.pipeline.settings import Settings
 
     settings = Settings(read_options=ReadOptions(column_names=names))
-    run = preparation.new_run(path, label, scratch / "model", settings)
-    datasets, size = preparation.load(path, Model(run)), run.settings.batch_size
-    epoch = batches.batches_per_epoch(datasets.training, size)
-    dataset = batches.training_batches(datasets.training, size, seed=0)
+    stack = contextlib.ExitStack()
+    model, datasets = prepare(path, label, scratch / "model", settings, stack)
+    run, spool, size = model.run, datasets.training.spool, model.run.settings.batch_size
+    epoch = batches.batches_per_epoch(spool, size)
+    dataset = batches.training_batches(spool, size, seed=0)
 
     found = []
     for encoded, labels in dataset.take(epoch):
@@ -75,7 +76,7 @@ def _encoded_epoch(
         start = time.perf_counter()
         dataset.take(epochs * epoch).reduce(0, lambda count, _: count + 1)
         seconds.append(time.perf_counter() - start)
-    datasets.close()
+    stack.close()
 
     params = run.settings.params
     model = {

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any, final
 
-from estkit import data, datasets, pipeline
+from estkit import data, datasets, pipeline, report
 from estkit.cli import console, output
 from estkit.cli.flags import Repeated
 from estkit.errors import UsageError
@@ -44,15 +44,16 @@ def _demo(values: Values) -> None:
         test = pipeline.evaluate(model_dir, folder / "test.jsonl.gz")
         by_set = {**result.eval_metrics, "test": test}
         result = dataclasses.replace(result, eval_metrics=by_set)
-        _report(result, scored_on="test", metrics=test, raw_metrics=None)
+        of_validation = dict.fromkeys(("raw_metrics", "baseline_metrics", "intervals"))
+        _print_result(result, scored_on="test", metrics=test, **of_validation)
     elif result:
-        _report(result)
+        _print_result(result)
 
 
 def _train(values: Values) -> None:
     eval_data, label = _named_sets(values.pop("eval_data", [])), values.pop("label", None)
     if result := pipeline.train(label=label, eval_data=eval_data, **values):
-        _report(result)
+        _print_result(result)
 
 
 def _evaluate(values: Values) -> None:
@@ -73,6 +74,11 @@ def _export(values: Values) -> None:
     output.line(pipeline.export(**values))
 
 
+def _report(values: Values) -> None:
+    options = _read_options(values)
+    output.line(report.write(values.pop("model_dir"), read_options=options, **values))
+
+
 def _inspect(values: Values) -> None:
     options = _read_options(values)
     # A task's module starts TensorFlow, which one that is named after its label does not need.
@@ -90,6 +96,8 @@ def commands() -> dict[str, Command]:
     raw_weights = Option(
         "raw_weights", "Use the raw weights in place of their averages.", type=bool
     )
+    threshold = Option("threshold", "A probability, in place of the export's own.", type=float)
+    destination = Option("output", "A file, in place of standard output.")
     reading = {"Reading (detected when not given)": [*options_of(data.ReadOptions).values()]}
 
     run = options_of(Settings)
@@ -123,19 +131,31 @@ def commands() -> dict[str, Command]:
             "Score the exported model on a labelled file, as one JSON object.",
             _evaluate,
             (model_dir, source),
-            {"Optional": (raw_weights,), **reading},
+            {"Optional": (raw_weights, threshold), **reading},
         ),
         "predict": Command(
             "Write a JSON line with the prediction for each row of a file.",
             _predict,
             (model_dir, source),
-            {"Optional": (Option("output", "A file, in place of standard output."),), **reading},
+            {"Optional": (destination, threshold), **reading},
         ),
         "export": Command(
             "Write the best checkpoint as a SavedModel, and print its path.",
             _export,
             (model_dir, Option("export_dir", "The folder that gets a new numbered export.")),
             {"Optional": (raw_weights, Option("format", f"{', '.join(pipeline.EXPORTERS)}."))},
+        ),
+        "report": Command(
+            "Write one HTML page on how good a model is, or one that compares several.",
+            _report,
+            (
+                Option("model_dir", "A run's folder. Repeat it to compare runs.", type=Repeated),
+                Option("output", "The HTML file."),
+            ),
+            {
+                "Optional": (Option("data", "Labelled rows, in place of the validation rows."),),
+                **reading,
+            },
         ),
         "inspect": Command(
             "Print the schema inferred from a file, as JSON that --schema accepts.",
@@ -177,7 +197,7 @@ def _named_sets(arguments: list[str]) -> dict[str, str]:
     return sets
 
 
-def _report(result: pipeline.Result, **replaced: Any) -> None:
+def _print_result(result: pipeline.Result, **replaced: Any) -> None:
     console.say(f"\n{result.summary()}")
     line = {
         **vars(result),

@@ -12,7 +12,7 @@ from estkit.errors import printable
 
 Item = TypeVar("Item")
 
-_given: contextvars.ContextVar[set[str]] = contextvars.ContextVar("given")
+_given: contextvars.ContextVar[dict[str, None]] = contextvars.ContextVar("given")
 
 
 @contextlib.contextmanager
@@ -22,7 +22,7 @@ def once() -> Iterator[None]:
     An inner block shares the record of the outer one, and each thread has its own. A generator
     must not yield inside the block, which would then cover its caller: see `once_over`.
     """
-    token = _given.set(_given.get(set()))
+    token = _given.set(_given.get({}))
     try:
         yield
     finally:
@@ -32,7 +32,7 @@ def once() -> Iterator[None]:
 def once_over(items: Iterator[Item]) -> Iterator[Item]:
     """As `once`, for the life of a generator, whichever thread advances it."""
     context = contextvars.copy_context()
-    context.run(_given.set, _given.get(set()))
+    context.run(_given.set, _given.get({}))
 
     def advance() -> Iterator[Item]:
         with contextlib.suppress(StopIteration):
@@ -44,7 +44,12 @@ def once_over(items: Iterator[Item]) -> Iterator[Item]:
 
 def warn_once(message: str) -> None:
     """Logs a warning to the `estkit` logger, unless the enclosing `once` has seen it."""
-    given = _given.get(set())
+    given = _given.get({})
     if message not in given:
-        given.add(message)
+        given[message] = None
         logging.getLogger("estkit").warning("%s", printable(message))
+
+
+def so_far() -> list[str]:
+    """The warnings of the enclosing `once`, in order."""
+    return list(_given.get({}))

@@ -20,12 +20,15 @@ class BinaryClassHead(SingleHead):
     Args:
         weight_column: The feature that weighs each example: its name, or a `numeric_column`.
         thresholds: Further probabilities at which to report accuracy, precision and recall.
-        label_vocabulary: The names of the negative class and the positive one.
+        label_vocabulary: The names of class 0 and class 1.
         loss_reduction: How the weighted losses of a batch become one number.
         loss_fn: `(labels, logits[, features])` to unreduced losses, in place of the default.
         name: Appended to the keys of metrics and summaries. `MultiHead` needs it.
         class_weights: Factors for each class's loss, as a list or as a dict by id or name.
         classes_for_class_based_metrics: Classes that get their own precision, recall and F1.
+        positive_class: The class, by id or name, that precision, recall and the like describe.
+            The logit and the order of `probabilities` do not depend on it.
+        decision_threshold: That class is predicted where its probability is above this.
 
     >>> head = BinaryClassHead(label_vocabulary=["ham", "spam"])
     >>> head.predictions(tf.constant([[-2.0], [3.0]]))["classes"].numpy().tolist()
@@ -43,12 +46,16 @@ class BinaryClassHead(SingleHead):
         *,
         class_weights: ClassWeights | None = None,
         classes_for_class_based_metrics: Iterable[int | str] | None = None,
+        positive_class: int | str = 1,
+        decision_threshold: float = 0.5,
     ) -> None:
         super().__init__(1, weight_column, loss_reduction, loss_fn, name)
         self._thresholds = metrics.checked_thresholds(thresholds)
         self._classes = Classes(2, label_vocabulary)
         self._class_weights = self._classes.weights(class_weights)
         self._reported = self._classes.reported(classes_for_class_based_metrics)
+        self._positive = self._classes.id_of(positive_class, "positive_class")
+        self._cutoff = metrics.threshold_logit(decision_threshold)
 
     def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         labels = self._classes.one_per_row(labels, logits)
@@ -73,8 +80,12 @@ class BinaryClassHead(SingleHead):
         return {
             "logits": logits,
             "logistic": tf.sigmoid(logits),
-            **class_predictions(self._classes, class_logits),
+            **class_predictions(self._classes, class_logits, self._predicted_ids(logits)),
         }
+
+    def _predicted_ids(self, logits: tf.Tensor) -> tf.Tensor:
+        is_class_1 = logits > self._cutoff if self._positive else logits >= -self._cutoff
+        return tf.cast(is_class_1, tf.int64)
 
     def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         return {
@@ -85,19 +96,16 @@ class BinaryClassHead(SingleHead):
         }
 
     def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
+        predicted = self._predicted_ids(logits)
+        is_right = tf.equal(targets, tf.cast(predicted, targets.dtype))
+        counts = metrics.counts_from_ids(tf.cast(targets > 0, tf.int64), predicted, weights, 2)
+        if not self._positive:
+            targets, logits = 1 - targets, -logits
         probabilities = tf.sigmoid(logits)
-        is_positive, predicted = targets > 0, logits > 0
-        values = {
-            "accuracy": tf.equal(targets, tf.cast(predicted, targets.dtype)),
-            "label/mean": targets,
-            "prediction/mean": probabilities,
-        }
+        values = {"accuracy": is_right, "label/mean": targets, "prediction/mean": probabilities}
         ops = metrics.means(values, weights, _with_baseline)
-        ops |= auc.areas(is_positive, logits, weights)
-        counts = metrics.counts_from_ids(
-            tf.cast(is_positive, tf.int32), tf.cast(predicted, tf.int32), weights, 2
-        )
-        keys = {"": 1} | {f"/{name}": index for name, index in self._reported.items()}
+        ops |= auc.areas(targets > 0, logits, weights)
+        keys = {"": self._positive} | {f"/{name}": index for name, index in self._reported.items()}
         ops |= metrics.class_scores(counts, keys, skip_absent_classes=True)
         for threshold in self._thresholds:
             ops |= metrics.at_threshold(threshold, targets, probabilities, weights)

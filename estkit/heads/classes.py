@@ -121,10 +121,13 @@ def for_each_row(values: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
     return tf.tile(values[tf.newaxis], [tf.shape(logits)[0], 1])
 
 
-def class_predictions(classes: Classes, class_logits: tf.Tensor) -> Predictions:
-    """The predictions of a head that picks one class."""
+def class_predictions(
+    classes: Classes, class_logits: tf.Tensor, ids: tf.Tensor | None = None
+) -> Predictions:
+    """The predictions of a head that picks one class: that of `ids`, or else the likeliest."""
     names = classes.names()
-    ids = tf.expand_dims(tf.argmax(class_logits, -1), -1)
+    if ids is None:
+        ids = tf.expand_dims(tf.argmax(class_logits, -1), -1)
     return {
         "probabilities": tf.nn.softmax(class_logits),
         "class_ids": ids,

@@ -142,11 +142,9 @@ class CrfHead(Head):
         packed, transitions = chains.pack(tf.gather_nd(logits, chains.places)), self._transitions()
         best, _ = crf.crf_decode(packed, transitions, chains.lengths)
         ids = tf.cast(chains.spread(best), tf.int64)[..., None]
-        return class_predictions(self._classes, logits) | {
+        return class_predictions(self._classes, logits, ids) | {
             "logits": logits,
             "probabilities": chains.spread(crf.crf_marginals(packed, chains.lengths, transitions)),
-            "class_ids": ids,
-            "classes": tf.gather(self._classes.names(), ids),
         }
 
     def _transitions(self) -> tf.Variable:

@@ -6,6 +6,7 @@ float64 matrices that broadcast against the values.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import tensorflow as tf
@@ -124,6 +125,13 @@ def checked_thresholds(thresholds: Iterable[float] | None) -> tuple[float, ...]:
     if not all(0 < value < 1 for value in values):
         raise UsageError(f"thresholds must be between 0 and 1, exclusive. Given: {values}.")
     return values
+
+
+def threshold_logit(threshold: float) -> float:
+    """The logit of a head's `decision_threshold`."""
+    if not 0 < threshold < 1:
+        raise UsageError(f"decision_threshold must be between 0 and 1, exclusive, not {threshold}.")
+    return math.log(threshold / (1 - threshold))
 
 
 def at_threshold(

@@ -40,6 +40,7 @@ class MultiLabelHead(SingleHead):
         name: str | None = None,
         *,
         class_weights: ClassWeights | None = None,
+        decision_threshold: float = 0.5,
     ) -> None:
         if not isinstance(n_classes, int | np.integer) or n_classes < 2:
             raise UsageError(
@@ -56,6 +57,7 @@ class MultiLabelHead(SingleHead):
         self._classes = Classes(n_classes, label_vocabulary)
         self._class_weights = self._classes.weights(class_weights)
         self._reported = self._classes.reported(classes_for_class_based_metrics)
+        self._cutoff = metrics.threshold_logit(decision_threshold)
 
     def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         fix = "Feed multi-hot rows, or lists of ids as a SparseTensor or a RaggedTensor."
@@ -95,7 +97,7 @@ class MultiLabelHead(SingleHead):
 
     def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         probabilities, is_positive = tf.sigmoid(logits), targets > 0
-        counts = metrics.counts_from_flags(is_positive, logits > 0, weights)
+        counts = metrics.counts_from_flags(is_positive, logits > self._cutoff, weights)
         keys = {f"/{name}": index for name, index in self._reported.items()}
         ops = metrics.class_scores(counts, keys, skip_absent_classes=False)
         ops |= auc.areas(is_positive, logits, weights)

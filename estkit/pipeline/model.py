@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import final
 
+import numpy as np
 import tensorflow as tf
 
-from estkit.base import Features
+from estkit.base import Features, MetricOps
 from estkit.bridge.run_config import LocalConfig
+from estkit.heads import SequentialHeadWrapper
+from estkit.pipeline.decision import Decision
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed.batches import WEIGHT_KEY
 from estkit.pipeline.store import Run
@@ -16,26 +20,58 @@ from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Scored
 from estkit.runtime import seeds
 
+# Starts the names of the baseline's metrics.
+BASELINE = "baseline/"
+
 
 @final
 class Model:
-    """Makes the Estimators of a run."""
+    """Makes the Estimators of a run. `threshold` takes the place of the run's own."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.task = TASKS[str(run.settings.task)](run.schema)
-        self.family = FAMILIES[str(run.settings.model)](self.task)
+    def __init__(self, run: Run, threshold: float | None = None) -> None:
+        self.run, settings = run, run.settings
+        positive_label = settings.positive_label
+        decision = Decision(None if positive_label is None else str(positive_label))
+        if isinstance(chosen := threshold or settings.threshold, float):
+            decision = dataclasses.replace(decision, threshold=chosen)
+        self.task = TASKS[str(settings.task)](run.schema, decision)
+        self.family = FAMILIES[str(settings.model)](self.task)
+
+    @property
+    def averages(self) -> bool:
+        return self.run.settings.params["average_decay"] is not None
+
+    @property
+    def history_scales(self) -> dict[str, float]:
+        """Factors on metrics during training, which keep a run's checkpoints comparable.
+
+        Format 1 summed the Brier score over both of two classes.
+        """
+        doubled = self.run.source.first_format == 1 and self.task.positive is not None
+        return {"brier_score": 2.0} if doubled else {}
 
     def estimator(
-        self, config: tf.estimator.RunConfig | None = None, *, final: bool = False
+        self, *, final: bool = False, baseline: np.ndarray | None = None
     ) -> tf.estimator.Estimator:
-        """Without `config`, for this process alone. `final` adds the task's final metrics."""
-        config = config or LocalConfig.at(str(self.run.directory))
-        return tf.estimator.Estimator(functools.partial(self._spec, final), config=config)
+        """For this process alone.
+
+        Args:
+            final: Whether to add the task's final metrics.
+            baseline: Logits that are the same for every row, whose metrics are added too.
+        """
+        model_fn = functools.partial(self._spec, final, baseline, {})
+        return tf.estimator.Estimator(model_fn, config=LocalConfig.at(str(self.run.directory)))
+
+    def trainer(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
+        """The Estimator that trains, and whose scores pick the best checkpoint."""
+        model_fn = functools.partial(self._spec, False, None, self.history_scales)
+        return tf.estimator.Estimator(model_fn, config=config)
 
     def _spec(
         self,
         final: bool,
+        baseline: np.ndarray | None,
+        scales: dict[str, float],
         features: Features,
         labels: tf.Tensor | None,
         mode: str,
@@ -58,9 +94,30 @@ class Model:
         weights = features[WEIGHT_KEY] if task.weight_key else tf.ones(tf.shape(labels)[:1])
         batch = Scored(targets, weights, spec.predictions, spec.eval_metric_ops)
         metrics = spec.eval_metric_ops | task.metrics(batch, encoding)
+        for name, scale in scales.items():
+            metrics[name] = (scale * metrics[name][0], metrics[name][1])
         if final:
             metrics |= task.final_metrics(batch)
+        if baseline is not None:
+            metrics |= self._baseline_metrics(baseline, batch)
         return spec._replace(eval_metric_ops=metrics)
+
+    def _baseline_metrics(self, logits: np.ndarray, batch: Scored) -> MetricOps:
+        """Through the model's own head, so that each metric means the same for both."""
+        encoding, targets = self.run.encoding, batch.targets
+        # It predicts the commoner class, whatever the model's threshold.
+        task = type(self.task)(self.run.schema, Decision(self.task.decision.positive_label))
+        head, features = task.head(encoding, False), {WEIGHT_KEY: batch.weights}
+        if isinstance(head, SequentialHeadWrapper):
+            features[head.input_sequence_mask_key] = targets >= 0
+        shape = tf.concat([tf.shape(targets)[: 1 + task.per_step], [len(logits)]], 0)
+        constant = tf.broadcast_to(tf.constant(logits, tf.float32), shape)
+        constant.set_shape([None] * (1 + task.per_step) + [len(logits)])
+        spec = head.create_estimator_spec(features, tf.estimator.ModeKeys.EVAL, constant, targets)
+        scored = Scored(targets, batch.weights, spec.predictions, spec.eval_metric_ops)
+        metrics = spec.eval_metric_ops | task.metrics(scored, encoding)
+        metrics["loss"] = tf.compat.v1.metrics.mean(spec.loss)
+        return {BASELINE + name: ops for name, ops in metrics.items()}
 
 
 def _step_seed(config: tf.estimator.RunConfig) -> tf.Tensor:

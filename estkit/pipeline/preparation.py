@@ -1,28 +1,30 @@
-"""Everything before the first step: the schema, the encoding, the settings and the spools."""
+"""What is decided before the first step: the schema, the split, the encoding and the settings."""
 
 from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, final
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from estkit import data
-from estkit.data import Schema
+from estkit.data import Schema, notices
 from estkit.errors import UsageError
 from estkit.files import Json
 from estkit.pipeline import resuming
+from estkit.pipeline.datasets import Split
+from estkit.pipeline.decision import named_class, usual_positive
 from estkit.pipeline.encoding import EncodingFitter, SequenceColumn
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
-from estkit.pipeline.feed.loading import Loader, shards_for
-from estkit.pipeline.feed.split import mark_validation
-from estkit.pipeline.feed.spool import Spool
-from estkit.pipeline.model import Model
+from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.feed.rows import TypedRows
+from estkit.pipeline.holdout import columns, leaks
+from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store import Run, Source, with_flags
 from estkit.pipeline.tasks import TASKS
@@ -31,47 +33,60 @@ from estkit.pipeline.tasks._base import Task
 _SHARED_PARAMS = {"clip_norm": 5.0, "average_decay": 0.999}
 
 
-@final
-@dataclasses.dataclass(frozen=True)
-class Datasets:
-    """The first of `evaluation`, if there is any, picks the best checkpoint."""
+def new_run(
+    train_data: data.Data, label: str | None, directory: Path, given: Settings, stack: ExitStack
+) -> tuple[Run, Split]:
+    """Splits the rows, fits the encoding on those to train on, and picks the unset settings.
 
-    training: Spool
-    evaluation: dict[str, Spool]
-
-    def close(self) -> None:
-        for spool in (self.training, *self.evaluation.values()):
-            spool.close()
-
-
-def new_run(train_data: data.Data, label: str | None, directory: Path, given: Settings) -> Run:
-    """Fits the encoding on the training rows, and picks the settings that were not given."""
+    The rows stay open until `stack` closes.
+    """
     digests = resuming.digests(train_data, given)
     given = Settings.of({"seed": 0, **given.keywords(), "eval_data": given.eval_data})
+    _check_split_settings(given)
     schema = with_flags(_schema(train_data, label, given), given.read_options)
     assert schema.label is not None
     logging.getLogger("estkit").info(schema.describe())
     task = TASKS[given.task or schema.label.task.value](schema)
+    task.check_settings(given.positive_label, given.threshold)
 
-    fitter, rows, raw_bytes = EncodingFitter(schema), 0, 0
-    for whole, held_out in _marked(train_data, schema, task, given):
-        if len(batch := whole.filter(~held_out)):
-            fitter.update(batch)
-            rows, raw_bytes = rows + len(batch), raw_bytes + batch.nbytes
+    rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
+    positive_label = _positive_label(task, rows, given)
+    sample = rows.sample().batch
+    copies = equal_rows_are_copies(sample, schema)
+    holdout = Holdout.of(train_data, rows, given, copies)
+    leaks.warn_of_giveaways(sample, schema, copies)
+    if holdout.held_out.any() and not given.group_column:
+        leaks.warn_of_shared_ids(train_data, rows, given.read_options, holdout.held_out)
+
+    fitter, count, raw_bytes = EncodingFitter(schema), 0, 0
+    for batch in rows.only(~holdout.held_out):
+        fitter.update(batch)
+        count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
     family = choose_family(given.model, task, fitter.sequences)
     encoding = fitter.finish(family.step_inputs(fitter.sequences, named=bool(given.model)))
 
-    params = _params(family.default_params(encoding, rows), given.params)
+    params = _params(family.default_params(encoding, count), given.params)
     family.params_type.of(params)  # Refuses a mistake before the rows are spooled.
     settings = dataclasses.replace(
         given,
         model=family.name,
         task=task.name,
-        batch_size=given.batch_size or family.batch_size(rows),
+        positive_label=positive_label,
+        batch_size=given.batch_size or family.batch_size(count),
         params=params,
     )
-    source = Source(label or schema.label.name, digests, rows, raw_bytes)
-    return Run(directory, settings, source, schema, encoding)
+    warnings = tuple(notices.so_far())
+    source = Source(label or schema.label.name, digests, count, raw_bytes, copies, warnings)
+    return Run(directory, settings, source, schema, encoding), Split(rows, holdout)
+
+
+def split_again(train_data: data.Data, run: Run, stack: ExitStack) -> Split:
+    """A stored run's rows, divided as they were."""
+    settings = run.settings
+    rows = stack.enter_context(closing(TypedRows(train_data, run.schema, settings.read_options)))
+    if run.source.first_format == 1:
+        return Split(rows, Holdout.of_format_1(rows, settings))
+    return Split(rows, Holdout.of(train_data, rows, settings, run.source.copies))
 
 
 def choose_family(name: str | None, task: Task, sequences: Sequence[SequenceColumn]) -> Family:
@@ -79,22 +94,22 @@ def choose_family(name: str | None, task: Task, sequences: Sequence[SequenceColu
     return max(families, key=lambda family: family.suitability(sequences))
 
 
-def load(train_data: data.Data, model: Model) -> Datasets:
-    run, settings, loader = model.run, model.run.settings, loader_for(model)
-    options = dataclasses.replace(settings.read_options, skip_rows=None)
-    evaluation = {name: loader.spool(each, options) for name, each in settings.eval_sets.items()}
-    marked = _marked(train_data, run.schema, model.task, settings)
-    shards = shards_for(run.source.raw_bytes)
-    training, held_out = loader.spool_split(marked, shards, settings.seed or 0)
-    if held_out.rows and not evaluation:
-        evaluation["validation"] = held_out
-    else:
-        held_out.close()
-    return Datasets(training, evaluation)
+def _check_split_settings(settings: Settings) -> None:
+    for name in ("group_column", "time_column", "validation_fraction"):
+        if settings.eval_sets and getattr(settings, name) is not None:
+            raise UsageError(
+                f"--{name} decides which training rows are held out, and with --eval_data none "
+                "are. Leave one of the two out."
+            )
 
 
-def loader_for(model: Model) -> Loader:
-    return Loader(model.run.schema, model.run.encoding, model.task.label_spec)
+def _positive_label(task: Task, rows: TypedRows, settings: Settings) -> str | None:
+    if task.positive is None:
+        return None
+    if settings.positive_label is not None:
+        return named_class(task.label, settings.positive_label)
+    counts = sum(np.bincount(LabelItems.of(b, rows.schema).values, minlength=2) for b in rows)
+    return usual_positive(task.label.classes, np.asarray(counts))
 
 
 def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Schema:
@@ -120,6 +135,13 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
                     f"--{name} {getattr(settings, name, value)} disagrees with {settings.schema}. "
                     "Leave the flag out, or edit the schema."
                 )
+    if settings.time_column:
+        columns.find(schema, settings.time_column, "time_column")
+    if settings.group_column:
+        group = columns.find(schema, settings.group_column, "group_column")
+        left_out = data.Column(group.name, data.Kind.IGNORED, note="the groups")
+        kept = tuple(left_out if column is group else column for column in schema.columns)
+        schema = dataclasses.replace(schema, columns=kept)
     if not schema.features:
         raise UsageError(f"No column is left to learn from:\n{schema.describe()}")
     return schema
@@ -132,15 +154,3 @@ def _params(defaults: Json, given: Mapping[str, Any]) -> Json:
     if "num_units" in given:
         defaults.pop("units", None)
     return {**defaults, **{k: v for k, v in _SHARED_PARAMS.items() if k not in defaults}, **given}
-
-
-def _marked(
-    train_data: data.Data, schema: Schema, task: Task, settings: Settings
-) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
-    """The training data's batches, each with a mask of its rows that are held out."""
-    batches = data.read_typed(train_data, schema, settings.read_options)
-    if settings.eval_sets:
-        return ((batch, np.zeros(len(batch), bool)) for batch in batches)
-    return mark_validation(
-        batches, lambda batch: task.strata(batch[task.label.name]), schema.rows, settings.seed or 0
-    )

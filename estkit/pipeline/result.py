@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
 from typing import final
 
 import numpy as np
 
+from estkit import files
 from estkit.errors import printable
 from estkit.files import Json
 
 CONFUSION = "confusion_matrix"
 
+_FORMAT_VERSION = 1
 _MAX_MATRIX_CLASSES = 20
 _LISTED_CONFUSIONS = 10
-_STOPS = {
+STOPS = {
     "max_steps": "its step limit was reached",
     "patience": "validation scores stopped improving",
     "signal": "it was asked to; run the same command to go on",
@@ -34,13 +38,19 @@ class Result:
         stop: Why it stopped: "max_steps", "patience" or "signal".
         scored_on: The name of the set that `metrics` are from. It is "training" when the data
             were too few for a validation split.
-        metrics: The scores of the exported weights.
+        metrics: The scores of the exported weights. One that is undefined is None.
         raw_metrics: The scores of the same checkpoint's raw weights, if weights are averaged.
         eval_metrics: The scores of the exported weights on each evaluation set.
         classes: The labels of the confusion matrix.
         confusion: How often each class (a row) was predicted to be each class (a column).
         signal: The number of the signal that stopped the run, if one did.
         headline_metrics: Those that `summary` shows; without any, all.
+        baseline_metrics: The scores, on the same rows as `metrics`, of always predicting the
+            training rows' class shares, and so their commonest class, or their mean.
+        intervals: The low and high end of a 95% interval for the main scores of a small set.
+        positive_label: Of two classes, the one that precision, recall and the like describe.
+        threshold: The probability above which it, or each of many labels, is predicted.
+        warnings: All that were given about the data and the scores.
     """
 
     export_dir: str | None
@@ -55,33 +65,53 @@ class Result:
     confusion: list[list[int]] | None = None
     signal: int | None = None
     headline_metrics: tuple[str, ...] = ()
+    baseline_metrics: Json = dataclasses.field(default_factory=dict)
+    intervals: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    positive_label: int | str | None = None
+    threshold: float | None = None
+    warnings: tuple[str, ...] = ()
 
     def summary(self) -> str:
         """Why training stopped, the scores and the export, as text for a terminal."""
-        parts = [f"Training stopped at step {self.global_step:,} because {_STOPS[self.stop]}."]
+        parts = [f"Training stopped at step {self.global_step:,} because {STOPS[self.stop]}."]
         if self.metrics:
             parts.append(self._scores())
+        if decision := self.decision():
+            parts.append(printable(decision))
         if self.confusion:
             parts.append(self._confusions(np.array(self.confusion)))
         if self.export_dir:
             parts.append(f"The model from step {self.best_step:,} is in {self.export_dir}")
         return "\n\n".join(parts)
 
+    def decision(self) -> str:
+        """A sentence on the positive class and the threshold, if the scores depend on either."""
+        if self.threshold is None:
+            return ""
+        rule = f"is predicted where its probability is above {self.threshold}."
+        if self.positive_label is None:
+            return f"A label {rule}"
+        return (
+            f"Precision, recall and F1 describe the positive class, {self.positive_label!r}, "
+            f"which {rule}"
+        )
+
     def _scores(self) -> str:
-        columns = {self.scored_on: self.metrics}
-        if self.raw_metrics:
-            columns = {
-                f"{self.scored_on}, averaged": self.metrics,
-                f"{self.scored_on}, raw": self.raw_metrics,
-            }
-        columns |= {name: m for name, m in self.eval_metrics.items() if name != self.scored_on}
+        heading = f"{self.scored_on}, averaged" if self.raw_metrics else self.scored_on
+        columns = {
+            heading: self.metrics,
+            "95% interval": self.intervals,
+            "raw": self.raw_metrics,
+            "baseline": self.baseline_metrics,
+        }
+        others = [(name, m) for name, m in self.eval_metrics.items() if name != self.scored_on]
+        shown = [(name, scores) for name, scores in [*columns.items(), *others] if scores]
+        names = [name for name in self.headline_metrics or self.metrics if name in self.metrics]
         rows = [
-            [name, *(f"{scores[name]:.4f}" for scores in columns.values())]
-            for name in self.headline_metrics or self.metrics
-            if isinstance(self.metrics.get(name), float)
+            [name, *(formatted(scores[name]) if name in scores else "" for _, scores in shown)]
+            for name in dict.fromkeys([*names, "examples"])
         ]
-        examples = ["examples", *(f"{scores['examples']:,}" for scores in columns.values())]
-        return _table([["", *columns], *rows, examples])
+        return _table([["", *(name for name, _ in shown)], *rows])
 
     def _confusions(self, counts: np.ndarray) -> str:
         names = [printable(" ".join(name.split()))[:24] for name in self.classes]
@@ -100,8 +130,44 @@ class Result:
         return f"{heading}\n{_table([['true', 'predicted', 'count'], *rows])}"
 
 
+@final
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What a model directory keeps of its last finished run, for a report.
+
+    Attributes:
+        baseline_logits: The baseline's prediction, with which it can be scored on other rows.
+    """
+
+    result: Result
+    baseline_logits: list[float] | None
+
+    @classmethod
+    def of(cls, result: Result, baseline_logits: list[float] | None) -> Record:
+        """Without what is large, or would be wrong once the directory has moved."""
+        kept = dataclasses.replace(result, export_dir=None, classes=(), confusion=None)
+        return cls(kept, baseline_logits)
+
+    def save(self, path: Path) -> None:
+        files.write_json(path, self, _FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, path: Path) -> Record:
+        return files.read_json(path, cls, _FORMAT_VERSION)
+
+
+def formatted(score: object) -> str:
+    """A score, a count or an interval, with the digits that are worth reading."""
+    if isinstance(score, tuple):
+        return " to ".join(map(formatted, score))
+    if isinstance(score, float):
+        return f"{score:.4f}" if score == 0 or 0.001 <= abs(score) < 1e9 else f"{score:.3e}"
+    return "undefined" if score is None else f"{score:,}" if isinstance(score, int) else str(score)
+
+
 def _table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
     )

@@ -9,7 +9,9 @@ from typing import Any
 from estkit import data
 from estkit.errors import UsageError
 from estkit.options import options_of
+from estkit.pipeline.decision import named_class
 from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.model import Model
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store import Run
 
@@ -27,6 +29,7 @@ def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings)
     """The stored run, with those of the `given` settings that may change."""
     if not given.eval_sets:
         given = dataclasses.replace(given, eval_data=_stored_sets(run))
+    run, given = _with_positive_labels(run, given)
     stored, asked = run.settings.keywords(), given.keywords()
     conflicts = _file_conflicts(run.source.digests, digests(train_data, given))
     conflicts |= _conflicts(run, {**asked, "label": label or run.source.label})
@@ -40,6 +43,20 @@ def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings)
         stored |= {"epochs": None, "max_steps": None}
     changes = {name: getattr(given, name) for name in _MAY_CHANGE & asked.keys()}
     return dataclasses.replace(run, settings=Settings.of(stored | changes))
+
+
+def _with_positive_labels(run: Run, given: Settings) -> tuple[Run, Settings]:
+    """Both as a class's own name. Format 1 did not store one, and a user may spell it any way."""
+    task = Model(run).task
+    task.check_settings(given.positive_label, given.threshold)
+    if task.positive is None:
+        return run, given
+    kept = task.label.classes[task.positive]
+    asked = kept if given.positive_label is None else named_class(task.label, given.positive_label)
+    stored = dataclasses.replace(run.settings, positive_label=kept)
+    return dataclasses.replace(run, settings=stored), dataclasses.replace(
+        given, positive_label=asked
+    )
 
 
 def _stored_sets(run: Run) -> dict[str, data.Data]:

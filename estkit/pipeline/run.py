@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import logging
+from contextlib import ExitStack
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -14,11 +15,12 @@ from estkit.bridge import deprecations
 from estkit.bridge.run_config import ClusterConfig
 from estkit.data import Data, notices
 from estkit.files import PathLike
-from estkit.pipeline import preparation, resuming, store, trained
+from estkit.pipeline import preparation, resuming, store
+from estkit.pipeline.datasets import DatasetMaker, Datasets
 from estkit.pipeline.feed import batches
+from estkit.pipeline.finishing import finish
 from estkit.pipeline.model import Model
-from estkit.pipeline.preparation import Datasets
-from estkit.pipeline.result import CONFUSION, Result
+from estkit.pipeline.result import Result
 from estkit.pipeline.settings import Settings, checked_params
 from estkit.pipeline.stopping import Stopping
 from estkit.pipeline.store import Run
@@ -66,18 +68,13 @@ def train(
             training.serve_parameters(model_dir)
         _exit_if_signalled(stop.signal)
         return None
-    with contextlib.ExitStack() as stack:
+    with ExitStack() as stack:
         if role.is_chief:
             stack.enter_context(store.claim(directory))
         else:
             training.wait_for(directory / store.RUN_FILE)
-        if store.holds_run(directory):
-            run = resuming.resumed(Run.load(directory), train_data, label, given)
-            _log.info("Resuming the run in %s.", directory)
-        else:
-            run = preparation.new_run(train_data, label, directory, given)
-        model, strategy = Model(run), training.strategy(run.settings.strategy)
-        datasets = stack.enter_context(contextlib.closing(preparation.load(train_data, model)))
+        model, datasets = prepare(train_data, label, directory, given, stack)
+        run, strategy = model.run, training.strategy(model.run.settings.strategy)
         if role.is_chief:
             run.save()
             _log.info(_describe(run.settings, datasets))
@@ -86,8 +83,23 @@ def train(
         if fitted is None:
             _exit_if_signalled(stop.signal)
             return None
-        result = _finish(model, datasets, fitted)
+        result = finish(model, datasets, fitted)
         return dataclasses.replace(result, signal=stop.signal if fitted.stop == "signal" else None)
+
+
+def prepare(
+    train_data: Data, label: str | None, directory: Path, given: Settings, stack: ExitStack
+) -> tuple[Model, Datasets]:
+    """A new or resumed run's model and rows. The rows stay open until `stack` closes."""
+    with ExitStack() as reading:
+        if store.holds_run(directory):
+            run = resuming.resumed(Run.load(directory), train_data, label, given)
+            _log.info("Resuming the run in %s.", directory)
+            split = preparation.split_again(train_data, run, reading)
+        else:
+            run, split = preparation.new_run(train_data, label, directory, given, reading)
+        model = Model(run)
+        return model, DatasetMaker(model, stack).for_training(split)
 
 
 def _exit_if_signalled(number: int | None) -> None:
@@ -105,13 +117,15 @@ def _fit(
     accumulated = max(settings.params.get("accumulate_steps") or 1, 1)
     # A multi-worker strategy knows only this task's replicas until training starts.
     replicas = strategy.num_replicas_in_sync * training.role().trainers if strategy else 1
-    epoch = batches.batches_per_epoch(datasets.training, batch_size) / (accumulated * replicas)
+    epoch = batches.batches_per_epoch(datasets.training.spool, batch_size) / (
+        accumulated * replicas
+    )
     stopping = Stopping.of(settings, epoch, model.family.max_epochs(model.run.encoding))
 
     def train_input(position: training.Position) -> tf.data.Dataset:
         start = position.batches * accumulated * position.shards + position.shard
         return batches.training_batches(
-            datasets.training, batch_size, seed, start=start, stride=position.shards
+            datasets.training.spool, batch_size, seed, start=start, stride=position.shards
         )
 
     config = ClusterConfig(
@@ -122,11 +136,11 @@ def _fit(
         train_distribute=strategy,
     )
     return training.fit(
-        model.estimator(config),
+        model.trainer(config),
         train_input,
         {
-            name: functools.partial(batches.evaluation_batches, spool)
-            for name, spool in datasets.evaluation.items()
+            name: functools.partial(batches.evaluation_batches, dataset.spool)
+            for name, dataset in datasets.evaluation.items()
         },
         max_steps=stopping.max_steps,
         metric=model.task.selection_metric,
@@ -136,38 +150,9 @@ def _fit(
     )
 
 
-def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Result:
-    result = Result(None, fitted.global_step, fitted.best_step, fitted.stop)
-    if (checkpoint := fitted.best_checkpoint) is None:
-        return result
-    export_dir = trained.export_best(model, checkpoint)
-    name, spool = next(iter(datasets.evaluation.items()), ("training", datasets.training))
-    with trained.scorer(model, spool, final=True) as score:
-        metrics = score(checkpoint, False)
-        raw_metrics = score(checkpoint, True) if trained.averages(model) else {}
-    confusion = metrics.pop(CONFUSION, None)
-    raw_metrics.pop(CONFUSION, None)
-    by_set = {
-        other: {**found, "examples": datasets.evaluation[other].rows}
-        for other, found in fitted.metrics.items()
-        if other in datasets.evaluation
-    }
-    return dataclasses.replace(
-        result,
-        export_dir=str(export_dir),
-        scored_on=name,
-        metrics=metrics,
-        raw_metrics=raw_metrics,
-        eval_metrics={**by_set, name: metrics},
-        classes=model.task.label.classes,
-        confusion=confusion,
-        headline_metrics=model.task.headline_metrics,
-    )
-
-
 def _describe(settings: Settings, datasets: Datasets) -> str:
     sets = {"training": datasets.training, **datasets.evaluation}
-    rows = ", ".join(f"{spool.rows:,} {name}" for name, spool in sets.items())
+    rows = ", ".join(f"{each.spool.rows:,} {name}" for name, each in sets.items())
     chosen = {"batch_size": settings.batch_size, **settings.params}
     listed = ", ".join(f"{key}={value}" for key, value in chosen.items())
     return f"Rows: {rows}.\n{str(settings.model).upper()}: {listed}"

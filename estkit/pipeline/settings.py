@@ -1,5 +1,6 @@
 """A run's settings. The flags, `train`'s keywords, run.json and the resume check come from here."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -42,6 +43,20 @@ class Settings:
     ignore: Sequence[str] | None = option("Columns that are not inputs: a,b,c.", type=list[str])
     id_column: str | None = option("A column that is not an input, and is copied to predictions.")
     weight_column: str | None = option("The column with each row's weight.")
+    positive_label: int | str | None = option(
+        "Of two classes, the one that precision, recall and the threshold describe.",
+        type=bool | int | float | str | None,
+    )
+    threshold: float | str | None = option(
+        "The probability above which it, or each of many labels, is predicted; or auto, for the "
+        "best F1 on the validation rows.",
+        may_change=True,
+    )
+    group_column: str | None = option(
+        "A column, not an input, whose rows of one value are all held out or all trained on."
+    )
+    time_column: str | None = option("A column of dates or numbers. The latest rows are held out.")
+    validation_fraction: float | None = option("The share of the rows to hold out; 0 for none.")
     schema: PathLike | None = option(
         "A file from `estkit inspect`, to use in place of inference.", type=str, may_change=True
     )
@@ -72,6 +87,13 @@ class Settings:
                 raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
         if (self.seed or 0) > _MAX_SEED:
             raise UsageError(f"seed must be at most {_MAX_SEED}, not {self.seed}.")
+        if self.threshold not in (None, "auto"):
+            object.__setattr__(self, "threshold", checked_threshold(self.threshold, " or auto"))
+        if not 0 <= (self.validation_fraction or 0) < 1:
+            raise UsageError(
+                "validation_fraction must be 0 or more and below 1, such as 0.2, not "
+                f"{self.validation_fraction}."
+            )
         for chosen, table in ((self.model, FAMILIES), (self.task, TASKS)):
             if chosen not in (None, "auto"):
                 table.check(str(chosen))
@@ -125,6 +147,14 @@ class Settings:
         found["ignore"] = sorted(self.ignore or ())
         found |= {name: None for name in ("model", "task") if found[name] == "auto"}
         return {k: _plain(k, value) for k, value in found.items() if value not in (None, [], {})}
+
+
+def checked_threshold(value: Any, other_choices: str = "") -> float:
+    """A probability, from a number or its text."""
+    with contextlib.suppress(TypeError, ValueError):
+        if 0 < float(value) < 1:
+            return float(value)
+    raise UsageError(f"threshold must be above 0 and below 1{other_choices}, not {value!r}.")
 
 
 def param_options() -> dict[str, Option]:

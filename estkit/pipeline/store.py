@@ -20,6 +20,8 @@ from estkit.training.locking import model_directory
 FORMAT_VERSION = 2
 ENCODING_FILE = "encoding.json"
 RUN_FILE = "run.json"
+RESULT_FILE = "result.json"
+VALIDATION_FILE = "validation.arrow"
 BEST_EXPORTS = Path("export", "best")
 
 _BEFORE_A_CHECKPOINT = (RUN_FILE, ENCODING_FILE, SCHEMA_FILE, "events.out.tfevents.*", ".lock")
@@ -35,12 +37,19 @@ class Source:
         digests: Of `train_data`, `schema` and the first `eval_data`, which may therefore move.
         rows: The rows that it trains on.
         raw_bytes: Their size in memory, before they are encoded.
+        copies: Whether rows with equal inputs are taken for copies, and kept on one side.
+        warnings: Those that were given about the data when the run began.
+        first_format: The format version at which it began. A run of format 1 keeps its split,
+            and the scale of the scores in its history.
     """
 
     label: str
     digests: dict[str, str]
     rows: int
     raw_bytes: int
+    copies: bool = False
+    warnings: tuple[str, ...] = ()
+    first_format: int = FORMAT_VERSION
 
 
 @final
@@ -113,7 +122,7 @@ def _from_version_1(content: files.Json) -> files.Json:
     digests = {key: settings.pop(key) for key in ("train_data", "schema") if key in settings}
     for name, digest in settings.pop("eval_data", ()):
         digests["eval_data"], settings["eval_data"] = digest, {name: None}
-    return {"settings": settings, "source": {**source, "digests": digests}}
+    return {"settings": settings, "source": {**source, "digests": digests, "first_format": 1}}
 
 
 def holds_run(directory: Path) -> bool:

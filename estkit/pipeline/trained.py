@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
 
-from estkit import moving_average, training
+from estkit import training
 from estkit.arrays import as_request
 from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, name_of, notices, read_typed
 from estkit.errors import UsageError
 from estkit.export import find_export
 from estkit.files import Json, PathLike, local_path
-from estkit.pipeline import drift, preparation, store
+from estkit.pipeline import drift, store
+from estkit.pipeline.datasets import DatasetMaker
+from estkit.pipeline.decision import Decision
 from estkit.pipeline.exporters import EXPORTERS
-from estkit.pipeline.feed import batches
-from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.model import Model
+from estkit.pipeline.scoring.metrics import Scorer, weights_of
+from estkit.pipeline.settings import checked_threshold
 from estkit.pipeline.store import Run
 from estkit.predictor import Predictor
 
@@ -41,21 +41,37 @@ def evaluate(
     *,
     read_options: ReadOptions | None = None,
     raw_weights: bool = False,
+    threshold: float | None = None,
 ) -> Json:
-    """Scores the exported weights on every row, or with `raw_weights` their unaveraged twins."""
-    model = Model(Run.load(model_dir))
-    checkpoint = _best_checkpoint(model) if raw_weights else _exported_weights(model_dir)
-    spool = preparation.loader_for(model).spool(data, _read_options(model, read_options))
-    with contextlib.closing(spool), scorer(model, spool) as score:
-        return score(checkpoint, raw_weights)
+    """Scores the exported weights on every row, or with `raw_weights` their unaveraged twins.
+
+    A metric that is undefined is None. `positive_label` and `threshold` are among the keys where
+    the scores depend on them; `threshold` takes the place of the export's own.
+    """
+    model, checkpoint = _best_model(model_dir) if raw_weights else exported_model(model_dir)
+    run = model.run
+    if threshold is not None:
+        model = _with_threshold(run, threshold)
+    with contextlib.ExitStack() as stack:
+        dataset = DatasetMaker(model, stack).for_scoring(data, lasting_options(run, read_options))
+        score = stack.enter_context(Scorer(model, dataset.spool))
+        return score(checkpoint, raw_weights).metrics | model.task.stated_decision()
 
 
 def predict(
-    model_dir: PathLike, data: Data, *, read_options: ReadOptions | None = None
+    model_dir: PathLike,
+    data: Data,
+    *,
+    read_options: ReadOptions | None = None,
+    threshold: float | None = None,
 ) -> Iterator[Json]:
-    """Yields each row's id, `prediction` and, for classes, `probabilities`, in order."""
-    model = Model(Run.load(model_dir))
-    return notices.once_over(_predictions(model, data, _read_options(model, read_options)))
+    """Yields each row's id, `prediction` and, for classes, `probabilities`, in order.
+
+    `threshold` takes the place of the export's own.
+    """
+    run = Run.load(model_dir)
+    model, options = _with_threshold(run, threshold), lasting_options(run, read_options)
+    return notices.once_over(_predictions(model, data, options, threshold is not None))
 
 
 @deprecations.silenced()
@@ -67,8 +83,8 @@ def export(
     format: str = _SAVED_MODEL,
 ) -> Path:
     """Writes the best checkpoint, by default as a SavedModel in a new numbered folder."""
-    exporter, model = EXPORTERS[format](), Model(Run.load(model_dir))
-    with _weights(model, _best_checkpoint(model), raw_weights) as checkpoint:
+    exporter, (model, best) = EXPORTERS[format](), _best_model(model_dir)
+    with weights_of(model, best, raw_weights) as checkpoint:
         return exporter.write(model, checkpoint, local_path(export_dir, "The export folder"))
 
 
@@ -76,32 +92,25 @@ def export_best(model: Model, checkpoint: str) -> Path:
     """Makes `checkpoint` the directory's newest export, unless it already is."""
     base = model.run.directory / store.BEST_EXPORTS
     with contextlib.suppress(UsageError):  # There is none, or it is damaged.
-        weights = (_exported_weights(base), checkpoint)
-        if len({tf.train.load_variable(each, "global_step") for each in weights}) == 1:
+        if _exported_threshold(base, checkpoint) == model.task.decision.threshold:
             return find_export(base)
     return EXPORTERS[_SAVED_MODEL]().write(model, checkpoint, base)
 
 
-@contextlib.contextmanager
-def scorer(
-    model: Model, spool: Spool, *, final: bool = False
-) -> Iterator[Callable[[str, bool], Json]]:
-    """A function from a checkpoint, and whether to use its raw weights, to the metrics."""
-
-    def score(checkpoint: str, raw_weights: bool) -> Json:
-        with _weights(model, checkpoint, raw_weights) as path:
-            return {**evaluator.evaluate(path), "examples": spool.rows}
-
-    input_fn = functools.partial(batches.evaluation_batches, spool)
-    with training.Evaluator(model.estimator(final=final), input_fn) as evaluator:
-        yield score
+def exported_model(model_dir: PathLike) -> tuple[Model, str]:
+    """The model of a directory's export, and the checkpoint inside that."""
+    run, checkpoint = Run.load(model_dir), _exported_weights(model_dir)
+    return Model(run, Decision.of_export(find_export(model_dir)).threshold), checkpoint
 
 
-def averages(model: Model) -> bool:
-    return model.run.settings.params["average_decay"] is not None
+def lasting_options(run: Run, given: ReadOptions | None) -> ReadOptions:
+    """`given`, with those of the run's own that hold for later files too."""
+    given, stored = given or ReadOptions(), run.settings.read_options
+    unset = (name for name in _LASTING_READ_OPTIONS if not getattr(given, name))
+    return dataclasses.replace(given, **{name: getattr(stored, name) for name in unset})
 
 
-def _predictions(model: Model, data: Data, options: ReadOptions) -> Iterator[Json]:
+def _predictions(model: Model, data: Data, options: ReadOptions, decide: bool) -> Iterator[Json]:
     schema, specs = model.run.schema, model.run.encoding.specs()
     predictor = Predictor(model.run.directory)
     id_key = schema.id_column
@@ -113,7 +122,10 @@ def _predictions(model: Model, data: Data, options: ReadOptions) -> Iterator[Jso
         for start in range(0, len(batch), _PREDICTION_ROWS):
             rows = batch.slice(start, _PREDICTION_ROWS)
             request = {name: as_request(rows[name], spec) for name, spec in specs.items()}
-            outputs = map(model.task.readable, predictor.predict_batch(request))
+            served = predictor.predict_batch(request)
+            outputs = map(
+                model.task.readable, map(model.task.decided, served) if decide else served
+            )
             if schema.id_column in rows.schema.names:
                 pairs = zip(rows[schema.id_column].to_pylist(), outputs, strict=True)
                 yield from ({str(id_key): row_id, **output} for row_id, output in pairs)
@@ -121,25 +133,34 @@ def _predictions(model: Model, data: Data, options: ReadOptions) -> Iterator[Jso
                 yield from outputs
 
 
-def _read_options(model: Model, given: ReadOptions | None) -> ReadOptions:
-    given, stored = given or ReadOptions(), model.run.settings.read_options
-    unset = (name for name in _LASTING_READ_OPTIONS if not getattr(given, name))
-    return dataclasses.replace(given, **{name: getattr(stored, name) for name in unset})
+def _with_threshold(run: Run, threshold: float | None) -> Model:
+    model = Model(run, None if threshold is None else checked_threshold(threshold))
+    model.task.check_settings(None, threshold)
+    return model
 
 
-def _best_checkpoint(model: Model) -> str:
-    if checkpoint := training.best_checkpoint(model.run.directory):
-        return checkpoint
-    raise UsageError(f"{model.run.directory} has no checkpoint yet. Run `estkit train` again.")
+def _best_model(model_dir: PathLike) -> tuple[Model, str]:
+    """As `exported_model`, for the best checkpoint, which holds the raw weights too."""
+    run = Run.load(model_dir)
+    if (checkpoint := training.best_checkpoint(run.directory)) is None:
+        raise UsageError(f"{run.directory} has no checkpoint yet. Run `estkit train` again.")
+    if run.settings.threshold != "auto":
+        return Model(run), checkpoint
+    with contextlib.suppress(UsageError):
+        if threshold := _exported_threshold(run.directory, checkpoint):
+            return Model(run, threshold), checkpoint
+    raise UsageError(
+        f"The run in {run.directory} stopped before it chose its threshold. "
+        "Run `estkit train` again."
+    )
 
 
-@contextlib.contextmanager
-def _weights(model: Model, checkpoint: str, raw_weights: bool) -> Iterator[str]:
-    if not (raw_weights and averages(model)):
-        yield checkpoint
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        yield moving_average.raw_checkpoint(checkpoint, scratch)
+def _exported_threshold(path: Path, checkpoint: str) -> float | None:
+    """None if the export is not of that checkpoint."""
+    weights = (_exported_weights(path), checkpoint)
+    if len({tf.train.load_variable(each, "global_step") for each in weights}) > 1:
+        return None
+    return Decision.of_export(find_export(path)).threshold
 
 
 def _exported_weights(path: PathLike) -> str:

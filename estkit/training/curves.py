@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import time
@@ -11,6 +12,7 @@ from typing import final
 
 import tensorflow as tf
 
+from estkit.bridge import deprecations
 from estkit.training.checkpoints import writing_to
 
 v1 = tf.compat.v1
@@ -46,3 +48,18 @@ class Curves:
         with writing_to(self._directory):
             self._writer.write(v1.Event(wall_time=time.time(), **fields).SerializeToString())
             self._writer.flush()
+
+
+@deprecations.silenced()
+def read_scalars(directory: Path, tag: str) -> dict[int, float]:
+    """By step. As in TensorBoard, what a resumed run wrote takes the place of what came before."""
+    found: dict[int, float] = {}
+    for path in sorted(directory.glob("events.out.tfevents.*")):
+        with contextlib.suppress(tf.errors.DataLossError):  # A killed run's file ends midway.
+            for event in v1.train.summary_iterator(str(path)):
+                if event.session_log.status == v1.SessionLog.START:
+                    found = {step: value for step, value in found.items() if step < event.step}
+                for value in event.summary.value:
+                    if value.tag == tag:
+                        found[event.step] = value.simple_value
+    return found

@@ -81,6 +81,12 @@ def best_checkpoint(model_dir: files.PathLike) -> str | None:
     return None
 
 
+def stored_history(model_dir: files.PathLike) -> list[Evaluation]:
+    """Every evaluation so far."""
+    path = Path(model_dir, BEST_DIR, SCORES_FILE)
+    return files.read_json(path, _Scores, _FORMAT_VERSION).history if path.exists() else []
+
+
 @final
 class Scoreboard:
     """The contents of `best/`. Checkpoints go in before the file names them, and out after."""

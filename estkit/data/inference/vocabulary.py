@@ -10,6 +10,7 @@ IDS = {"id", "uid", "uuid", "guid", "rowid", "idx"}
 ROWS = {"index", "row", "no", "key", "unnamed", "rownames"}
 CODES = IDS | {"code", "zip", "zipcode", "postcode", "postal", "sku"}
 SERIAL_NUMBERS = {"number", "no", "nr", "key", "account", "phone", "ref", "serial", "customer"}
+ENTITIES = IDS | {"recording", "session", "subject", "patient", "customer", "user", "participant"}
 TEXTS = {"text", "message", "sentence", "review", "comment", "question", "tweet", "query"}
 TOKENS = {"token", "tokens", "word", "words", "ids"}
 # fmt: off

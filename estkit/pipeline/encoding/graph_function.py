@@ -1,4 +1,4 @@
-"""Runs the encoders' ops outside a model, on Arrow batches."""
+"""Runs ops outside an Estimator, on Arrow batches."""
 
 from __future__ import annotations
 
@@ -14,14 +14,24 @@ from estkit.base import Features
 
 @final
 class GraphFunction:
-    """Runs a function of raw tensors on Arrow batches, whether or not eager execution is on."""
+    """Runs a function of raw tensors on Arrow batches, whether or not eager execution is on.
 
-    def __init__(self, specs: Mapping[str, tf.TypeSpec], function: Callable[[Features], Any]):
+    If the function makes variables, they get their values from `checkpoint`.
+    """
+
+    def __init__(
+        self,
+        specs: Mapping[str, tf.TypeSpec],
+        function: Callable[[Features], Any],
+        checkpoint: str | None = None,
+    ) -> None:
         self._specs = specs
         with tf.Graph().as_default():
             self._inputs = {name: _placeholder(spec) for name, spec in specs.items()}
             self._outputs = function(self._inputs)
             self._session = tf.compat.v1.Session()
+            if checkpoint:
+                tf.compat.v1.train.Saver().restore(self._session, checkpoint)
             self._session.run(tf.compat.v1.tables_initializer())
 
     @property

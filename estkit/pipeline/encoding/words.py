@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Iterator
 from typing import final
 
@@ -14,6 +13,7 @@ import tensorflow as tf
 
 from estkit.arrays import Arrays, sequence_spec
 from estkit.base import Features
+from estkit.data.notices import warn_once
 from estkit.pipeline.encoding.base import UNSEEN, ModelInputs, Oddity, lookup
 from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
@@ -110,7 +110,7 @@ class WordsFitter(SequenceFitter):
 
     def finish(self) -> Words:
         if self._is_text and self._long_texts:
-            logging.getLogger("estkit").warning(
+            warn_once(
                 f"{self._long_texts:,} texts in {self.name!r} are longer than {MAX_TEXT_WORDS:,} "
                 "words; the model reads only that many of each."
             )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import logging
 import os
 import shutil
 import tempfile
@@ -15,9 +14,11 @@ from typing import final
 import tensorflow as tf
 
 from estkit import files
+from estkit.data.notices import warn_once
 from estkit.errors import UsageError
 from estkit.export import inputs
 from estkit.export.folders import SCHEMA_FILE
+from estkit.pipeline.decision import DECISION_FILE
 from estkit.pipeline.encoding import pad
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.exporters._base import Exporter
@@ -36,11 +37,10 @@ class SavedModel(Exporter):
         names = inputs.input_names(column.name for column in model.run.schema.features)
         renamed = {column: name for column, name in names.items() if name != column}
         for column, name in renamed.items():
-            logging.getLogger("estkit").warning(
-                "The export's input for column %r is named %r, so that tf.saved_model.load can "
-                "open it. Predictor and `estkit predict` take the column's own name.",
-                column,
-                name,
+            warn_once(
+                f"The export's input for column {column!r} is named {name!r}, so that "
+                "tf.saved_model.load can open it. Predictor and `estkit predict` take the "
+                "column's own name."
             )
         with _whole_or_nothing(export_dir), tempfile.TemporaryDirectory() as scratch:
             assets = {
@@ -50,6 +50,9 @@ class SavedModel(Exporter):
             files.write_json(
                 assets[inputs.INPUTS_FILE], {"renamed": renamed}, inputs.FORMAT_VERSION
             )
+            if model.task.takes_threshold:
+                assets[DECISION_FILE] = os.path.join(scratch, DECISION_FILE)
+                model.task.decision.save(assets[DECISION_FILE])
             receiver_fn = functools.partial(_receiver, model.run, names)
             path = model.estimator().export_saved_model(
                 str(export_dir), receiver_fn, assets, checkpoint_path=checkpoint

@@ -1,1 +1,1 @@
-"""From a labelled file to batches: the validation split, the spool, and the order of the rows."""
+"""From a labelled file to batches: the typed rows, the spool, and the order of the rows."""

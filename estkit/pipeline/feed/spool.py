@@ -56,7 +56,7 @@ class Spool:
         if self._buffer:
             self._deal()
         if self._writer:
-            with _needing_room():
+            with needing_room():
                 self._writer.close()
                 self._file.flush()
             self._reader = pa.ipc.open_file(self._file)
@@ -76,7 +76,7 @@ class Spool:
         counts = np.bincount(shards, minlength=len(self.shard_rows))
         dealt = np.split(np.argsort(shards, kind="stable"), np.cumsum(counts)[:-1])
         self.shard_rows += counts
-        with _needing_room():
+        with needing_room():
             self._writer = self._writer or pa.ipc.new_file(self._file, rows.schema)
             for shard in np.flatnonzero(counts):
                 for batch in rows.take(dealt[shard]).to_batches():
@@ -85,11 +85,11 @@ class Spool:
 
 
 @contextlib.contextmanager
-def _needing_room() -> Iterator[None]:
+def needing_room() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise UsageError(
-            f"Cannot keep the encoded rows in {tempfile.gettempdir()}: {error}. "
+            f"Cannot keep the rows in {tempfile.gettempdir()}: {error}. "
             "Set TMPDIR to a folder with more room."
         ) from None

@@ -7,14 +7,19 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 
 from estkit import data
+from estkit.arrays import Arrays
+from estkit.errors import UsageError
+from estkit.files import Json
 from estkit.heads import Head
 from estkit.heads.metrics import MetricOps
+from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import WEIGHT_KEY
+from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.scoring.outcomes import Outcomes
 
 Outputs = Mapping[str, tf.Tensor]
 
@@ -37,7 +42,7 @@ class Task(abc.ABC):
         label_spec: The type of a batch of such labels.
         selection_metric: The metric that picks the best checkpoint.
         higher_is_better: That metric's direction.
-        headline_metrics: Those that a run's summary shows.
+        headline_metrics: Those that a run's summary shows. The first is the main score.
     """
 
     name: ClassVar[str]
@@ -47,19 +52,41 @@ class Task(abc.ABC):
     higher_is_better: ClassVar[bool] = False
     headline_metrics: ClassVar[tuple[str, ...]] = ("average_loss",)
 
-    def __init__(self, schema: data.Schema) -> None:
+    def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
         assert schema.label is not None
-        self.label = schema.label
+        self.label, self.decision = schema.label, decision or Decision()
         self.weight_key = WEIGHT_KEY if schema.weight_column else None
+
+    @property
+    def positive(self) -> int | None:
+        """The index of the class that precision and recall describe, if there is one such."""
+        return None
+
+    @property
+    def takes_threshold(self) -> bool:
+        """Whether `decision.threshold` has a say in the predictions."""
+        return False
+
+    def check_settings(self, positive_label: object, threshold: object) -> None:
+        """Refuses either, if it is given and means nothing for this task."""
+        found = f"{self.label.name!r} is a {self.name} label"
+        if self.label.classes:
+            found += f" of {len(self.label.classes):,} classes"
+        if positive_label is not None and self.positive is None:
+            raise UsageError(f"--positive_label needs two classes, and {found}. Leave it out.")
+        if threshold is not None and not self.takes_threshold:
+            raise UsageError(
+                f"--threshold needs two classes or a multilabel task, and {found}. Leave it out."
+            )
+
+    def stated_decision(self) -> Json:
+        """`positive_label` and `threshold`, where the scores depend on them."""
+        return {"threshold": self.decision.threshold} if self.takes_threshold else {}
 
     @property
     def per_step(self) -> bool:
         """Whether each step of a sequence has a label of its own."""
         return self.label.aligned_with is not None
-
-    def strata(self, labels: pa.Array) -> np.ndarray:
-        """For each row, a group (from 0) whose share the validation split keeps."""
-        return np.zeros(len(labels), np.int64)
 
     def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
         """A padded batch of labels, as the head takes it."""
@@ -77,10 +104,28 @@ class Task(abc.ABC):
         """As `metrics`, for those that are worth having only at the end of a run."""
         return {}
 
+    def baseline_logits(
+        self, totals: np.ndarray, weight: float, encoding: Encoding
+    ) -> np.ndarray | None:
+        """The best logits that are the same for every row; None for a task with no baseline.
+
+        `totals` has the weighted sum of the training labels, or the weight of each class in them.
+        `weight` is that of all the training rows.
+        """
+        return None
+
+    def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes | None:
+        """A batch's `outputs` beside the truth, for intervals and for the report's figures."""
+        return None
+
     @abc.abstractmethod
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         """The export's outputs, one of them `prediction`, from the head's predictions."""
 
     def readable(self, outputs: dict[str, Any]) -> dict[str, Any]:
         """One row's outputs, as `predict` writes them."""
+        return outputs
+
+    def decided(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        """One row's outputs, with the `prediction` made anew under this task's threshold."""
         return outputs

@@ -5,17 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 
-from estkit.heads import Head
-from estkit.heads.metrics import MetricOps
-from estkit.models.parts import classifier_head
+from estkit import heads
+from estkit.arrays import Arrays
+from estkit.files import Json
+from estkit.heads.metrics import MetricOps, accumulated
 from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.result import CONFUSION
+from estkit.pipeline.scoring.outcomes import OneClass, Outcomes
 from estkit.pipeline.tasks._base import Outputs, Scored, Task
 
 BRIER = "brier_score"
+# A baseline's probability for a class that no training row has, which keeps its loss finite.
+LEAST_SHARE = 1e-7
+
 _MAX_CONFUSION_CLASSES = 1000
 
 
@@ -23,7 +28,6 @@ class ClassTask(Task):
     # Log loss turns up, on a few confident mistakes, while accuracy is still rising; and accuracy
     # itself is too coarse on a small validation set.
     selection_metric = BRIER
-    headline_metrics = ("accuracy", "auc", "micro_f1", "macro_f1", "average_loss", BRIER)
 
     def readable(self, outputs: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -32,26 +36,57 @@ class ClassTask(Task):
         }
 
     def _by_class(self, probabilities: list[Any]) -> Any:
-        return {c: round(p, 6) for c, p in zip(self.label.classes, probabilities, strict=True)}
+        """With the digits that float32 has, so that tiny probabilities keep their order."""
+        pairs = zip(self.label.classes, probabilities, strict=True)
+        return {name: float(f"{probability:.7g}") for name, probability in pairs}
+
+    def _written(self, name: str) -> int | str:
+        return int(name) if self.label.integer else name
 
 
 class OneClassTask(ClassTask):
     """Each row, or each step, has exactly one class."""
 
     label_spec = tf.TensorSpec([None], tf.int64)
+    headline_metrics = (
+        *("accuracy", "auc", "precision", "recall", "f1", "macro_f1"),
+        *("average_loss", BRIER),
+    )
 
-    def strata(self, labels: pa.Array) -> np.ndarray:
-        return super().strata(labels) if self.per_step else labels.to_numpy()
+    @property
+    def positive(self) -> int | None:
+        classes = self.label.classes
+        return int(self.decision.positive_label != classes[0]) if len(classes) == 2 else None
 
-    def head(self, encoding: Encoding, training: bool) -> Head:
-        return classifier_head(len(self.label.classes), self.weight_key)
+    @property
+    def takes_threshold(self) -> bool:
+        return self.positive is not None
+
+    def stated_decision(self) -> Json:
+        if self.positive is None:
+            return {}
+        name = self._written(self.label.classes[self.positive])
+        return {"positive_label": name, **super().stated_decision()}
+
+    def head(self, encoding: Encoding, training: bool) -> heads.Head:
+        if self.positive is None:
+            return heads.MultiClassHead(len(self.label.classes), self.weight_key)
+        threshold = self.decision.threshold
+        return heads.BinaryClassHead(
+            self.weight_key, positive_class=self.positive, decision_threshold=threshold
+        )
 
     def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
         truth, rows = _without_padding(batch.targets)
+        weights = tf.gather(batch.weights, rows)
         expected = tf.one_hot(truth, len(self.label.classes))
-        return brier_score(
-            batch.predictions["probabilities"], expected, tf.gather(batch.weights, rows)
-        )
+        probabilities = batch.predictions["probabilities"]
+        if self.positive is None:
+            return brier_score(probabilities, expected, weights)
+        only = slice(None), slice(self.positive, self.positive + 1)
+        predicted = tf.equal(batch.predictions["class_ids"], self.positive)
+        undefined = nan_where_undefined(batch.metrics, expected[only] > 0, predicted, weights)
+        return brier_score(probabilities[only], expected[only], weights) | undefined
 
     def final_metrics(self, batch: Scored) -> MetricOps:
         """Counts of each true class (a row) that was predicted to be each class."""
@@ -59,12 +94,23 @@ class OneClassTask(ClassTask):
         if classes > _MAX_CONFUSION_CLASSES:
             return {}
         truth, _ = _without_padding(batch.targets)
-        predicted = tf.argmax(batch.predictions["probabilities"], axis=1)
+        predicted = batch.predictions["class_ids"][:, 0]
         counts = tf.compat.v1.get_local_variable(
             CONFUSION, [classes, classes], tf.int64, tf.zeros_initializer()
         )
         update = counts.scatter_nd_add(tf.stack([truth, predicted], axis=1), tf.ones_like(truth))
         return {CONFUSION: (tf.identity(counts), update.op)}
+
+    def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
+        logits = np.log(np.maximum(totals / totals.sum(), LEAST_SHARE))
+        return logits if self.positive is None else np.diff(logits)
+
+    def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
+        probabilities = outputs["probabilities"]
+        predicted = self._ids(probabilities)
+        return OneClass(
+            labels.rows, labels.weights, labels.values, predicted, probabilities, self.positive
+        )
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         classes = self.label.classes
@@ -74,10 +120,51 @@ class OneClassTask(ClassTask):
             "prediction": tf.gather(names, predictions["class_ids"][..., 0]),
         }
 
+    def decided(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        names = np.array([self._written(name) for name in self.label.classes], object)
+        probabilities = np.reshape(outputs["probabilities"], [-1, len(names)])
+        chosen = names[self._ids(probabilities)].tolist()
+        return {**outputs, "prediction": chosen if self.per_step else chosen[0]}
+
+    def _ids(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.positive is None:
+            return probabilities.argmax(1)
+        is_positive = probabilities[:, self.positive] > self.decision.threshold
+        return np.where(is_positive, self.positive, 1 - self.positive)
+
 
 def brier_score(probabilities: tf.Tensor, expected: tf.Tensor, weights: tf.Tensor) -> MetricOps:
     errors = tf.reduce_sum(tf.square(probabilities - expected), axis=1)
     return {BRIER: tf.compat.v1.metrics.mean(errors, weights)}
+
+
+def nan_where_undefined(
+    found: MetricOps, is_true: tf.Tensor, predicted: tf.Tensor, weights: tf.Tensor, prefix: str = ""
+) -> MetricOps:
+    """The head's scores that may divide nothing by nothing, where a head gives 0 as Estimator's do.
+
+    `is_true` and `predicted` have a column for each class that the scores describe, and `prefix`
+    starts the names of its precision, recall and F1.
+    """
+
+    def denominators(totals: tf.Tensor) -> dict[str, tf.Tensor]:
+        true, false, called = tf.unstack(tf.sign(totals))
+        return {
+            f"{prefix}precision": called,
+            f"{prefix}recall": true,
+            f"{prefix}f1": true + called,
+            "auc": true * false,
+            "auc_precision_recall": true,
+            "average_precision": true,
+        }
+
+    weights = tf.cast(weights, tf.float64)[:, tf.newaxis]
+    flags = is_true, ~is_true, predicted
+    sums = [tf.reduce_sum(tf.cast(each, tf.float64) * weights) for each in flags]
+    return {
+        key: (tf.where(size > 0, found[key][0], np.nan), tf.group(found[key][1], update))
+        for key, (size, update) in accumulated(sums, denominators).items()
+    }
 
 
 def _without_padding(targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

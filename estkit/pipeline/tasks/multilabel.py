@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from typing import Any, final
 
+import numpy as np
 import tensorflow as tf
 
 from estkit import data, heads
-from estkit.arrays import sequence_spec
+from estkit.arrays import Arrays, sequence_spec
 from estkit.heads.metrics import MetricOps
 from estkit.padding import padding_value
 from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.scoring.outcomes import ManyClasses, Outcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs, Scored
-from estkit.pipeline.tasks._classes import ClassTask, brier_score
+from estkit.pipeline.tasks._classes import (
+    BRIER,
+    LEAST_SHARE,
+    ClassTask,
+    brier_score,
+    nan_where_undefined,
+)
 
 
 @final
@@ -22,24 +31,48 @@ class Multilabel(ClassTask):
     name = "multilabel"
     reads = data.Task.MULTILABEL
     label_spec = sequence_spec(tf.int64)
+    headline_metrics = ("micro_f1", "macro_f1", "auc", "average_loss", BRIER)
+
+    @property
+    def takes_threshold(self) -> bool:
+        return True
 
     def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
         return tf.reduce_max(tf.one_hot(labels, len(self.label.classes)), axis=1)
 
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
-        return heads.MultiLabelHead(len(self.label.classes), self.weight_key)
+        return heads.MultiLabelHead(
+            len(self.label.classes), self.weight_key, decision_threshold=self.decision.threshold
+        )
 
     def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
-        return brier_score(batch.predictions["probabilities"], batch.targets, batch.weights)
+        probabilities = batch.predictions["probabilities"]
+        flags = batch.targets > 0, probabilities > self.decision.threshold
+        undefined = nan_where_undefined(batch.metrics, *flags, batch.weights, "micro_")
+        return brier_score(probabilities, batch.targets, batch.weights) | undefined
+
+    def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
+        shares = np.clip(totals / weight, LEAST_SHARE, 1 - LEAST_SHARE)
+        return np.log(shares / (1 - shares))
+
+    def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
+        return ManyClasses.of(labels, outputs["probabilities"], self.decision.threshold)
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
-        """`prediction` has the labels above one half, likeliest first."""
-        probabilities = predictions["probabilities"]
-        most = tf.reduce_max(tf.reduce_sum(tf.cast(probabilities > 0.5, tf.int32), axis=1))
+        """`prediction` has the labels above the threshold, likeliest first."""
+        probabilities, threshold = predictions["probabilities"], self.decision.threshold
+        most = tf.reduce_max(tf.reduce_sum(tf.cast(probabilities > threshold, tf.int32), axis=1))
         top, ids = tf.math.top_k(probabilities, tf.maximum(most, 1))
-        labels = tf.where(top > 0.5, tf.gather(self.label.classes, ids), padding_value(tf.string))
+        names = tf.gather(self.label.classes, ids)
+        labels = tf.where(top > threshold, names, padding_value(tf.string))
         return {"probabilities": probabilities, "prediction": labels}
 
     def readable(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        labels = [int(name) if self.label.integer else name for name in outputs["prediction"]]
+        labels = list(map(self._written, outputs["prediction"]))
         return {**super().readable(outputs), "prediction": labels}
+
+    def decided(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        pairs = zip(outputs["probabilities"], self.label.classes, strict=True)
+        ranked = sorted(pairs, key=lambda pair: -pair[0])
+        chosen = [name for probability, name in ranked if probability > self.decision.threshold]
+        return {**outputs, "prediction": chosen}

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import final
 
+import numpy as np
 import tensorflow as tf
 
 from estkit import data, heads
+from estkit.arrays import Arrays
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.scoring.outcomes import Numbers, Outcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs, Scored, Task
 
@@ -40,6 +44,13 @@ class Regression(Task):
         """The head's two means, moved back from the centre."""
         means = {key: batch.metrics[key] for key in ("label/mean", "prediction/mean")}
         return {key: (_uncentred(mean, encoding), update) for key, (mean, update) in means.items()}
+
+    def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
+        return (totals / weight - encoding.label_mean) / encoding.label_scale
+
+    def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
+        predicted = outputs["prediction"].astype(np.float64)
+        return Numbers(labels.rows, labels.weights, labels.values, predicted)
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         number = _uncentred(predictions["predictions"][:, 0], encoding)

@@ -2,14 +2,12 @@ from unittest import mock
 
 import hypothesis.strategies as st
 import numpy as np
-import pyarrow as pa
 import pytest
 import tensorflow as tf
 from hypothesis import given
 
 from estkit.arrays import Ragged, row_splits, sequence_spec
 from estkit.pipeline.feed import batches
-from estkit.pipeline.feed.split import mark_validation
 from estkit.pipeline.feed.spool import Spool
 
 ROWS, BATCH = 600, 16
@@ -66,22 +64,6 @@ def test_a_resumed_or_sharded_stream_is_a_slice_of_the_whole(spool, start, strid
 
 def test_evaluation_sees_each_row_once(spool):
     assert sorted(np.concatenate(labels(batches.evaluation_batches(spool), -1))) == [*range(ROWS)]
-
-
-@given(st.lists(st.integers(0, 2), min_size=1, max_size=200), st.integers(1, 50), st.integers(0, 9))
-def test_the_split_takes_a_tenth_of_each_class_however_rows_are_batched(classes, size, seed):
-    table = pa.table({"y": classes})
-
-    def mask(parts):
-        marked = mark_validation(parts, lambda batch: batch["y"].to_numpy(), len(classes), seed)
-        return np.concatenate([held for _, held in marked])
-
-    held = mask(table.to_batches())
-    np.testing.assert_array_equal(mask(table.to_batches(size)), held)
-    for label in set(classes):
-        of_class = held[np.array(classes) == label]
-        assert not of_class[0]
-        assert len(of_class) // 10 - 1 <= of_class.sum() <= -(-len(of_class) // 10)
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(1, 4))

@@ -1,0 +1,104 @@
+"""A run's rows, spooled for training and for scoring."""
+
+from __future__ import annotations
+
+import dataclasses
+from contextlib import ExitStack, closing
+from typing import NamedTuple, final
+
+import numpy as np
+
+from estkit import data
+from estkit.errors import UsageError
+from estkit.pipeline import drift
+from estkit.pipeline.feed.loading import Loader, shards_for
+from estkit.pipeline.feed.rows import RowSample, TypedRows
+from estkit.pipeline.feed.spool import Spool
+from estkit.pipeline.holdout import leaks
+from estkit.pipeline.holdout.plan import Holdout, units_of
+from estkit.pipeline.model import Model
+
+
+class Split(NamedTuple):
+    """The rows of `train_data`, and how they are divided."""
+
+    rows: TypedRows
+    holdout: Holdout
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Some rows, ready for the model.
+
+    Attributes:
+        sample: All of them as they were read, or a part if they are very many.
+        units: For each row of the sample, a number that its copies and its group share.
+        baseline: The logits of the best constant prediction for these rows, if the task has any.
+    """
+
+    spool: Spool
+    sample: RowSample
+    units: np.ndarray
+    baseline: np.ndarray | None
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Datasets:
+    """The first of `evaluation`, if there is any, picks the best checkpoint."""
+
+    training: Dataset
+    evaluation: dict[str, Dataset]
+
+
+@final
+class DatasetMaker:
+    """Makes the datasets of a model. They stay open until `stack` closes."""
+
+    def __init__(self, model: Model, stack: ExitStack) -> None:
+        self._model, self._run, self._stack = model, model.run, stack
+        self._loader = Loader(model.run.schema, model.run.encoding, model.task.label_spec)
+
+    def for_training(self, split: Split) -> Datasets:
+        (rows, holdout), settings, source = split, self._run.settings, self._run.source
+        options = dataclasses.replace(settings.read_options, skip_rows=None)
+        evaluation = {
+            name: self.for_scoring(each, options, rows if source.copies else None)
+            for name, each in settings.eval_sets.items()
+        }
+        shards, held_out = shards_for(source.raw_bytes), holdout.held_out
+        training = self._dataset(split, ~held_out, "training rows", shards, settings.seed or 0)
+        if held_out.any():
+            evaluation["validation"] = self._dataset(split, held_out, "validation rows", shards)
+        if settings.threshold == "auto" and not evaluation:
+            raise UsageError(
+                "--threshold auto needs validation rows, and none are held out. Give a number, "
+                "a --validation_fraction or --eval_data."
+            )
+        return Datasets(training, evaluation)
+
+    def for_scoring(
+        self, source: data.Data, options: data.ReadOptions, training: TypedRows | None = None
+    ) -> Dataset:
+        """Warns of values unlike those in training, and of copies of the `training` rows."""
+        run = self._run
+        with closing(TypedRows(source, run.schema, options)) as rows:
+            for _ in drift.watched(rows, run.schema, run.encoding, rows.name):
+                pass
+            if training:
+                leaks.warn_of_overlap(training, rows)
+            everything = np.ones(rows.count, bool)
+            split = Split(rows, Holdout(everything, units_of(rows, run.source.copies)))
+            return self._dataset(split, everything, "rows", shards_for(rows.nbytes))
+
+    def _dataset(
+        self, split: Split, among: np.ndarray, what: str, shards: int, seed: int = 0
+    ) -> Dataset:
+        totals, weight = split.rows.label_totals(among, what)
+        baseline = self._model.task.baseline_logits(totals, weight, self._run.encoding)
+        spool = self._stack.enter_context(
+            closing(self._loader.spool(split.rows, among, shards, seed))
+        )
+        sample = split.rows.sample(among)
+        return Dataset(spool, sample, split.holdout.units[sample.positions], baseline)

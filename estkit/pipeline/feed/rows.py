@@ -1,0 +1,138 @@
+"""Labelled data, parsed once into a temporary file, and samples of it that fit in memory."""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+
+from estkit import data, files
+from estkit.data import ReadOptions, Schema
+from estkit.errors import UsageError
+from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.feed.spool import needing_room
+
+_SAMPLE_ROWS = 50_000
+_SAMPLE_BYTES = 32 << 20
+_SAMPLE_PROBABILITIES = 20_000_000
+_SAMPLE_VERSION = {b"format_version": b"1"}
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class RowSample:
+    """Typed rows, with the position of each in its data."""
+
+    batch: pa.RecordBatch
+    positions: np.ndarray
+
+    def save(self, path: Path) -> None:
+        columns = {"position": self.positions, "row": self.batch.to_struct_array()}
+        batch = pa.record_batch(columns, metadata=_SAMPLE_VERSION)
+        options = pa.ipc.IpcWriteOptions(compression="zstd")
+        with (
+            files.atomic_path(path) as unfinished,
+            pa.ipc.new_file(str(unfinished), batch.schema, options=options) as writer,
+        ):
+            writer.write_batch(batch)
+
+    @classmethod
+    def load(cls, path: Path) -> RowSample:
+        try:
+            batch = pa.ipc.open_file(path.read_bytes()).get_batch(0)
+            batch.validate(full=True)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{path} is damaged ({error}). Delete it, or train again.") from None
+        if batch.schema.metadata != _SAMPLE_VERSION:
+            raise UsageError(f"{path} has a format that this estkit does not read. Upgrade estkit.")
+        return cls(pa.RecordBatch.from_struct_array(batch["row"]), batch["position"].to_numpy())
+
+
+@final
+class TypedRows:
+    """The batches of `read_typed`, for any number of passes. Ids become text.
+
+    Attributes:
+        name: What a message calls the data.
+        nbytes: The size of all the batches in memory.
+    """
+
+    def __init__(self, source: data.Data, schema: Schema, options: ReadOptions) -> None:
+        self.name, self.schema = data.name_of(source), schema
+        self.count = self.nbytes = 0
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            self._write(map(self._with_text_ids, data.read_typed(source, schema, options)))
+        except BaseException:
+            self.close()
+            raise
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return map(self._reader.get_batch, range(self._reader.num_record_batches))
+
+    def only(self, among: np.ndarray) -> Iterator[pa.RecordBatch]:
+        """The rows that a mask over all of them picks, in batches that are not empty."""
+        start = 0
+        for batch in self:
+            if (chosen := among[start : start + len(batch)]).any():
+                yield batch.filter(chosen)
+            start += len(batch)
+
+    def label_totals(self, among: np.ndarray, what: str) -> tuple[np.ndarray, float]:
+        """`LabelItems.totals` of these rows, and their weight. Refuses rows that weigh nothing."""
+        assert self.schema.label is not None
+        classes = len(self.schema.label.classes)
+        totals, weight = np.zeros(max(classes, 1)), 0.0
+        for batch in self.only(among):
+            labels = LabelItems.of(batch, self.schema)
+            totals, weight = totals + labels.totals(classes), weight + labels.row_weights.sum()
+        if not weight:
+            raise UsageError(
+                f"The weights in {self.schema.weight_column!r} are 0 for all {what} of "
+                f"{self.name}, so nothing would count. Give some rows a weight above 0."
+            )
+        return totals, weight
+
+    def sample(self, among: np.ndarray | None = None) -> RowSample:
+        """All the rows, or all that a mask picks; of very many, the same random ones each time."""
+        classes = len(self.schema.label.classes) if self.schema.label else 0
+        fitting = _SAMPLE_BYTES * self.count // max(self.nbytes, 1)
+        size = max(min(_SAMPLE_ROWS, fitting, _SAMPLE_PROBABILITIES // max(classes, 1)), 1)
+        positions = np.arange(self.count) if among is None else np.flatnonzero(among)
+        if len(positions) > size:
+            positions = np.sort(np.random.default_rng(0).choice(positions, size, replace=False))
+        mask = np.zeros(self.count, bool)
+        mask[positions] = True
+        (batch,) = pa.Table.from_batches(self.only(mask)).combine_chunks().to_batches()
+        return RowSample(batch, positions)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, batches: Iterable[pa.RecordBatch]) -> None:
+        writer = None
+        with needing_room():
+            for batch in batches:
+                writer = writer or pa.ipc.new_file(self._file, batch.schema)
+                writer.write_batch(batch)
+                self.count, self.nbytes = self.count + len(batch), self.nbytes + batch.nbytes
+            if writer is None:
+                raise UsageError(f"{self.name} has no rows.")
+            writer.close()
+            self._file.flush()
+        self._reader = pa.ipc.open_file(self._file)
+
+    def _with_text_ids(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The files of one glob may give their ids different types, or have none."""
+        if (name := self.schema.id_column) is None:
+            return batch
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        ids = columns.pop(name, pa.nulls(len(batch), pa.string()))
+        if not (pa.types.is_string(ids.type) or pa.types.is_integer(ids.type)):
+            ids = pa.array([None if each is None else str(each) for each in ids.to_pylist()])
+        return pa.record_batch({**columns, name: ids.cast(pa.string())})

@@ -1,0 +1,115 @@
+"""Warnings of what makes validation scores better than those on new data will be."""
+
+from __future__ import annotations
+
+import contextlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from estkit import data
+from estkit.data import Column, Kind, ReadOptions, Schema
+from estkit.data.inference import vocabulary
+from estkit.data.notices import warn_once
+from estkit.errors import UsageError, listing
+from estkit.pipeline.feed.rows import TypedRows
+from estkit.pipeline.holdout import columns, keys
+
+_FEWEST_IDS = 10  # With fewer, a column named like an id is just a category.
+_FEWEST_PAIRS = 30
+_SURVEYED_ROWS = 10_000
+# The most that a label may still vary among like values of a column, as a share of its variation.
+_GIVEN_AWAY_CLASS, _GIVEN_AWAY_NUMBER = 0.05, 0.01
+_NOTABLE_OVERLAP = 0.05
+
+
+def warn_of_shared_ids(
+    source: data.Data, rows: TypedRows, options: ReadOptions, held_out: np.ndarray
+) -> None:
+    """Looks at the id column, and at those that are named like one."""
+    schema = rows.schema
+    named = [
+        Column(column.name, Kind.CATEGORY)
+        for column in schema.columns
+        if vocabulary.last_word(column.name) in vocabulary.ENTITIES
+        and column.name != schema.id_column
+        and not (column.kind is Kind.IGNORED and column.note.startswith("id"))  # All differ.
+        and column.kind in (Kind.CATEGORY, Kind.NUMBER, Kind.IGNORED)
+    ]
+    found: dict[str, list[pa.Array]] = {}
+    if schema.id_column:
+        found[schema.id_column] = [batch[schema.id_column] for batch in rows]
+    if named:
+        with contextlib.suppress(UsageError):  # A column that is left out may hold anything.
+            batches = list(columns.read(source, schema, options, named))
+            found |= {column.name: [batch[column.name] for batch in batches] for column in named}
+    for name, parts in found.items():
+        ids = np.concatenate([keys.of_values(part) for part in parts])
+        present = np.concatenate([part.fill_null("").to_numpy(False) != "" for part in parts])
+        shared = int(np.isin(ids[held_out & present], ids[~held_out]).sum())
+        if shared and (name == schema.id_column or len(np.unique(ids)) >= _FEWEST_IDS):
+            warn_once(
+                f"{shared:,} of {held_out.sum():,} validation rows have a value of {name!r} that "
+                "training rows have too. If the model will meet new ones, its scores are too "
+                f"good: pass --group_column {name!r}."
+            )
+
+
+def warn_of_overlap(training: TypedRows, evaluation: TypedRows) -> None:
+    """For a set that the user gave, which no split has kept apart."""
+    seen = keys.of_inputs(training, training.schema)
+    shared = int(np.isin(keys.of_inputs(evaluation, evaluation.schema), seen).sum())
+    if shared >= _NOTABLE_OVERLAP * evaluation.count:
+        warn_once(
+            f"{shared:,} of the {evaluation.count:,} rows of {evaluation.name} have the same "
+            "inputs as a training row, which flatters its scores. Remove them from one of the two."
+        )
+
+
+def warn_of_giveaways(sample: pa.RecordBatch, schema: Schema, copies: bool) -> None:
+    """Finds the columns in whose order each row's label is nearly always that of the next."""
+    assert schema.label is not None
+    if len(schema.features) < 2:
+        return
+    chosen = np.arange(len(sample))
+    if copies:
+        chosen = np.sort(np.unique(keys.of_inputs([sample], schema), return_index=True)[1])
+    # Shuffled, or a file that is sorted by label would make every run of equal values look telling.
+    sample = sample.take(np.random.default_rng(0).permutation(chosen)[:_SURVEYED_ROWS])
+    labels, is_class = sample[schema.label.name], bool(schema.label.classes)
+    targets = keys.numbered(keys.of_values(labels)) if is_class else labels.to_numpy()
+    telling = [
+        column.name
+        for column in schema.features
+        if column.kind in (Kind.NUMBER, Kind.DATE, Kind.CATEGORY)
+        and _is_telling(*_neighbours(sample[column.name], column.kind), targets, is_class)
+    ]
+    if telling:
+        subject = f"Column {telling[0]!r}" if len(telling) == 1 else f"Each of {listing(telling)}"
+        warn_once(
+            f"{subject} alone all but gives the label {schema.label.name!r}. If that is a leak, "
+            "and not known when a prediction is needed, leave it out with --ignore."
+        )
+
+
+def _neighbours(values: pa.Array, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows that are adjacent in the column's order; for categories, with equal values."""
+    if kind is Kind.CATEGORY:
+        numbers = keys.numbered(keys.of_values(values))
+        order = np.argsort(numbers, kind="stable")
+        alike = np.diff(numbers[order]) == 0
+        return order[:-1][alike], order[1:][alike]
+    order = pc.sort_indices(values).to_numpy()  # It is stable, and puts missing values last.
+    return order[:-1], order[1:]
+
+
+def _is_telling(first: np.ndarray, second: np.ndarray, targets: np.ndarray, is_class: bool) -> bool:
+    if len(first) < max(_FEWEST_PAIRS, len(targets) / 2):
+        return False
+    if not is_class:
+        unexplained = np.square(targets[first] - targets[second]).mean()
+        return bool(unexplained < _GIVEN_AWAY_NUMBER * 2 * targets.var())
+    by_chance = 1 - np.square(np.bincount(targets[first]) / len(first)).sum()
+    changes = (targets[first] != targets[second]).sum()
+    return bool(changes < _GIVEN_AWAY_CLASS * by_chance * len(first))

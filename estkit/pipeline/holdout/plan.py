@@ -1,0 +1,153 @@
+"""From typed rows and a run's settings to its validation rows."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+
+from estkit import data
+from estkit.data import Kind, Schema
+from estkit.data.notices import warn_once
+from estkit.errors import UsageError, listing
+from estkit.pipeline.feed.labels import LabelItems, row_weights
+from estkit.pipeline.feed.rows import TypedRows
+from estkit.pipeline.holdout import columns, keys, split
+from estkit.pipeline.holdout.split import Members
+from estkit.pipeline.settings import Settings
+
+_FEW_VALUES = 50
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Holdout:
+    """For each row, whether it is held out, and the number of the unit that it belongs to."""
+
+    held_out: np.ndarray
+    units: np.ndarray
+
+    @classmethod
+    def of_format_1(cls, rows: TypedRows, settings: Settings) -> Holdout:
+        label, strata = rows.schema.label, np.zeros(rows.count, np.int64)
+        assert label is not None
+        if label.task in (data.Task.BINARY, data.Task.MULTICLASS):
+            strata = np.concatenate([batch[label.name].to_numpy() for batch in rows])
+        held_out = split.as_format_1(strata, settings.seed or 0) & (not settings.eval_sets)
+        return cls(held_out, np.arange(rows.count))
+
+    @classmethod
+    def of(cls, source: data.Data, rows: TypedRows, settings: Settings, copies: bool) -> Holdout:
+        """`copies` says whether rows with equal inputs stay together."""
+        fraction = settings.validation_fraction
+        if fraction is None:
+            fraction = split.usual_fraction(rows.count)
+            fraction *= fraction * rows.count >= 1
+        if settings.eval_sets or not fraction:
+            return cls(np.zeros(rows.count, bool), np.arange(rows.count))
+        units = _units(source, rows, settings, copies)
+        weighty = np.concatenate([row_weights(batch, rows.schema) > 0 for batch in rows])
+        sizes, members = np.bincount(units, weighty), _members(rows, units)
+        if name := settings.time_column:
+            times = columns.times(source, rows.schema, settings.read_options, name)
+            chosen = _by_time(units, sizes, times, fraction, settings)
+        else:
+            chosen = split.at_random(sizes, members, fraction, settings.seed or 0)
+        asked = settings.group_column or settings.time_column or settings.validation_fraction
+        if asked and not chosen.any():
+            raise UsageError(
+                f"No rows of {rows.name} can be held out: those of one group, of one time or with "
+                "equal inputs stay together, and each class must be trained on. Check "
+                "--group_column and --time_column, or give --eval_data."
+            )
+        if chosen.any():
+            _warn_of_absent_classes(rows.schema, members, chosen)
+        return cls(chosen[units], units)
+
+
+def equal_rows_are_copies(sample: pa.RecordBatch, schema: Schema) -> bool:
+    """False if the inputs have so few values that any new row would repeat a training row.
+
+    Holding such values out would score the model on what it could not learn, and will not meet.
+    """
+    chance, most_categories = 1.0, 0  # that two rows agree, were the columns independent
+    for column in schema.features:
+        counts = np.bincount(keys.numbered(keys.of_values(sample[column.name])))
+        if column.kind is Kind.CATEGORY:
+            most_categories = max(most_categories, len(counts))
+        elif len(counts) > _FEW_VALUES:
+            return True
+        chance *= np.square(counts / len(sample)).sum()
+    distinct = len(np.unique(keys.of_inputs([sample], schema)))
+    if distinct == len(sample) or (distinct * chance < 0.5 and distinct > 2 * most_categories):
+        return True
+    logging.getLogger("estkit").info(
+        "The inputs take few values, so equal rows are not taken for copies of each other."
+    )
+    return False
+
+
+def units_of(rows: TypedRows, copies: bool) -> np.ndarray:
+    """Numbers the rows so that copies share a number."""
+    return keys.numbered(keys.of_inputs(rows, rows.schema)) if copies else np.arange(rows.count)
+
+
+def _units(source: data.Data, rows: TypedRows, settings: Settings, copies: bool) -> np.ndarray:
+    units = units_of(rows, copies)
+    if (name := settings.group_column) is None:
+        return units
+    groups = keys.numbered(columns.group_keys(source, rows.schema, settings.read_options, name))
+    both = keys.joined(units, groups)
+    if np.bincount(both).max() <= max(rows.count / 2, np.bincount(groups).max()):
+        return both
+    warn_once(
+        f"Rows with equal inputs link most of the groups of {name!r}, so the groups alone are kept "
+        "together. If those rows are copies, remove them: they flatter the validation scores."
+    )
+    return groups
+
+
+def _members(rows: TypedRows, units: np.ndarray) -> Members:
+    """The classes of each unit's rows, but for rows that weigh nothing."""
+    assert rows.schema.label is not None
+    classes, pairs, start = len(rows.schema.label.classes), [np.zeros(0, np.int64)], 0
+    for batch in rows if classes else ():
+        labels = LabelItems.of(batch, rows.schema)
+        codes = units[start + labels.rows].astype(np.int64) * classes + labels.values
+        pairs.append(np.unique(codes[labels.weights > 0]))
+        start += len(batch)
+    return Members(*np.divmod(np.unique(np.concatenate(pairs)), max(classes, 1)))
+
+
+def _by_time(
+    units: np.ndarray, sizes: np.ndarray, times: np.ndarray, fraction: float, settings: Settings
+) -> np.ndarray:
+    """A unit's time is that of its first row, so that no early row is held out."""
+    starts = np.full(len(sizes), np.inf)
+    np.minimum.at(starts, units, times)
+    chosen = split.latest(sizes, starts, fraction)
+    if chosen.any() and (late := int((times[~chosen[units]] > starts[chosen].min()).sum())):
+        reason = "their group" if settings.group_column else "a row with equal inputs"
+        warn_once(
+            f"{late:,} training rows are later in {settings.time_column!r} than the first "
+            f"validation row, because they stay with {reason}."
+        )
+    return chosen
+
+
+def _warn_of_absent_classes(schema: Schema, members: Members, chosen: np.ndarray) -> None:
+    assert schema.label is not None
+    names, is_held_out = np.array(schema.label.classes, object), chosen[members.owners]
+    sides = (
+        (~is_held_out, "training", "the model cannot learn to predict"),
+        (is_held_out, "validation", "the scores say nothing of"),
+    )
+    for on_side, side, consequence in sides:
+        if len(absent := np.setdiff1d(members.classes, members.classes[on_side])):
+            warn_once(
+                f"No {side} row has the label {listing(names[absent])}, so {consequence} "
+                f"{'it' if len(absent) == 1 else 'them'}. Add such rows, or give --eval_data."
+            )

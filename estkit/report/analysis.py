@@ -1,0 +1,234 @@
+"""Gathers all that a report shows of one model, as numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import final
+
+import numpy as np
+import tensorflow as tf
+
+from estkit import data as sources
+from estkit.bridge import deprecations
+from estkit.data import Data, ReadOptions, Schema, notices
+from estkit.files import Json, PathLike
+from estkit.pipeline import store, trained
+from estkit.pipeline.datasets import DatasetMaker
+from estkit.pipeline.feed.rows import RowSample
+from estkit.pipeline.model import Model
+from estkit.pipeline.result import Record, Result
+from estkit.pipeline.scoring import baselines, curves
+from estkit.pipeline.scoring.curves import Curve
+from estkit.pipeline.scoring.metrics import Scorer, without_nan
+from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass
+from estkit.pipeline.scoring.rows import RowScorer, intervals_of
+from estkit.pipeline.settings import Settings
+from estkit.report import mistakes
+from estkit.report.importance import Importance, importances
+from estkit.report.mistakes import ClassScores, Mistake
+from estkit.training.curves import read_scalars
+from estkit.training.scoreboard import stored_history
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Analysis:
+    """One model's figures. Those that its task or its rows cannot give are None or empty.
+
+    Attributes:
+        name: The name of the model directory.
+        settings: The run's, by flag name.
+        training_rows: How many it learnt from.
+        copies_kept_together: Whether its split kept rows with equal inputs on one side.
+        result: The metrics, baseline, intervals and warnings for the rows that were scored.
+        learning_curves: Scores against the step, by metric and then by set.
+        rows: How many rows the remaining figures are from: all that were scored, or a sample.
+        rows_digest: Equal for two analyses of the same rows.
+        roc: The true against the false positive rate; for many labels, of all of them together.
+        precision_recall: Precision against recall, likewise.
+        calibration: The share that came true against the stated probability.
+        residuals: The true value less the prediction, against the prediction.
+        confusion: The count of each pair of a true and a predicted class.
+        importance: The rise in `importance_metric` when columns are shuffled, greatest first.
+    """
+
+    name: str
+    schema: Schema
+    settings: Json
+    training_rows: int
+    copies_kept_together: bool
+    result: Result
+    learning_curves: dict[str, dict[str, Curve]]
+    rows: int = 0
+    rows_digest: str = ""
+    roc: Curve | None = None
+    precision_recall: Curve | None = None
+    calibration: Curve | None = None
+    residuals: Curve | None = None
+    class_scores: list[ClassScores] = dataclasses.field(default_factory=list)
+    confusion: dict[tuple[str, str], int] = dataclasses.field(default_factory=dict)
+    importance: list[Importance] = dataclasses.field(default_factory=list)
+    importance_metric: str = ""
+    mistakes: list[Mistake] = dataclasses.field(default_factory=list)
+
+
+@notices.once()
+@deprecations.silenced()
+def analyse(
+    model_dir: PathLike, data: Data | None = None, *, read_options: ReadOptions | None = None
+) -> Analysis:
+    """Studies a directory's exported model on labelled `data`, or else on its validation rows.
+
+    >>> import tempfile, estkit, numpy as np, pyarrow as pa
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    >>> rows, folder = pa.table({"x": x, "noise": noise, "y": x + noise / 5}), tempfile.mkdtemp()
+    >>> _ = estkit.pipeline.train(rows, "y", folder, max_steps=100)
+    >>> analyse(folder).importance[0].columns
+    ('x',)
+    """
+    model, checkpoint = trained.exported_model(model_dir)
+    run, record = model.run, _record(model, checkpoint)
+    result, sample = record.result, None
+    if data is not None:
+        result, sample = _scored(model, checkpoint, record, data, read_options)
+    elif (path := run.directory / store.VALIDATION_FILE).exists():
+        sample = RowSample.load(path)
+    else:
+        notices.warn_once(
+            f"{run.directory} keeps no validation rows, so the report has no figures for classes, "
+            "columns or rows. Give it labelled rows with --data."
+        )
+    analysis = Analysis(
+        run.directory.resolve().name,
+        run.schema,
+        _flat_settings(run.settings),
+        run.source.rows,
+        run.source.copies,
+        result,
+        _learning_curves(model),
+    )
+    if sample is None:
+        return analysis
+    digests = run.source.digests
+    origin = (
+        digests.get("eval_data", digests["train_data"]) if data is None else sources.digest(data)
+    )
+    digest = hashlib.sha256(origin.encode() + sample.positions.tobytes() * (data is None))
+    analysis = dataclasses.replace(analysis, rows_digest=digest.hexdigest())
+    return _with_row_figures(analysis, model, checkpoint, sample)
+
+
+def _flat_settings(settings: Settings) -> Json:
+    """Without the folders of its files, which mean nothing to a reader elsewhere."""
+    found = settings.keywords()
+    if settings.eval_sets:
+        found["eval_data"] = list(settings.eval_sets)
+    if settings.schema:
+        found["schema"] = Path(settings.schema).name
+    params = found.pop("params", {})
+    return found | params
+
+
+def _record(model: Model, checkpoint: str) -> Record:
+    """The stored one, if it is of this export; else what the run's history has of that step."""
+    directory, stated = model.run.directory, model.task.stated_decision()
+    step = int(tf.train.load_variable(checkpoint, "global_step"))
+    if (directory / store.RESULT_FILE).exists():
+        record = Record.load(directory / store.RESULT_FILE)
+        if (record.result.best_step, record.result.threshold) == (step, stated.get("threshold")):
+            return record
+    history = _history(model)
+    name, metrics = next(iter(history.get(step, {}).items()), ("", {}))
+    result = Result(
+        None,
+        max(history, default=step),
+        step,
+        "",
+        scored_on=name,
+        metrics=without_nan(metrics),
+        headline_metrics=model.task.headline_metrics,
+        warnings=model.run.source.warnings,
+        **stated,
+    )
+    return Record(result, None)
+
+
+def _scored(
+    model: Model, checkpoint: str, record: Record, data: Data, options: ReadOptions | None
+) -> tuple[Result, RowSample]:
+    name, earlier = Path(sources.name_of(data)).name, notices.so_far()
+    with contextlib.ExitStack() as stack:
+        maker = DatasetMaker(model, stack)
+        dataset = maker.for_scoring(data, trained.lasting_options(model.run, options))
+        # Format 1 kept nothing of the training labels, so these rows' own stand in.
+        logits = record.baseline_logits
+        baseline = dataset.baseline if logits is None else np.array(logits)
+        scores = stack.enter_context(Scorer(model, dataset.spool, baseline=baseline))(checkpoint)
+    baselines.warn_unless_better(model, scores, name, dataset.sample.batch)
+    fresh = (warning for warning in notices.so_far() if warning not in earlier)
+    result = dataclasses.replace(
+        record.result,
+        scored_on=name,
+        metrics=scores.metrics,
+        raw_metrics={},
+        baseline_metrics=scores.baseline,
+        intervals=intervals_of(model, checkpoint, dataset),
+        warnings=tuple(dict.fromkeys([*record.result.warnings, *fresh])),
+    )
+    return result, dataset.sample
+
+
+def _with_row_figures(
+    analysis: Analysis, model: Model, checkpoint: str, sample: RowSample
+) -> Analysis:
+    score, classes = RowScorer(model, checkpoint), model.task.label.classes
+    outcomes = score(sample.batch)
+    if outcomes is None or not outcomes.weights.any():
+        return analysis
+    figures: Json = {}
+    if events := outcomes.events():
+        figures |= {"roc": curves.roc(events), "precision_recall": curves.precision_recall(events)}
+    if isinstance(outcomes, ClassOutcomes):
+        figures["calibration"] = curves.calibration(outcomes.confidences())
+        figures["class_scores"] = mistakes.class_scores(outcomes, classes)
+    else:
+        figures["residuals"] = Curve(outcomes.predicted, outcomes.truth - outcomes.predicted)
+    if isinstance(outcomes, OneClass):
+        figures["confusion"] = mistakes.confusion(outcomes, classes)
+    return dataclasses.replace(
+        analysis,
+        rows=len(sample.batch),
+        importance=importances(model, score, sample.batch),
+        importance_metric=outcomes.error_name,
+        mistakes=mistakes.worst(outcomes, sample, model.run.schema),
+        **figures,
+    )
+
+
+def _history(model: Model) -> dict[int, dict[str, Json]]:
+    """The metrics of each set by step, on today's scales."""
+    scales = model.history_scales
+    return {
+        each["step"]: {
+            name: {key: value / scales.get(key, 1) for key, value in metrics.items()}
+            for name, metrics in each["metrics"].items()
+        }
+        for each in stored_history(model.run.directory)
+    }
+
+
+def _learning_curves(model: Model) -> dict[str, dict[str, Curve]]:
+    task, points = model.task, dict[str, dict[str, dict[int, float]]]()
+    for step, sets in _history(model).items():
+        for name, metrics in sets.items():
+            for key in dict.fromkeys([task.selection_metric, task.headline_metrics[0]]):
+                points.setdefault(key, {}).setdefault(name, {})[step] = metrics.get(key, np.nan)
+    if losses := read_scalars(model.run.directory, "loss"):
+        points["loss"] = {"training": losses}
+    return {
+        key: {name: Curve(*np.array(sorted(each.items())).T) for name, each in sets.items()}
+        for key, sets in points.items()
+    }

@@ -1,0 +1,109 @@
+"""Permutation importance: how much worse a model does when a column's values are shuffled."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+from typing import NamedTuple, final
+
+import numpy as np
+import pyarrow as pa
+
+from estkit.data.values import cells
+from estkit.pipeline.feed.labels import row_weights
+from estkit.pipeline.model import Model
+from estkit.pipeline.scoring.rows import RowScorer
+
+_ROWS, _ROWS_OF_SEQUENCES, _CELLS = 5000, 1000, 2_000_000
+_REPEATS = 5
+_MOST_ONE_BY_ONE = 60
+# A wider table is searched: the block that matters most is divided, again and again.
+_FIRST_BLOCKS, _PARTS, _TRIALS, _CONFIRMED = 16, 4, 100, 8
+
+
+class Importance(NamedTuple):
+    """The mean rise in the error when `columns` are shuffled, and its standard deviation."""
+
+    columns: tuple[str, ...]
+    increase: float
+    spread: float
+
+
+def importances(model: Model, score: RowScorer, batch: pa.RecordBatch) -> list[Importance]:
+    """Of every input, greatest first: alone or, in a wide table, in a block that matters little."""
+    trials = _Trials(model, score, batch)
+    names = tuple(column.name for column in model.run.schema.features)
+    if len(names) <= _MOST_ONE_BY_ONE:
+        found = [trials.measure((name,), _REPEATS) for name in names]
+    else:
+        found = _search(trials, names)
+    return sorted(found, key=lambda each: -each.increase)
+
+
+def _search(trials: _Trials, names: tuple[str, ...]) -> list[Importance]:
+    blocks: list[tuple[float, Importance]] = []
+    singles: list[Importance] = []
+    parts, done = _divided(names, _FIRST_BLOCKS), 0
+    while True:
+        for each in (trials.measure(part, 1) for part in parts):
+            if len(each.columns) == 1:
+                singles.append(each)
+            else:
+                heapq.heappush(blocks, (-each.increase, each))
+        done += len(parts)
+        if not blocks or done >= _TRIALS:
+            break
+        parts = _divided(heapq.heappop(blocks)[1].columns, _PARTS)
+    singles.sort(key=lambda each: -each.increase)
+    confirmed = [trials.measure(each.columns, _REPEATS) for each in singles[:_CONFIRMED]]
+    return [*confirmed, *singles[_CONFIRMED:], *(each for _, each in blocks)]
+
+
+def _divided(names: tuple[str, ...], count: int) -> list[tuple[str, ...]]:
+    return [names[start::count] for start in range(min(count, len(names)))]
+
+
+@final
+class _Trials:
+    def __init__(self, model: Model, score: RowScorer, batch: pa.RecordBatch) -> None:
+        schema, self._score = model.run.schema, score
+        most = _ROWS_OF_SEQUENCES if model.run.encoding.sequences else _ROWS
+        weighty = np.flatnonzero(row_weights(batch, schema))
+        chosen = np.random.default_rng(0).permutation(weighty)
+        self._batch = batch.take(np.sort(chosen[: min(most, _CELLS // len(schema.features))]))
+        self._columns = dict(zip(self._batch.schema.names, self._batch.columns, strict=True))
+        self._widths = _step_widths(model, self._batch)
+        self._error = self._error_of(self._batch)
+
+    def measure(self, names: Sequence[str], repeats: int) -> Importance:
+        errors = []
+        for seed in range(repeats):
+            shuffled = {name: self._shuffled(name, seed) for name in names}
+            errors.append(self._error_of(pa.record_batch(self._columns | shuffled)))
+        return Importance(tuple(names), float(np.mean(errors) - self._error), float(np.std(errors)))
+
+    def _error_of(self, batch: pa.RecordBatch) -> float:
+        outcomes = self._score(batch)
+        assert outcomes is not None
+        return outcomes.error()
+
+    def _shuffled(self, name: str, seed: int) -> pa.Array:
+        values, random = self._columns[name], np.random.default_rng(seed + 1)
+        if name not in self._widths:
+            return values.take(random.permutation(len(values)))
+        steps = np.arange(len(values.flatten())).reshape(-1, self._widths[name])
+        flat = values.flatten().take(random.permutation(steps).ravel())
+        return cells.nest(flat, cells.lengths(values))
+
+
+def _step_widths(model: Model, batch: pa.RecordBatch) -> dict[str, int]:
+    """The sequences with a step for each tag. Their steps are shuffled, so that tags still fit."""
+    if not model.task.per_step:
+        return {}
+    tags = cells.lengths(batch[model.task.label.name])
+    return {
+        column.name: column.width
+        for column in model.run.schema.features
+        if pa.types.is_nested(batch[column.name].type)
+        and np.array_equal(cells.lengths(batch[column.name]), tags * column.width)
+    }

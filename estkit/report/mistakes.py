@@ -1,0 +1,93 @@
+"""Where a model goes wrong: by class, and row by row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from estkit.data import Schema
+from estkit.files import Json
+from estkit.pipeline.feed.rows import RowSample
+from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass, Outcomes
+
+_WORST = 20
+
+
+class ClassScores(NamedTuple):
+    """A score that is undefined is None. `support` is the weight of the class's true items."""
+
+    name: str
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    support: float
+
+
+class Mistake(NamedTuple):
+    """One row.
+
+    Attributes:
+        example: Its number in the data, from 1.
+        truth: A class or a number; or a list, for many labels or for tags.
+        probability: That of a predicted class, where the row has exactly one.
+    """
+
+    example: int
+    id: str | None
+    truth: object
+    predicted: object
+    probability: float | None
+    inputs: Json
+
+
+def class_scores(outcomes: ClassOutcomes, classes: Sequence[str]) -> list[ClassScores]:
+    def ratio(part: float, whole: float) -> float | None:
+        return part / whole if whole else None
+
+    totals = (each.tolist() for each in outcomes.class_totals())
+    return [
+        ClassScores(name, ratio(hit, called), ratio(hit, true), ratio(2 * hit, called + true), true)
+        for name, hit, called, true in zip(classes, *totals, strict=True)
+    ]
+
+
+def confusion(outcomes: OneClass, classes: Sequence[str]) -> dict[tuple[str, str], int]:
+    """How often each true class was predicted to be each class, for the pairs that occur."""
+    pairs = np.stack([outcomes.truth, outcomes.predicted], axis=1)
+    found = zip(*np.unique(pairs, axis=0, return_counts=True), strict=True)
+    return {(classes[true], classes[predicted]): int(count) for (true, predicted), count in found}
+
+
+def worst(outcomes: Outcomes, sample: RowSample, schema: Schema) -> list[Mistake]:
+    """The wrongly predicted rows with the greatest squared error."""
+    assert schema.label is not None
+    is_wrong = (outcomes.truth != outcomes.predicted).reshape(len(outcomes.rows), -1).any(1)
+    candidates = np.unique(outcomes.rows[is_wrong & (outcomes.weights > 0)])
+    errors = np.bincount(outcomes.rows, outcomes.errors())[candidates]
+    rows = candidates[np.argsort(-errors, kind="stable")[:_WORST]]
+    names, per_step = np.array(schema.label.classes, object), bool(schema.label.aligned_with)
+
+    def spelt(values: np.ndarray) -> object:
+        if not len(names):
+            return float(values[0])
+        if values.ndim == 2:
+            return names[values[0]].tolist()
+        return names[values].tolist() if per_step else names[values[0]]
+
+    def mistake(row: int, values: Json) -> Mistake:
+        items = np.flatnonzero(outcomes.rows == row)
+        probability = None
+        if isinstance(outcomes, OneClass) and not per_step:
+            probability = float(outcomes.probabilities[row, outcomes.predicted[row]])
+        return Mistake(
+            int(sample.positions[row]) + 1,
+            values[schema.id_column] if schema.id_column else None,
+            spelt(outcomes.truth[items]),
+            spelt(outcomes.predicted[items]),
+            probability,
+            {column.name: values[column.name] for column in schema.features},
+        )
+
+    return list(map(mistake, rows, sample.batch.take(rows).to_pylist()))

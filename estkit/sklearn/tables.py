@@ -1,0 +1,59 @@
+"""From scikit-learn's arrays and frames to the tables that the pipeline reads."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from estkit import data
+from estkit.data import names
+from estkit.data.values import classes, plain
+from estkit.errors import UsageError
+
+
+def is_frame(X: object) -> bool:
+    return hasattr(X, "columns")
+
+
+def table(X: Any, columns: Sequence[str], added: Mapping[str, np.ndarray]) -> data.Frame:
+    """A frame or a checked matrix, under these names and with more columns."""
+    if hasattr(X, "iloc"):  # pandas, whose mixed columns the pipeline's own reader knows best
+        return X.set_axis(columns, axis=1).reset_index(drop=True).assign(**added)
+    if is_frame(X):
+        values = pa.table(X).columns
+    elif X.dtype.kind == "f":
+        values = list(X.T)
+    else:
+        values = [plain.from_python(column.tolist()) for column in X.T]
+    return pa.table([*values, *added.values()], names=[*columns, *added])
+
+
+def as_numbers(matrix: Any) -> np.ndarray:
+    """Dense floats, unless it holds strings or dates."""
+    dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+    if dense.dtype.kind in "SUM" or (
+        dense.dtype.kind == "O" and any(isinstance(cell, str) for cell in dense.flat)
+    ):
+        return dense
+    return dense.astype(np.float64, copy=False)
+
+
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    while names.match([name], taken):
+        name += "_"
+    return name
+
+
+def class_names(values: np.ndarray) -> list[str]:
+    """As they print, unless a file's reader would take any for missing, or two for one."""
+    spelt = [str(value) for value in values]
+    with contextlib.suppress(data.BadCell, UsageError):
+        read = data.Task.MULTICLASS.reader({}).tally(pa.array(spelt), lambda _: None)
+        distinct = len({classes.identity(name) for name in spelt}) == len(spelt)
+        if set(read) == set(spelt) and distinct and not classes.near_duplicates(spelt):
+            return spelt
+    return [f"class {index}" for index in range(len(values))]
