@@ -41,7 +41,6 @@ def test_a_block_or_a_sample_may_end_inside_a_character(files, monkeypatch, enco
         "p,y\n£5,a\n£7,b\n",
         "p;y\n5 €;a\n",
         "1,sí\n" * 30,
-        "hyvää päivää\n",
         "t,y\nété à Noël,a\n“où” ça,b\n",
     ],
 )
@@ -68,6 +67,7 @@ def test_other_scripts_are_refused(files, content):
     [
         ("100234,active customer,Москва,premium plan\n" * 50).encode("cp1251"),
         "y,t\nno,café\n".encode() + b"no,\xff\n",
+        "hyvää päivää\n".encode("cp1252"),
     ],
 )
 def test_what_cannot_be_told_names_the_flag(files, caplog, content):

@@ -28,7 +28,7 @@ Blocks: TypeAlias = Iterator[tuple[int, str]]
 # In order of preference. Left to choose among all, charset-normalizer misreads short Western files.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
 _CERTAIN = _ENCODINGS[:3]  # Bytes are not valid in these by chance, however odd their text.
-_MOST_CHAOS = 1.0
+_MOST_CHAOS = 0.6
 _WHOLE_CHARACTER = re.compile(rb"[^\xd8-\xdb][\x00-\x7f]")  # As an ending, in each of them.
 
 
