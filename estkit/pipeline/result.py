@@ -101,7 +101,7 @@ class Result:
         columns = {
             heading: self.metrics,
             "95% interval": self.intervals,
-            "raw": self.raw_metrics,
+            f"{self.scored_on}, raw": self.raw_metrics,
             "baseline": self.baseline_metrics,
         }
         others = [(name, m) for name, m in self.eval_metrics.items() if name != self.scored_on]

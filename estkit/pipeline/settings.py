@@ -43,20 +43,6 @@ class Settings:
     ignore: Sequence[str] | None = option("Columns that are not inputs: a,b,c.", type=list[str])
     id_column: str | None = option("A column that is not an input, and is copied to predictions.")
     weight_column: str | None = option("The column with each row's weight.")
-    positive_label: int | str | None = option(
-        "Of two classes, the one that precision, recall and the threshold describe.",
-        type=bool | int | float | str | None,
-    )
-    threshold: float | str | None = option(
-        "The probability above which it, or each of many labels, is predicted; or auto, for the "
-        "best F1 on the validation rows.",
-        may_change=True,
-    )
-    group_column: str | None = option(
-        "A column, not an input, whose rows of one value are all held out or all trained on."
-    )
-    time_column: str | None = option("A column of dates or numbers. The latest rows are held out.")
-    validation_fraction: float | None = option("The share of the rows to hold out; 0 for none.")
     schema: PathLike | None = option(
         "A file from `estkit inspect`, to use in place of inference.", type=str, may_change=True
     )
@@ -77,6 +63,20 @@ class Settings:
     params: Mapping[str, Any] = option(
         "The model_fn's params, as plain JSON values.", factory=dict, type=None
     )
+    positive_label: int | str | None = option(
+        "Of two classes, the one that precision, recall and the threshold describe.",
+        type=bool | int | float | str | None,
+    )
+    threshold: float | str | None = option(
+        "The probability above which it, or each of many labels, is predicted; or auto, for the "
+        "best F1 on the validation rows.",
+        may_change=True,
+    )
+    group_column: str | None = option(
+        "A column, not an input, whose rows of one value are all held out or all trained on."
+    )
+    time_column: str | None = option("A column of dates or numbers. The latest rows are held out.")
+    validation_fraction: float | None = option("The share of the rows to hold out; 0 for none.")
 
     def __post_init__(self) -> None:
         for name, each in options_of(Settings).items():

@@ -44,6 +44,7 @@ class Analysis:
         training_rows: How many it learnt from.
         copies_kept_together: Whether its split kept rows with equal inputs on one side.
         result: The metrics, baseline, intervals and warnings for the rows that were scored.
+        baseline_rule: What the baseline predicts, in words.
         learning_curves: Scores against the step, by metric and then by set.
         rows: How many rows the remaining figures are from: all that were scored, or a sample.
         rows_digest: Equal for two analyses of the same rows.
@@ -61,6 +62,7 @@ class Analysis:
     training_rows: int
     copies_kept_together: bool
     result: Result
+    baseline_rule: str
     learning_curves: dict[str, dict[str, Curve]]
     rows: int = 0
     rows_digest: str = ""
@@ -108,6 +110,7 @@ def analyse(
         run.source.rows,
         run.source.copies,
         result,
+        model.task.baseline_rule,
         _learning_curves(model),
     )
     if sample is None:

@@ -101,7 +101,7 @@ def test_evaluate_scores_what_predict_predicts(cli, predictions, folder):
     assert scores["accuracy"] == pytest.approx(accuracy)
     assert scores["auc"] == pytest.approx(metrics.roc_auc_score(truth, small), abs=1e-3)
     brier = metrics.brier_score_loss(truth, small, pos_label="small")
-    assert scores["brier_score"] == pytest.approx(2 * brier, abs=1e-5)
+    assert scores["brier_score"] == pytest.approx(brier, abs=1e-5)
 
 
 SERVE = """

@@ -181,3 +181,18 @@ def test_replicas_pool_their_totals():
             started.run([strategy.experimental_local_results(op) for _, op in ops.values()])
             found = started.run({key: value for key, (value, _) in ops.items()})
     assert_includes(found, {"auc": 3 / 4, "accuracy": 3 / 4, "precision": 2 / 3})
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_binary_with_a_positive_class_and_a_threshold(rng, weights, positive):
+    labels = rng.integers(2, size=ROWS)
+    logits = (rng.normal(size=ROWS) + labels - 0.7).astype(np.float32)
+    head = heads.BinaryClassHead("w", positive_class=positive, decision_threshold=0.3)
+    found = evaluate(head, logits[:, None], labels, {"w": weights})
+
+    flags, scores = labels == positive, sigmoid(logits if positive else -logits)
+    options = {"sample_weight": weights}
+    expected = class_scores(flags, scores > 0.3, weights, {"": 1})
+    expected["accuracy"] = sklearn.metrics.accuracy_score(flags, scores > 0.3, **options)
+    expected["average_precision"] = sklearn.metrics.average_precision_score(flags, scores, **options)
+    assert_includes(found, expected, 1e-4)

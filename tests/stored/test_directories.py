@@ -10,6 +10,8 @@ import pytest
 
 import estkit
 from estkit import pipeline
+from estkit.data import Schema
+from estkit.training.scoreboard import stored_history
 from tests.stored import make_directories
 
 
@@ -61,7 +63,12 @@ def test_each_family_and_task_predicts_and_resumes_as_it_did(by_task, name):
     model, train, test = folder / "model", folder / "train.jsonl", folder / "test.jsonl"
     expected = json.loads((folder / "expected.json").read_text())
     assert_close(list(pipeline.predict(model, test)), expected["stored"]["predictions"], 1e-5)
-    assert_close(pipeline.evaluate(model, test), expected["stored"]["metrics"], 1e-4)
+    metrics, label = expected["stored"]["metrics"], Schema.load(model / "schema.json").label
+    if name.endswith("binary"):  # Format 1 took the second class, and summed Brier over both.
+        metrics |= {"positive_label": label.classes[1], "brier_score": metrics["brier_score"] / 2}
+    if name.endswith(("binary", "multilabel")):
+        metrics["threshold"] = 0.5
+    assert_close(pipeline.evaluate(model, test), metrics, 1e-4)
 
     settings = {"max_steps": make_directories.RESUMED_STEPS, "progress": False}
     if "eval_data" in make_directories.RUNS[name]:
@@ -69,5 +76,11 @@ def test_each_family_and_task_predicts_and_resumes_as_it_did(by_task, name):
             pipeline.train(train, None, model, **settings)
         settings["eval_data"] = test
     shutil.rmtree(model / "export")  # Today's code makes the next, from the stored encoding.
-    pipeline.train(train, None, model, **settings)
+    result = pipeline.train(train, None, model, **settings)
     assert_close(list(pipeline.predict(model, test)), expected["resumed"]["predictions"], 1e-4)
+    assert result.positive_label == metrics.get("positive_label")
+    if result.positive_label:  # Old and new checkpoints compete on the old scale.
+        scores = {each["step"]: each["metrics"]["validation"] for each in stored_history(model)}
+        assert result.best_step == make_directories.RESUMED_STEPS
+        doubled = pytest.approx(2 * result.metrics["brier_score"], rel=1e-5)
+        assert scores[result.best_step]["brier_score"] == doubled

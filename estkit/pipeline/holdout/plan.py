@@ -46,10 +46,10 @@ class Holdout:
         if fraction is None:
             fraction = split.usual_fraction(rows.count)
             fraction *= fraction * rows.count >= 1
-        if settings.eval_sets or not fraction:
+        weighty = np.concatenate([row_weights(batch, rows.schema) > 0 for batch in rows])
+        if settings.eval_sets or not (fraction and weighty.any()):
             return cls(np.zeros(rows.count, bool), np.arange(rows.count))
         units = _units(source, rows, settings, copies)
-        weighty = np.concatenate([row_weights(batch, rows.schema) > 0 for batch in rows])
         sizes, members = np.bincount(units, weighty), _members(rows, units)
         if name := settings.time_column:
             times = columns.times(source, rows.schema, settings.read_options, name)

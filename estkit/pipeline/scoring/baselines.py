@@ -30,7 +30,7 @@ def warn_unless_better(
 
 def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on: str) -> None:
     """Compares the selection metric, and the main score unless a threshold trades that away."""
-    rule = "the commonest class" if task.label.classes else "the mean"
+    rule = task.baseline_rule
 
     def warn(verdict: str, name: str, advice: str) -> None:
         warn_once(

@@ -43,6 +43,7 @@ class Task(abc.ABC):
         selection_metric: The metric that picks the best checkpoint.
         higher_is_better: That metric's direction.
         headline_metrics: Those that a run's summary shows. The first is the main score.
+        baseline_rule: What `baseline_logits` predict, in words.
     """
 
     name: ClassVar[str]
@@ -51,6 +52,7 @@ class Task(abc.ABC):
     selection_metric: ClassVar[str] = "average_loss"
     higher_is_better: ClassVar[bool] = False
     headline_metrics: ClassVar[tuple[str, ...]] = ("average_loss",)
+    baseline_rule: ClassVar[str] = "the mean"
 
     def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
         assert schema.label is not None

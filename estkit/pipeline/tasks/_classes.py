@@ -52,6 +52,7 @@ class OneClassTask(ClassTask):
         *("accuracy", "auc", "precision", "recall", "f1", "macro_f1"),
         *("average_loss", BRIER),
     )
+    baseline_rule = "the commonest class"
 
     @property
     def positive(self) -> int | None:

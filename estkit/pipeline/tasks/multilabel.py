@@ -32,6 +32,7 @@ class Multilabel(ClassTask):
     reads = data.Task.MULTILABEL
     label_spec = sequence_spec(tf.int64)
     headline_metrics = ("micro_f1", "macro_f1", "auc", "average_loss", BRIER)
+    baseline_rule = "just the labels that most rows have"
 
     @property
     def takes_threshold(self) -> bool:

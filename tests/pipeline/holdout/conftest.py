@@ -1,0 +1,21 @@
+import contextlib
+
+import pytest
+
+from estkit.data import notices
+from estkit.pipeline import preparation
+from estkit.pipeline.settings import Settings
+
+
+@pytest.fixture
+def split(tmp_path):
+    """Prepares a run without training it, and returns its mask of validation rows and warnings."""
+
+    def prepare(rows, **settings):
+        with notices.once(), contextlib.ExitStack() as stack:
+            run, made = preparation.new_run(rows, "y", tmp_path, Settings.of(settings), stack)
+            again = preparation.split_again(rows, run, stack)
+        assert (again.holdout.held_out == made.holdout.held_out).all()
+        return made.holdout.held_out, "\n".join(run.source.warnings)
+
+    return prepare
