@@ -138,6 +138,19 @@ py_library(
 )
 
 py_library(
+    name = "report",
+    srcs = glob(["estkit/report/**/*.py"]),
+    data = glob(["estkit/report/templates/*"]),
+    deps = [":pipeline"],
+)
+
+py_library(
+    name = "scikit_learn",
+    srcs = glob(["estkit/sklearn/**/*.py"]),
+    deps = [":pipeline"],
+)
+
+py_library(
     name = "tf1",
     srcs = glob(["estkit/tf1/**/*.py"]),
     deps = [
@@ -151,7 +164,7 @@ py_library(
     srcs = glob(["estkit/cli/**/*.py"]),
     deps = [
         ":datasets",
-        ":pipeline",
+        ":report",
         ":tf1",
     ],
 )
@@ -161,7 +174,8 @@ py_library(
     name = "library",
     visibility = ["//visibility:public"],
     deps = [
-        ":pipeline",
+        ":report",
+        ":scikit_learn",
         ":tf1",
     ],
 )

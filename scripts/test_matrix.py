@@ -92,7 +92,8 @@ class Environment:
             variables.update(TF_USE_LEGACY_KERAS="1", PYTHONPATH=str(self.tf_keras))
         report = self.folder / ("legacy.xml" if legacy else "plain.xml")
         report.unlink(missing_ok=True)
-        selection = ["-m", "legacy" if legacy else "not legacy", f"--junitxml={report}"]
+        marks = "legacy" if legacy else "not legacy and not conformance"
+        selection = ["-m", marks, f"--junitxml={report}"]
         command = [str(self.python), "-m", "pytest", "-q", *pytest_arguments, *selection]
         status = subprocess.call(command, cwd=ROOT, env=variables, stdout=sys.stderr)
         return read_outcome(report, status)
@@ -104,7 +105,8 @@ def environment_for(row: str, envs: Path) -> Environment:
     # Python 3.10 lacks tomllib. There, pytest brings the same parser as tomli.
     toml = importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
     project = toml.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    pins = tuple(map(at_floor, project["dependencies"]))
+    extras = project["optional-dependencies"]
+    pins = tuple(map(at_floor, [*project["dependencies"], *extras["report"], *extras["sklearn"]]))
     return Environment(next(iter(PYTHON_FOR_TENSORFLOW)), envs / FLOORS, pins)
 
 

@@ -34,3 +34,9 @@ def test_multi_task(run):
 
 def test_custom_model_fn(run):
     assert run("custom_model_fn")["accuracy"] > 0.95
+
+
+def test_tune_with_optuna():
+    main = runpy.run_path(str(EXAMPLES / "tune_with_optuna.py"))["main"]
+    _, accuracy = main(trials=1, folds=2, max_steps=25)
+    assert accuracy > 0.85  # The commoner class is 0.63 of the rows.

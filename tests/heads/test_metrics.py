@@ -194,5 +194,7 @@ def test_binary_with_a_positive_class_and_a_threshold(rng, weights, positive):
     options = {"sample_weight": weights}
     expected = class_scores(flags, scores > 0.3, weights, {"": 1})
     expected["accuracy"] = sklearn.metrics.accuracy_score(flags, scores > 0.3, **options)
-    expected["average_precision"] = sklearn.metrics.average_precision_score(flags, scores, **options)
+    expected["average_precision"] = sklearn.metrics.average_precision_score(
+        flags, scores, **options
+    )
     assert_includes(found, expected, 1e-4)

@@ -71,7 +71,9 @@ def test_positive_label_overrides_and_leaves_the_order_of_the_probabilities(tmp_
     rows = pa.table({"x": X, "y": (X > 0).astype(int)})
     result = pipeline.train(rows, "y", tmp_path, positive_label=0, max_steps=30, progress=False)
     assert result.positive_label == 0
-    assert pipeline.evaluate(tmp_path, rows[:50])["label/mean"] == pytest.approx(np.mean(X[:50] < 0))
+    assert pipeline.evaluate(tmp_path, rows[:50])["label/mean"] == pytest.approx(
+        np.mean(X[:50] < 0)
+    )
     (found,) = estkit.Predictor(tmp_path).predict([{"x": 2.0}])
     assert found["prediction"] == np.argmax(found["probabilities"]) == 1
 

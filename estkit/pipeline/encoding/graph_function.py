@@ -29,10 +29,12 @@ class GraphFunction:
         with tf.Graph().as_default():
             self._inputs = {name: _placeholder(spec) for name, spec in specs.items()}
             self._outputs = function(self._inputs)
+            # Made before any run, as it changes the ops that it groups.
+            fill_tables = tf.compat.v1.tables_initializer()
             self._session = tf.compat.v1.Session()
             if checkpoint:
                 tf.compat.v1.train.Saver().restore(self._session, checkpoint)
-            self._session.run(tf.compat.v1.tables_initializer())
+            self._session.run(fill_tables)
 
     @property
     def output_specs(self) -> dict[str, tf.TypeSpec]:

@@ -12,9 +12,7 @@ X, NOISE = np.random.default_rng(0).normal(size=(2, ROWS))
 LEFT = X + NOISE > 0
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"), [("patient_id", {}), ("who", {"id_column": "who"})]
-)
+@pytest.mark.parametrize(("name", "settings"), [("patient_id", {}), ("who", {"id_column": "who"})])
 def test_an_id_on_both_sides_is_named_with_the_fix(split, name, settings):
     ids = np.array([f"p{index // 4}" for index in range(ROWS)])
     rows = pa.table({"x": X, name: ids, "y": LEFT})

@@ -1,0 +1,23 @@
+"""scikit-learn's own checks. They fit some 150 models, so they run only with `-m conformance`."""
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from estkit.sklearn import Classifier, Regressor
+
+QUICK = {"max_steps": 40, "save_checkpoints_steps": 40, "hidden_units": [16], "dropout": 0}
+QUICK |= {"optimizer": "Adam", "learning_rate": 0.03}
+
+_OTHER_BATCHES = "Repeated rows make other batches than weighted rows, and so other updates."
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": _OTHER_BATCHES,
+    "check_sample_weight_equivalence_on_sparse_data": _OTHER_BATCHES,
+}
+
+
+@pytest.mark.conformance
+@parametrize_with_checks(
+    [Classifier(**QUICK), Regressor(**QUICK)], expected_failed_checks=lambda _: EXPECTED_FAILURES
+)
+def test_passes(estimator, check):
+    check(estimator)
