@@ -95,12 +95,19 @@ py_library(
 )
 
 py_library(
+    name = "pretrained",
+    srcs = glob(["estkit/pretrained/**/*.py"]),
+    deps = [":layers"],
+)
+
+py_library(
     name = "models",
     srcs = glob(["estkit/models/**/*.py"]),
     deps = [
         ":heads",
         ":layers",
         ":optimization",
+        ":pretrained",
     ],
 )
 

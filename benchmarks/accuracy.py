@@ -1,6 +1,6 @@
 """Test scores of `estkit train` with its default settings, as a Markdown table.
 
-python benchmarks/accuracy.py --data DATA_FOLDER [TASK ...]
+python benchmarks/accuracy.py --data DATA_FOLDER [--model transformer] [TASK ...]
 """
 
 from __future__ import annotations
@@ -27,13 +27,14 @@ def estkit(*arguments: str) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def run(task: Task, data: Path, seed: int) -> tuple[dict[str, Any], float]:
+def run(task: Task, data: Path, seed: int, family: str = "auto") -> tuple[dict[str, Any], float]:
     """The test scores, and the seconds from the command's start to its export."""
     with tempfile.TemporaryDirectory() as scratch:
         train, test = task.files(data, Path(scratch))
         model = f"--model_dir={scratch}/model"
         started = time.perf_counter()
-        estkit("train", f"--train_data={train}", model, f"--seed={seed}", *task.train_flags)
+        flags = f"--seed={seed}", f"--model={family}", *task.train_flags
+        estkit("train", f"--train_data={train}", model, *flags)
         seconds = time.perf_counter() - started
         return estkit("evaluate", f"--data={test}", model, *task.test_flags), seconds
 
@@ -42,11 +43,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="see docs/accuracy.md")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--model", default="auto")
     parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
     options = parser.parse_args()
     print("| Data | Metric | Mean | Each seed | Longest run |\n|---|---|---|---|---|")
     for name in options.tasks:
-        runs = [run(TASKS[name], options.data, seed) for seed in range(options.seeds)]
+        runs = [
+            run(TASKS[name], options.data, seed, options.model) for seed in range(options.seeds)
+        ]
         longest = max(seconds for _, seconds in runs)
         for metric in TASKS[name].metrics:
             values = [scores[metric] for scores, _ in runs]

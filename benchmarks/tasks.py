@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import gzip
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -44,13 +46,30 @@ def _every_fifth(name: str, header_lines: int) -> Callable[[Path, Path], tuple[P
     return split
 
 
-def _trec(data: Path, scratch: Path) -> tuple[Path, Path]:
+def _trec(data: Path, scratch: Path, training_rows: int | None = None) -> tuple[Path, Path]:
     """Rewrites `COARSE:fine question` as TSV, without the fine label."""
     train, test = scratch / "trec-train.tsv", scratch / "trec-test.tsv"
-    for source, target in (("train_5500.label.gz", train), ("TREC_10.label", test)):
-        rows = (line.split(b" ", 1) for line in _lines(data / "trec" / source))
+    parts = ("train_5500.label.gz", train, training_rows), ("TREC_10.label", test, None)
+    for source, target, count in parts:
+        rows = (line.split(b" ", 1) for line in _lines(data / "trec" / source)[:count])
         body = b"".join(label.split(b":")[0] + b"\t" + text for label, text in rows)
         target.write_bytes(b"label\ttext\n" + body)
+    return train, test
+
+
+def _long_vowels(data: Path, scratch: Path) -> tuple[Path, Path]:
+    """A row for each frame, with the recordings interleaved and the last frames first."""
+    train, test = scratch / "train.csv", scratch / "test.csv"
+    for target in (train, test):
+        examples = map(json.loads, _lines(data / "japanese_vowels" / f"{target.stem}.jsonl.gz"))
+        rows = [
+            (time, f"r{number:03}", example["speaker"], *frame)
+            for number, example in enumerate(examples)
+            for time, frame in enumerate(example["frames"])
+        ]
+        header = ("time", "recording", "speaker", *(f"c{channel}" for channel in range(12)))
+        lines = (",".join(map(str, row)) + "\n" for row in (header, *sorted(rows, reverse=True)))
+        target.write_text("".join(lines))
     return train, test
 
 
@@ -62,6 +81,15 @@ TASKS = {
         ("--label_map=<=50K.=<=50K,>50K.=>50K",),
     ),
     "trec": Task(_trec, ("accuracy",), ("--label=label",)),
+    "trec_300": Task(
+        functools.partial(_trec, training_rows=300), ("accuracy",), ("--label=label",)
+    ),
+    "wnut": Task(_as_published("wnut17/train.conll.gz", "wnut17/test.conll"), ("entity_f1",), ()),
+    "long_vowels": Task(
+        _long_vowels,
+        ("accuracy",),
+        ("--label=speaker", "--sequence_by=recording", "--time_column=time"),
+    ),
     "vowels": Task(
         _as_published("japanese_vowels/train.jsonl.gz", "japanese_vowels/test.jsonl.gz"),
         ("accuracy",),

@@ -21,6 +21,7 @@ from .estimators import RNNClassifier as RNNClassifier
 from .estimators import RNNEstimator as RNNEstimator
 from .models.dnn import dnn_model_fn as dnn_model_fn
 from .models.rnn import rnn_model_fn as rnn_model_fn
+from .models.transformer import transformer_model_fn as transformer_model_fn
 from .moving_average import MovingAverageOptimizer as MovingAverageOptimizer
 from .predictor import Predictor as Predictor
 from .rmsprop_applier import RMSPropApplier as RMSPropApplier

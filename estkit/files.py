@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
@@ -60,6 +61,18 @@ def removed_if_left_empty(directory: Path) -> Iterator[None]:
             for path in new:
                 path.rmdir()
         raise
+
+
+@contextlib.contextmanager
+def needing_room() -> Iterator[None]:
+    """Around writes of rows to a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot keep the rows in {tempfile.gettempdir()}: {error}. "
+            "Set TMPDIR to a folder with more room."
+        ) from None
 
 
 def to_json(record: object, format_version: int) -> Json:

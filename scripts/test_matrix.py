@@ -92,7 +92,7 @@ class Environment:
             variables.update(TF_USE_LEGACY_KERAS="1", PYTHONPATH=str(self.tf_keras))
         report = self.folder / ("legacy.xml" if legacy else "plain.xml")
         report.unlink(missing_ok=True)
-        marks = "legacy" if legacy else "not legacy and not conformance"
+        marks = "legacy" if legacy else "not (legacy or conformance or download)"
         selection = ["-m", marks, f"--junitxml={report}"]
         command = [str(self.python), "-m", "pytest", "-q", *pytest_arguments, *selection]
         status = subprocess.call(command, cwd=ROOT, env=variables, stdout=sys.stderr)
@@ -106,7 +106,12 @@ def environment_for(row: str, envs: Path) -> Environment:
     toml = importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
     project = toml.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    pins = tuple(map(at_floor, [*project["dependencies"], *extras["report"], *extras["sklearn"]]))
+    pins = tuple(
+        map(
+            at_floor,
+            project["dependencies"] + extras["report"] + extras["sklearn"] + extras["text"],
+        )
+    )
     return Environment(next(iter(PYTHON_FOR_TENSORFLOW)), envs / FLOORS, pins)
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Set before TensorFlow loads; child processes inherit them.
@@ -9,6 +10,10 @@ import pytest
 
 import estkit  # noqa: F401  (provides tf.estimator)
 from tests.cli import running
+from tests.pretrained import tiny
+
+# TensorFlow's modules hold most of the objects, and every full collection would visit them.
+gc.freeze()
 
 hypothesis.settings.register_profile(
     "quick",
@@ -24,3 +29,8 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def cli():
     return running.run
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    return tiny.write(tmp_path_factory.mktemp("encoder") / "tiny")

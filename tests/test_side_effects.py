@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import codecs, contextlib, csv, importlib, io, logging, os, pkgutil, signal, sys, types, warnings
 from unittest import mock

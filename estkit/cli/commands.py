@@ -105,7 +105,9 @@ def commands() -> dict[str, Command]:
         run[name] = dataclasses.replace(run[name], help=f"{', '.join(['auto', *table])}.")
     columns = [
         Option("label", "The column to predict."),
-        *map(run.pop, ("task", "ignore", "id_column", "weight_column")),
+        *map(
+            run.pop, ("task", "ignore", "id_column", "weight_column", "sequence_by", "time_column")
+        ),
     ]
     eval_help = f"{run['eval_data'].help} Give each as FILE or NAME=FILE."
     run["eval_data"] = Option("eval_data", eval_help, type=Repeated)
@@ -172,7 +174,7 @@ def _param_flags() -> list[Option]:
     return [
         dataclasses.replace(each, help=re.split(r"(?<=\.) ", each.help)[0])
         for each in param_options().values()
-        if each.type and not each.name.startswith("linear_")  # No run has a wide part.
+        if each.type
     ]
 
 
@@ -204,6 +206,7 @@ def _print_result(result: pipeline.Result, **replaced: Any) -> None:
         "classes": None,
         "confusion": None,
         "headline_metrics": None,
+        "advice": None,
         **replaced,
     }
     output.write({k: v for k, v in line.items() if v is not None or k == "export_dir"})

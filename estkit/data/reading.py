@@ -9,7 +9,7 @@ from typing import final
 
 import pyarrow as pa
 
-from estkit.data import columns, formats, names, unlabelled
+from estkit.data import columns, formats, long_format, names, unlabelled
 from estkit.data.base import Data, name_of
 from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.data.formats.chunk import Chunk, missing_column
@@ -32,6 +32,8 @@ def read_typed(
 ) -> Iterator[pa.RecordBatch]:
     """Streams the rows of some data, in order, as the schema's types.
 
+    With the schema's `sequence_by`, a batch has a row for each sequence.
+
     Args:
         pattern: A path, a glob whose files are read in sorted order, or a frame.
         schema: Names the columns to read, their kinds, and how they were read in training.
@@ -49,7 +51,12 @@ def read_typed(
     >>> batch.to_pydict()
     {'price': [5000.0, None]}
     """
-    return once_over(_even_batches(_read(pattern, schema, options, labelled)))
+    if schema.sequence_by:
+        rows = _read(pattern, long_format.row_schema(schema), options, labelled)
+        batches = long_format.examples(rows, schema, name_of(pattern), labelled)
+    else:
+        batches = _read(pattern, schema, options, labelled)
+    return once_over(_even_batches(batches))
 
 
 def _read(

@@ -143,6 +143,8 @@ class Schema:
     Attributes:
         column_names: Those given for files with no header.
         text_format: What a later file of bare words or lines is read as.
+        sequence_by: For data with a row for each step, the id of a sequence. `rows` counts those.
+        time_column: The column, not an input, that orders those steps.
 
     >>> schema = Schema(2, (Column("age", Kind.NUMBER),), Label("y", Task.BINARY, ("no", "yes")))
     >>> print(schema.describe())
@@ -159,6 +161,8 @@ class Schema:
     weight_column: str | None = None
     column_names: tuple[str, ...] | None = None
     text_format: TextFormat | None = None
+    sequence_by: str | None = None
+    time_column: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", tuple(self.columns))
@@ -167,7 +171,9 @@ class Schema:
             raise UsageError(f"{len(self.columns):,} columns exceed the limit, {limits.COLUMNS:,}.")
         _refuse_repeats((column.name for column in self.columns), "column")
         _refuse_repeats(self.column_names or (), "name in column_names")
-        _refuse_repeats(self._reserved, "label, id or weight column")
+        _refuse_repeats(self._reserved, "label, id, weight or time column")
+        if self.sequence_by or self.time_column:
+            self._check_long_format()
         if self.label and self.label.aligned_with is not None:
             sequences = [column.name for column in self.features if column.kind in _SEQUENCE_KINDS]
             if self.label.aligned_with not in sequences:
@@ -176,10 +182,20 @@ class Schema:
                     "tokens or numeric_sequence."
                 )
 
+    def _check_long_format(self) -> None:
+        kinds = {column.name: column.kind for column in self.columns}
+        is_timed = kinds.get(str(self.time_column)) in (Kind.NUMBER, Kind.DATE)
+        is_narrow = all(column.width == 1 for column in self.features)
+        if not (self.sequence_by and self.sequence_by == self.id_column and is_timed and is_narrow):
+            raise UsageError(
+                'In long format, "sequence_by" is also the "id_column", "time_column" is a number '
+                "or a date, and every column has width 1."
+            )
+
     @property
     def _reserved(self) -> list[str]:
         names = (self.label.name if self.label else None, self.id_column, self.weight_column)
-        return [name for name in names if name is not None]
+        return [name for name in (*names, self.time_column) if name is not None]
 
     @property
     def features(self) -> tuple[Column, ...]:
@@ -233,12 +249,20 @@ class Schema:
         shown = [[printable(cell).replace("\n", "\\n") for cell in row] for row in table]
         first, second = (max(len(row[cell]) for row in shown) for cell in (0, 1))
         lines = (f"{a:{first}}  {b:{second}}  {c}".rstrip() for a, b, c in shown)
-        return "\n".join([f"{self.rows:,} rows", *lines])
+        return "\n".join([f"{self.rows:,} {'sequences' if self.sequence_by else 'rows'}", *lines])
 
 
 _SEQUENCE_KINDS = (Kind.TOKENS, Kind.NUMERIC_SEQUENCE)
 _WIDE_KINDS = (Kind.NUMERIC_SEQUENCE, Kind.IGNORED)
-_WAYS_OF_READING = ("date_order", "decimal", "first_year", "codes", "text_format")
+_WAYS_OF_READING = (
+    "date_order",
+    "decimal",
+    "first_year",
+    "codes",
+    "text_format",
+    "sequence_by",
+    "time_column",
+)
 
 _Enum = TypeVar("_Enum", Kind, Task)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
+import numpy as np
 import tensorflow as tf
 
 from estkit import layers
-from estkit.base import Features, Labels
+from estkit.base import Feature, Features, Labels
 from estkit.models import default_columns, parts
 from estkit.models.params import DNNParams, Params, listing_keys
 from estkit.models.spec import estimator_spec
@@ -37,12 +39,20 @@ def dnn_model_fn(
     if params.feature_columns is None and not params.linear_feature_columns:
         columns = default_columns.for_dnn(features, skip=getattr(head, "feature_keys", ()))
         params = dataclasses.replace(params, feature_columns=columns)
+    logits, members = (
+        dnn_logits(features, head.logits_dimension, mode, params, config),
+        _members(params),
+    )
+    if members > 1 and mode == tf.estimator.ModeKeys.TRAIN:
+        features, labels = tf.nest.map_structure(
+            lambda rows: _repeated(rows, members), (dict(features), labels)
+        )
     return estimator_spec(
         head,
         features=features,
         labels=labels,
         mode=mode,
-        logits=dnn_logits(features, head.logits_dimension, mode, params, config),
+        logits=logits,
         params=params,
         config=config,
         linear_variables=parts.linear_variables(),
@@ -56,14 +66,34 @@ def dnn_logits(
     params: Params,
     config: tf.estimator.RunConfig | None = None,
 ) -> tf.Tensor:
-    """The network alone, as [batch, logits_dimension]. `params` must name its columns."""
+    """The network alone, as [batch, logits_dimension]. `params` must name its columns.
+
+    An ensemble gives its members' mean; but in TRAIN, all their batches one after another.
+    """
     params = DNNParams.among(params)
-    if not params.linear_feature_columns:
-        return _deep_logits(features, logits_dimension, mode, params, config)
-    wide = parts.linear_logits(features, logits_dimension, params, config)
-    if not params.feature_columns:
-        return wide
-    return wide + _deep_logits(features, logits_dimension, mode, params, config)
+    terms = []
+    if params.linear_feature_columns:
+        terms.append(parts.linear_logits(features, logits_dimension, params, config))
+    if params.feature_columns or not terms:
+        terms.append(_deep_logits(features, logits_dimension, mode, params, config))
+    logits = functools.reduce(tf.add, terms)
+    if _members(params) == 1:
+        return logits
+    if mode == tf.estimator.ModeKeys.TRAIN:
+        return tf.reshape(logits, [-1, logits_dimension])
+    return tf.reduce_mean(logits, 0)
+
+
+def _members(params: DNNParams) -> int:
+    return (params.ensemble_size or 1) if params.feature_columns else 1
+
+
+def _repeated(rows: Feature | None, times: int) -> Feature | None:
+    if isinstance(rows, tf.SparseTensor):
+        return tf.sparse.concat(0, [rows] * times)
+    if rows is None or (tf.is_tensor(rows) and rows.shape.rank == 0) or np.isscalar(rows):
+        return rows
+    return tf.concat([rows] * times, 0)
 
 
 def _deep_logits(
@@ -78,4 +108,6 @@ def _deep_logits(
     with parts.scope("dnn", parts.partitioner(config)):
         with parts.input_scope(params, config):
             net = layers.input_layer(features, params.feature_columns or ())
-        return parts.dense_stack(net, logits_dimension, mode, params, config, params.compile)
+        return parts.dense_stack(
+            net, logits_dimension, mode, params, config, params.compile, _members(params)
+        )

@@ -5,6 +5,7 @@ import difflib
 import inspect
 import logging
 import numbers
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, final
 
@@ -12,7 +13,7 @@ from estkit.errors import UsageError, suggestion
 from estkit.options import describe, documented, option, options_of
 
 if TYPE_CHECKING:
-    from estkit import base, heads
+    from estkit import base, files, heads
 
 Self = TypeVar("Self", bound="TrainingParams")
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -141,6 +142,11 @@ class NetworkParams(TrainingParams):
             raise UsageError(f"{key} must be positive integers, such as [128, 64], not {value!r}.")
         object.__setattr__(self, key, [int(size) for size in sizes])
 
+    def _check_count(self, key: str, least: int) -> None:
+        value = getattr(self, key)
+        if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):
+            raise UsageError(f"{key} must be a whole number, {least} or more, not {value!r}.")
+
     def _check_share(self, key: str) -> None:
         rate = getattr(self, key) or 0.0
         if not (isinstance(rate, numbers.Real) and 0 <= float(rate) < 1):
@@ -160,6 +166,13 @@ class DNNParams(NetworkParams):
     feature_columns: "Iterable[base.FeatureColumn] | None" = option(
         "The network's inputs. Without any columns, each feature gets one.", type=None
     )
+    ensemble_size: int | None = option(
+        "The members of an ensemble that shares its hidden weights; 1 for none.", 1, type=int
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_count("ensemble_size", 1)
 
 
 @final
@@ -217,6 +230,56 @@ class RNNParams(NetworkParams):
         """The units of each recurrent layer."""
         given = self.num_units if self.units is None else self.units
         return [64] if given is None else list(given)
+
+
+@final
+@documented
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransformerParams(NetworkParams):
+    """The params of `transformer_model_fn`. Without `learning_rate`, the encoder's is 0.0001.
+
+    >>> TransformerParams(text_key="review").pretrained
+    'sentence-transformers/all-MiniLM-L6-v2'
+    """
+
+    optimizer: "base.OptimizerLike" = option(
+        options_of(TrainingParams)["optimizer"].help, "LazyAdam", type=str
+    )
+    pretrained: "files.PathLike" = option(
+        "A BERT encoder: its Hugging Face name, or a folder.",
+        "sentence-transformers/all-MiniLM-L6-v2",
+        type=str,
+    )
+    text_key: str | None = option(
+        "The feature with texts, or lists of words. Without it, the only one of strings.", type=None
+    )
+    max_length: int | None = option(
+        "The most word pieces that are read at once. Without it, 256 or the encoder's limit."
+    )
+    context_feature_columns: "Iterable[base.FeatureColumn] | None" = option(
+        "Inputs that hold for a whole row.", type=None
+    )
+    return_sequences: bool = option("Give logits for each word.", False, type=None)
+    trainable_layers: int | None = option(
+        "How many of the encoder's layers to train, from the top; 0 freezes it. Without it, all."
+    )
+    head_learning_rate: "base.LearningRate | None" = option(
+        "The rate of the layers that are not the encoder's. Without it, 20 times learning_rate.",
+        type=float,
+    )
+    warmup_steps: int | None = option("The updates over which both rates rise from nothing.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_count("max_length", 3)
+        self._check_count("trainable_layers", 0)
+        self._check_count("warmup_steps", 0)
+        if not (isinstance(self.pretrained, str | os.PathLike) and os.fspath(self.pretrained)):
+            raise UsageError(f"pretrained must be a name or a folder, not {self.pretrained!r}.")
+        if self.compile:
+            raise UsageError("A transformer cannot be compiled, as its shapes vary. Unset compile.")
+        if self.return_sequences and self.batch_norm:
+            raise UsageError("batch_norm has no meaning with return_sequences. Remove one of them.")
 
 
 TRAINING_KEYS = tuple(sorted(options_of(TrainingParams)))

@@ -1,9 +1,10 @@
-"""The stages that both canned models share."""
+"""The stages that the canned models share."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import tensorflow as tf
 
@@ -11,6 +12,7 @@ from estkit import heads, layers
 from estkit.base import Activation, FeatureColumn, Features, Partitioner
 from estkit.errors import UsageError
 from estkit.heads.losses import DEFAULT_REDUCTION
+from estkit.layers import ensemble
 from estkit.models.params import NetworkParams
 
 v1 = tf.compat.v1
@@ -37,6 +39,19 @@ def head(params: NetworkParams) -> heads.Head:
     if not hasattr(params.head, "create_estimator_spec"):
         raise UsageError(f"head must be one of estkit.heads, not {params.head!r}.")
     return params.head
+
+
+def head_and_masks(params: NetworkParams, per_step: bool) -> tuple[heads.Head, set[str]]:
+    """The head, and the features in which it looks for the mask of the real steps."""
+    found = head(params)
+    if per_step and params.head is None:
+        found = heads.SequentialHeadWrapper(found)
+    keys = {getattr(one, "input_sequence_mask_key", "") for one in getattr(found, "heads", [found])}
+    if per_step and "" in keys:
+        raise UsageError("With return_sequences, wrap the head in heads.SequentialHeadWrapper.")
+    if not per_step and keys != {""}:
+        raise UsageError("A SequentialHeadWrapper needs return_sequences=True.")
+    return found, keys - {""}
 
 
 def classifier_head(
@@ -83,6 +98,15 @@ def dropout(
     return layers.dropout(net, float(rate), config, name) if training and rate else net
 
 
+def joined(net: tf.Tensor, context: tf.Tensor | None) -> tf.Tensor:
+    """With a row's context beside its vector, or beside that of each of its steps."""
+    if context is None:
+        return net
+    if net.shape.rank == 3:
+        context = tf.tile(context[:, None], [1, tf.shape(net)[1], 1])
+    return tf.concat([net, context], -1)
+
+
 def dense_stack(
     net: tf.Tensor,
     logits_dimension: int,
@@ -90,19 +114,32 @@ def dense_stack(
     params: NetworkParams,
     config: tf.estimator.RunConfig | None,
     compile: bool = False,
+    members: int = 1,
 ) -> tf.Tensor:
-    """The hidden layers and the logits, with the stock DNN's order of steps and its names."""
+    """The hidden layers and the logits, with the stock DNN's order of steps and its names.
+
+    For several `members` of an ensemble, the logits are [members, batch, logits_dimension].
+    """
     training = mode == tf.estimator.ModeKeys.TRAIN
     compile = compile and training
+    hidden: Callable[..., tf.Tensor] = layers.dense
+    if members > 1:
+        net, hidden = (
+            ensemble.spread(net, members),
+            functools.partial(ensemble.shared_dense, members=members),
+        )
     for number, units in enumerate(params.hidden_units or ()):
         name = f"hiddenlayer_{number}"
-        net = layers.dense(net, units, _activation(params.activation_fn), name, compile=compile)
+        net = hidden(net, units, _activation(params.activation_fn), name, compile=compile)
         net = dropout(net, params.dropout, mode, config, f"{name}/dropout")
         if params.batch_norm:
             net = layers.batch_norm(net, training, f"{name}/batchnorm_{number}")
         if training:
             _summarize(net, name)
-    logits = layers.dense(net, logits_dimension, name="logits", compile=compile)
+    if members > 1:
+        logits = ensemble.own_dense(net, members, logits_dimension, "logits")
+    else:
+        logits = layers.dense(net, logits_dimension, name="logits", compile=compile)
     if training:
         _summarize(logits, "logits")
     return logits

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit import heads, layers
+from estkit import layers
 from estkit.base import Features, Labels, RNNCell
 from estkit.errors import UsageError
 from estkit.layers.features import get_feature
@@ -38,10 +38,7 @@ def rnn_model_fn(
     """
     parts.check_features(features)
     params = RNNParams.of(params)
-    head = parts.head(params)
-    if params.return_sequences and params.head is None:
-        head = heads.SequentialHeadWrapper(head)
-    mask_keys = _mask_keys(head, params.return_sequences)
+    head, mask_keys = parts.head_and_masks(params, params.return_sequences)
     params = _with_columns(features, params, getattr(head, "feature_keys", ()))
     logits, lengths = rnn_logits(features, head.logits_dimension, mode, params, config)
     masks = {key: tf.sequence_mask(lengths, tf.shape(logits)[1]) for key in mask_keys}
@@ -79,21 +76,13 @@ def rnn_logits(
         net = parts.dropout(net, params.input_dropout, mode, config, "dropout")
         # Context needs some later layer in which to meet the sequence: a dense one, or the cell.
         early, late = (None, context) if params.hidden_units else (context, None)
-        net = _joined(_encode(_joined(net, early), lengths, mode, params, config), late)
+        net = parts.joined(_encode(parts.joined(net, early), lengths, mode, params, config), late)
         logits = parts.dense_stack(net, logits_dimension, mode, params, config)
     if params.linear_feature_columns:
         logits += parts.linear_logits(features, logits_dimension, params, config, lengths, steps)
     if params.return_sequences and mode == tf.estimator.ModeKeys.PREDICT:
         logits = tf.where(tf.sequence_mask(lengths, steps)[:, :, None], logits, 0.0)
     return logits, lengths
-
-
-def _joined(net: tf.Tensor, context: tf.Tensor | None) -> tf.Tensor:
-    if context is None:
-        return net
-    if net.shape.rank == 3:
-        context = tf.tile(context[:, None], [1, tf.shape(net)[1], 1])
-    return tf.concat([net, context], -1)
 
 
 def _with_columns(features: Features, params: RNNParams, head_keys: Iterable[str]) -> RNNParams:
@@ -106,15 +95,6 @@ def _with_columns(features: Features, params: RNNParams, head_keys: Iterable[str
     return dataclasses.replace(
         params, sequence_feature_columns=sequences, context_feature_columns=context
     )
-
-
-def _mask_keys(head: heads.Head, per_step: bool) -> set[str]:
-    keys = {getattr(one, "input_sequence_mask_key", "") for one in getattr(head, "heads", [head])}
-    if per_step and "" in keys:
-        raise UsageError("With return_sequences, wrap the head in heads.SequentialHeadWrapper.")
-    if not per_step and keys != {""}:
-        raise UsageError("A SequentialHeadWrapper needs return_sequences=True.")
-    return keys - {""}
 
 
 def _sequence_inputs(

@@ -10,7 +10,6 @@ import numpy as np
 
 from estkit import data
 from estkit.errors import UsageError
-from estkit.pipeline import drift
 from estkit.pipeline.feed.loading import Loader, shards_for
 from estkit.pipeline.feed.rows import RowSample, TypedRows
 from estkit.pipeline.feed.spool import Spool
@@ -62,6 +61,8 @@ class DatasetMaker:
 
     def for_training(self, split: Split) -> Datasets:
         (rows, holdout), settings, source = split, self._run.settings, self._run.source
+        for _ in self._model.family.watched(rows, self._run, rows.name):
+            pass
         options = dataclasses.replace(settings.read_options, skip_rows=None)
         evaluation = {
             name: self.for_scoring(each, options, rows if source.copies else None)
@@ -84,7 +85,7 @@ class DatasetMaker:
         """Warns of values unlike those in training, and of copies of the `training` rows."""
         run = self._run
         with closing(TypedRows(source, run.schema, options)) as rows:
-            for _ in drift.watched(rows, run.schema, run.encoding, rows.name):
+            for _ in self._model.watched(rows, rows.name):
                 pass
             if training:
                 leaks.warn_of_overlap(training, rows)

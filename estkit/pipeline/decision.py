@@ -28,10 +28,12 @@ class Decision:
     Attributes:
         positive_label: One of two classes; by default the second.
         threshold: It, or each of many labels, is predicted where its probability is above this.
+        tag_scheme: The rules that a predicted sequence of entity tags keeps to, if any.
     """
 
     positive_label: str | None = None
     threshold: float = 0.5
+    tag_scheme: str | None = None
 
     def save(self, path: files.PathLike) -> None:
         files.write_json(path, self, _FORMAT_VERSION)

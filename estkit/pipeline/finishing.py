@@ -50,6 +50,7 @@ def finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Resu
         baseline_metrics=scores.baseline,
         intervals=intervals_of(model, checkpoint, first) if datasets.evaluation else {},
         warnings=tuple(dict.fromkeys([*model.run.source.warnings, *notices.so_far()])),
+        advice=model.family.advice(model.run),
         **model.task.stated_decision(),
     )
     _record(model, result, datasets, baseline)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Iterable, Iterator
 from typing import final
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from estkit.base import Features, MetricOps
 from estkit.bridge.run_config import LocalConfig
 from estkit.heads import SequentialHeadWrapper
+from estkit.pipeline import drift
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed.batches import WEIGHT_KEY
@@ -31,7 +34,9 @@ class Model:
     def __init__(self, run: Run, threshold: float | None = None) -> None:
         self.run, settings = run, run.settings
         positive_label = settings.positive_label
-        decision = Decision(None if positive_label is None else str(positive_label))
+        decision = Decision(
+            None if positive_label is None else str(positive_label), tag_scheme=settings.tag_scheme
+        )
         if isinstance(chosen := threshold or settings.threshold, float):
             decision = dataclasses.replace(decision, threshold=chosen)
         self.task = TASKS[str(settings.task)](run.schema, decision)
@@ -49,6 +54,11 @@ class Model:
         """
         doubled = self.run.source.first_format == 1 and self.task.positive is not None
         return {"brier_score": 2.0} if doubled else {}
+
+    def watched(self, batches: Iterable[pa.RecordBatch], where: str) -> Iterator[pa.RecordBatch]:
+        """Passes new rows on, and warns after the last of what the model is not made for."""
+        batches = drift.watched(batches, self.run.schema, self.run.encoding, where)
+        return self.family.watched(batches, self.run, where)
 
     def estimator(
         self, *, final: bool = False, baseline: np.ndarray | None = None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from estkit import data
-from estkit.data import Schema, notices
+from estkit.data import Schema, named_columns, notices
 from estkit.errors import UsageError
 from estkit.files import Json
 from estkit.pipeline import resuming
@@ -23,8 +23,8 @@ from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.feed.rows import TypedRows
-from estkit.pipeline.holdout import columns, leaks
-from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies
+from estkit.pipeline.holdout import leaks
+from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store import Run, Source, with_flags
 from estkit.pipeline.tasks import TASKS
@@ -42,8 +42,8 @@ def new_run(
     """
     digests = resuming.digests(train_data, given)
     given = Settings.of({"seed": 0, **given.keywords(), "eval_data": given.eval_data})
-    _check_split_settings(given)
     schema = with_flags(_schema(train_data, label, given), given.read_options)
+    _check_split_settings(given, schema)
     assert schema.label is not None
     logging.getLogger("estkit").info(schema.describe())
     task = TASKS[given.task or schema.label.task.value](schema)
@@ -51,6 +51,7 @@ def new_run(
 
     rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
     positive_label = _positive_label(task, rows, given)
+    tag_scheme = task.tag_scheme(given.tag_scheme, (LabelItems.of(b, schema) for b in rows))
     sample = rows.sample().batch
     copies = equal_rows_are_copies(sample, schema)
     holdout = Holdout.of(train_data, rows, given, copies)
@@ -58,12 +59,18 @@ def new_run(
     if holdout.held_out.any() and not given.group_column:
         leaks.warn_of_shared_ids(train_data, rows, given.read_options, holdout.held_out)
 
+    tolerance = given.tolerance
+    if tolerance is None and copies and holdout.held_out.any() and not task.higher_is_better:
+        tolerance = usual_tolerance(sample, schema)
+
     fitter, count, raw_bytes = EncodingFitter(schema), 0, 0
     for batch in rows.only(~holdout.held_out):
         fitter.update(batch)
         count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
-    family = choose_family(given.model, task, fitter.sequences)
-    encoding = fitter.finish(family.step_inputs(fitter.sequences, named=bool(given.model)))
+    named = given.model or _implied_family(given.params)
+    family = choose_family(named, task, fitter.sequences)
+    steps = family.step_inputs(fitter.sequences, named=bool(named))
+    encoding = fitter.finish(steps, raw_text=family.tokenises)
 
     params = _params(family.default_params(encoding, count), given.params)
     family.params_type.of(params)  # Refuses a mistake before the rows are spooled.
@@ -72,6 +79,8 @@ def new_run(
         model=family.name,
         task=task.name,
         positive_label=positive_label,
+        tag_scheme=tag_scheme,
+        tolerance=tolerance,
         batch_size=given.batch_size or family.batch_size(count),
         params=params,
     )
@@ -94,8 +103,15 @@ def choose_family(name: str | None, task: Task, sequences: Sequence[SequenceColu
     return max(families, key=lambda family: family.suitability(sequences))
 
 
-def _check_split_settings(settings: Settings) -> None:
-    for name in ("group_column", "time_column", "validation_fraction"):
+def _implied_family(params: Mapping[str, Any]) -> str | None:
+    return next(
+        (name for name in FAMILIES if any(map(params.get, FAMILIES[name].implied_by))), None
+    )
+
+
+def _check_split_settings(settings: Settings, schema: Schema) -> None:
+    by_time = settings.time_column and not schema.sequence_by
+    for name in ("group_column", *["time_column"] * bool(by_time), "validation_fraction"):
         if settings.eval_sets and getattr(settings, name) is not None:
             raise UsageError(
                 f"--{name} decides which training rows are held out, and with --eval_data none "
@@ -119,6 +135,8 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
         "ignore": settings.ignore or (),
         "id_column": settings.id_column,
         "weight_column": settings.weight_column,
+        "sequence_by": settings.sequence_by,
+        "time_column": settings.sequence_by and settings.time_column,
     }
     if settings.schema is None:
         schema = data.infer_schema(train_data, settings.read_options, **choices)
@@ -136,9 +154,14 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
                     "Leave the flag out, or edit the schema."
                 )
     if settings.time_column:
-        columns.find(schema, settings.time_column, "time_column")
+        named_columns.find(schema, settings.time_column, "time_column")
     if settings.group_column:
-        group = columns.find(schema, settings.group_column, "group_column")
+        group = named_columns.find(schema, settings.group_column, "group_column")
+        if group.name in (schema.sequence_by, schema.time_column):
+            raise UsageError(
+                f"{group.name!r} makes the sequences, each of which stays on one side anyway. "
+                "Leave out --group_column, or name a column that several sequences share."
+            )
         left_out = data.Column(group.name, data.Kind.IGNORED, note="the groups")
         kept = tuple(left_out if column is group else column for column in schema.columns)
         schema = dataclasses.replace(schema, columns=kept)
@@ -150,7 +173,8 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
 def _params(defaults: Json, given: Mapping[str, Any]) -> Json:
     usual = str(defaults.get("optimizer")).lower()
     if str(given.get("optimizer", usual)).lower() != usual:
-        defaults.pop("learning_rate", None)  # Another optimizer has its own usual rate.
+        for key in ("learning_rate", "weight_decay"):  # Another optimizer has its own.
+            defaults.pop(key, None)
     if "num_units" in given:
         defaults.pop("units", None)
     return {**defaults, **{k: v for k, v in _SHARED_PARAMS.items() if k not in defaults}, **given}

@@ -51,6 +51,7 @@ class Result:
         positive_label: Of two classes, the one that precision, recall and the like describe.
         threshold: The probability above which it, or each of many labels, is predicted.
         warnings: All that were given about the data and the scores.
+        advice: What might give a better model.
     """
 
     export_dir: str | None
@@ -70,6 +71,7 @@ class Result:
     positive_label: int | str | None = None
     threshold: float | None = None
     warnings: tuple[str, ...] = ()
+    advice: str = ""
 
     def summary(self) -> str:
         """Why training stopped, the scores and the export, as text for a terminal."""
@@ -80,6 +82,8 @@ class Result:
             parts.append(printable(decision))
         if self.confusion:
             parts.append(self._confusions(np.array(self.confusion)))
+        if self.advice:
+            parts.append(self.advice)
         if self.export_dir:
             parts.append(f"The model from step {self.best_step:,} is in {self.export_dir}")
         return "\n\n".join(parts)

@@ -120,7 +120,7 @@ def _fit(
     epoch = batches.batches_per_epoch(datasets.training.spool, batch_size) / (
         accumulated * replicas
     )
-    stopping = Stopping.of(settings, epoch, model.family.max_epochs(model.run.encoding))
+    stopping = Stopping.of(settings, epoch, model.family.max_steps(model.run, epoch))
 
     def train_input(position: training.Position) -> tf.data.Dataset:
         start = position.batches * accumulated * position.shards + position.shard
@@ -146,6 +146,7 @@ def _fit(
         metric=model.task.selection_metric,
         higher_is_better=model.task.higher_is_better,
         patience=stopping.patience if stopping.patience and datasets.evaluation else None,
+        tolerance=settings.tolerance or 0.0,
         progress=progress,
     )
 

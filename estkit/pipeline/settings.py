@@ -18,6 +18,7 @@ from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.tasks import TASKS
 
 _MAX_SEED = 2**31 - 1
+_TAG_SCHEMES = ("bio", "bioes", "iob1", "none")
 
 
 @final
@@ -75,8 +76,20 @@ class Settings:
     group_column: str | None = option(
         "A column, not an input, whose rows of one value are all held out or all trained on."
     )
-    time_column: str | None = option("A column of dates or numbers. The latest rows are held out.")
+    time_column: str | None = option(
+        "A column of dates or numbers. The latest rows are held out; or, with sequence_by, it "
+        "orders the steps."
+    )
     validation_fraction: float | None = option("The share of the rows to hold out; 0 for none.")
+    sequence_by: str | None = option(
+        "For data with a row for each step: the column whose rows of one value are one example."
+    )
+    tag_scheme: str | None = option(
+        "bio, bioes, iob1 or none: the sequences of entity tags that may be predicted."
+    )
+    tolerance: float | None = option(
+        "The share by which a later checkpoint may score worse than the best, and still be chosen."
+    )
 
     def __post_init__(self) -> None:
         for name, each in options_of(Settings).items():
@@ -89,11 +102,12 @@ class Settings:
             raise UsageError(f"seed must be at most {_MAX_SEED}, not {self.seed}.")
         if self.threshold not in (None, "auto"):
             object.__setattr__(self, "threshold", checked_threshold(self.threshold, " or auto"))
-        if not 0 <= (self.validation_fraction or 0) < 1:
-            raise UsageError(
-                "validation_fraction must be 0 or more and below 1, such as 0.2, not "
-                f"{self.validation_fraction}."
-            )
+        for name in ("validation_fraction", "tolerance"):
+            if not 0 <= (share := getattr(self, name) or 0) < 1:
+                raise UsageError(f"{name} must be 0 or more and below 1, such as 0.1, not {share}.")
+        if self.tag_scheme not in (None, *_TAG_SCHEMES):
+            hint = suggestion(self.tag_scheme, _TAG_SCHEMES)
+            raise UsageError(f"There is no tag_scheme {self.tag_scheme!r}. {hint}")
         for chosen, table in ((self.model, FAMILIES), (self.task, TASKS)):
             if chosen not in (None, "auto"):
                 table.check(str(chosen))

@@ -10,7 +10,6 @@ from estkit.pipeline.settings import Settings
 
 _FEWEST_STEPS_BETWEEN, _MOST_STEPS_BETWEEN = 25, 2000
 _PATIENCE_EVALUATIONS, _PATIENCE_STEPS = 5, 500
-_LEAST_STEP_LIMIT = 2000
 
 
 @final
@@ -21,7 +20,7 @@ class Stopping:
     max_steps: int
 
     @classmethod
-    def of(cls, settings: Settings, steps_per_epoch: float, max_epochs: int) -> Stopping:
+    def of(cls, settings: Settings, steps_per_epoch: float, usual_limit: int) -> Stopping:
         """What the settings say, with defaults for the rest."""
         epoch = min(max(math.ceil(steps_per_epoch), _FEWEST_STEPS_BETWEEN), _MOST_STEPS_BETWEEN)
         interval = settings.save_checkpoints_steps or epoch
@@ -29,5 +28,4 @@ class Stopping:
         if patience is None:
             patience = max(_PATIENCE_EVALUATIONS, math.ceil(_PATIENCE_STEPS / interval))
         limits = settings.max_steps, math.ceil((settings.epochs or 0) * steps_per_epoch)
-        usual_limit = max(math.ceil(max_epochs * steps_per_epoch), _LEAST_STEP_LIMIT)
         return cls(interval, patience, min(filter(None, limits), default=usual_limit))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import final
 
-from estkit import files, training
+from estkit import files, pretrained, training
 from estkit.data import Column, Kind, ReadOptions, Schema
 from estkit.errors import UsageError, listing
 from estkit.export.folders import SCHEMA_FILE
@@ -24,7 +25,14 @@ RESULT_FILE = "result.json"
 VALIDATION_FILE = "validation.arrow"
 BEST_EXPORTS = Path("export", "best")
 
-_BEFORE_A_CHECKPOINT = (RUN_FILE, ENCODING_FILE, SCHEMA_FILE, "events.out.tfevents.*", ".lock")
+_BEFORE_A_CHECKPOINT = (
+    RUN_FILE,
+    ENCODING_FILE,
+    SCHEMA_FILE,
+    "events.out.tfevents.*",
+    ".lock",
+    pretrained.FOLDER,
+)
 
 
 @final
@@ -148,7 +156,7 @@ def claim(directory: Path) -> Iterator[None]:
             if is_new and not any(directory.glob("*.index")):
                 with contextlib.suppress(OSError):
                     for path in _unstarted_files(directory) - before:
-                        path.unlink()
+                        (shutil.rmtree if path.is_dir() else Path.unlink)(path)
             raise
 
 

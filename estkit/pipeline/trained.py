@@ -12,11 +12,11 @@ import tensorflow as tf
 from estkit import training
 from estkit.arrays import as_request
 from estkit.bridge import deprecations
-from estkit.data import Data, ReadOptions, name_of, notices, read_typed
+from estkit.data import Data, Kind, ReadOptions, Schema, name_of, notices, read_typed
 from estkit.errors import UsageError
 from estkit.export import find_export
 from estkit.files import Json, PathLike, local_path
-from estkit.pipeline import drift, store
+from estkit.pipeline import store
 from estkit.pipeline.datasets import DatasetMaker
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.exporters import EXPORTERS
@@ -65,7 +65,7 @@ def predict(
     read_options: ReadOptions | None = None,
     threshold: float | None = None,
 ) -> Iterator[Json]:
-    """Yields each row's id, `prediction` and, for classes, `probabilities`, in order.
+    """Yields each row's id, any tagged `tokens`, `prediction` and, for classes, `probabilities`.
 
     `threshold` takes the place of the export's own.
     """
@@ -113,12 +113,9 @@ def lasting_options(run: Run, given: ReadOptions | None) -> ReadOptions:
 def _predictions(model: Model, data: Data, options: ReadOptions, decide: bool) -> Iterator[Json]:
     schema, specs = model.run.schema, model.run.encoding.specs()
     predictor = Predictor(model.run.directory)
-    id_key = schema.id_column
-    if id_key in _OUTPUTS:
-        id_key = f"{id_key}_id"
-        notices.warn_once(f"The id column {schema.id_column!r} is written as {id_key!r}.")
+    copied = _copied_columns(schema)
     typed = read_typed(data, schema, options, labelled=False)
-    for batch in drift.watched(typed, schema, model.run.encoding, name_of(data)):
+    for batch in model.watched(typed, name_of(data)):
         for start in range(0, len(batch), _PREDICTION_ROWS):
             rows = batch.slice(start, _PREDICTION_ROWS)
             request = {name: as_request(rows[name], spec) for name, spec in specs.items()}
@@ -126,11 +123,24 @@ def _predictions(model: Model, data: Data, options: ReadOptions, decide: bool) -
             outputs = map(
                 model.task.readable, map(model.task.decided, served) if decide else served
             )
-            if schema.id_column in rows.schema.names:
-                pairs = zip(rows[schema.id_column].to_pylist(), outputs, strict=True)
-                yield from ({str(id_key): row_id, **output} for row_id, output in pairs)
-            else:
-                yield from outputs
+            given = {
+                k: rows[name].to_pylist() for k, name in copied.items() if name in rows.schema.names
+            }
+            for row, output in enumerate(outputs):
+                yield {key: values[row] for key, values in given.items()} | output
+
+
+def _copied_columns(schema: Schema) -> dict[str, str]:
+    """The columns that go beside a prediction, by their keys there: the id, and tagged tokens."""
+    tagged = schema.label.aligned_with if schema.label else None
+    are_tokens = any(c.name == tagged and c.kind is Kind.TOKENS for c in schema.features)
+    tokens = {"tokens": tagged} if tagged and are_tokens else {}
+    if (name := schema.id_column) is None:
+        return tokens
+    if name not in (*_OUTPUTS, *tokens):
+        return {name: name, **tokens}
+    notices.warn_once(f"The id column {name!r} is written as {f'{name}_id'!r}.")
+    return {f"{name}_id": name, **tokens}
 
 
 def _with_threshold(run: Run, threshold: float | None) -> Model:

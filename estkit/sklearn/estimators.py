@@ -27,6 +27,7 @@ with needing_extra("sklearn"):
 
 Rows = ArrayLike | data.Frame
 
+_NOT_FOR_ARRAYS = ("task", "eval_data", "sequence_by", "tag_scheme")
 # With any of these, the columns of an array are not all plain inputs.
 _COLUMN_SETTINGS = ("schema", "ignore", "id_column", "weight_column")
 
@@ -34,7 +35,7 @@ _COLUMN_SETTINGS = ("schema", "ignore", "id_column", "weight_column")
 def _keywords() -> list[str]:
     """Those of `pipeline.train`, but for the task and for what `X` and `y` replace."""
     model = (name for name, option in param_options().items() if option.type)
-    own = (name for name in options_of(Settings) if name not in ("task", "eval_data"))
+    own = (name for name in options_of(Settings) if name not in _NOT_FOR_ARRAYS)
     return ["model_dir", "progress", *own, *model, "decimal", "date_order"]
 
 

@@ -59,6 +59,7 @@ def fit(
     higher_is_better: bool = False,
     patience: int | None = None,
     min_steps: int = 0,
+    tolerance: float = 0.0,
     progress: bool = True,
 ) -> FitResult | None:
     """Trains in one session, scores each checkpoint and keeps the best. Calling it again resumes.
@@ -73,6 +74,8 @@ def fit(
         higher_is_better: Its direction.
         patience: Stop after this many evaluations in a row without a new best.
         min_steps: Patience stops nothing before this step.
+        tolerance: A checkpoint becomes the best if it falls short of every earlier score by less
+            than this share.
         progress: Whether to show progress on standard error.
 
     Returns:
@@ -85,7 +88,7 @@ def fit(
     >>> result.stop, result.metrics["all"]["accuracy"]
     ('max_steps', 1.0)
     """
-    _check_arguments(eval_inputs, max_steps, patience, min_steps)
+    _check_arguments(eval_inputs, max_steps, patience, min_steps, tolerance)
     task, config, model_dir = role(), estimator.config, model_directory(estimator.model_dir)
     cluster.check_layout(task, config)
     if task.type == "ps":
@@ -103,6 +106,7 @@ def fit(
                 Goal(next(iter(eval_inputs), ""), metric, bool(higher_is_better)),
                 patience=patience,
                 min_steps=min_steps,
+                tolerance=tolerance,
                 every_steps=checkpoint_interval(config, task.trainers),
             )
             return stack.enter_context(contextlib.closing(scorer))
@@ -121,7 +125,7 @@ def fit(
 
 
 def _check_arguments(
-    eval_inputs: EvalInputs, max_steps: int, patience: int | None, min_steps: int
+    eval_inputs: EvalInputs, max_steps: int, patience: int | None, min_steps: int, tolerance: float
 ) -> None:
     counts = [("max_steps", max_steps, 1), ("min_steps", min_steps, 0)]
     if patience is not None:
@@ -129,6 +133,8 @@ def _check_arguments(
     for name, value, least in counts:
         if not isinstance(value, numbers.Integral) or int(value) < least:
             raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
+        raise UsageError(f"tolerance must be 0 or more and below 1, not {tolerance!r}.")
     if patience is not None and not eval_inputs:
         raise UsageError("patience counts evaluations, so it needs a set in eval_inputs.")
     for name in eval_inputs:

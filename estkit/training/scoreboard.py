@@ -91,9 +91,10 @@ def stored_history(model_dir: files.PathLike) -> list[Evaluation]:
 class Scoreboard:
     """The contents of `best/`. Checkpoints go in before the file names them, and out after."""
 
-    def __init__(self, model_dir: Path, goal: Goal) -> None:
+    def __init__(self, model_dir: Path, goal: Goal, tolerance: float = 0.0) -> None:
         self.directory = model_dir / BEST_DIR
         self.goal = goal
+        self._tolerance = tolerance
         self.history: list[Evaluation] = []
         self._kept: list[Evaluation] = []
         self.reload()
@@ -129,7 +130,7 @@ class Scoreboard:
 
     def record(self, evaluation: Evaluation) -> None:
         """Notes the scores of a checkpoint that is already linked into `directory`."""
-        if self.best is None or self.goal.cost(evaluation) < self.goal.cost(self.best):
+        if self.best is None or self.goal.cost(evaluation) < self._bar():
             self._kept = [*self._kept, evaluation][-_KEPT:]
         scalars = {
             name: {key: value for key, value in metrics.items() if not isinstance(value, list)}
@@ -152,6 +153,11 @@ class Scoreboard:
         if len(self.history) != before:
             self._save()
         self._prune()
+
+    def _bar(self) -> float:
+        """From the lowest cost ever, so that the best cannot drift from it in small steps."""
+        lowest = min(map(self.goal.cost, self.history))
+        return lowest + self._tolerance * abs(lowest) if math.isfinite(lowest) else lowest
 
     def _save(self) -> None:
         scores = _Scores(self.goal, self._kept, self.history)

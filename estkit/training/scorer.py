@@ -32,6 +32,7 @@ class CheckpointScorer:
         patience: int | None,
         min_steps: int,
         every_steps: int | None,
+        tolerance: float = 0.0,
     ) -> None:
         self._estimator = estimator
         self._eval_inputs = eval_inputs
@@ -42,7 +43,7 @@ class CheckpointScorer:
         self._evaluators: dict[str, Evaluator] = {}
         self._curves: dict[str, Curves] = {}
         self._resources = contextlib.ExitStack()
-        self.board = Scoreboard(self._model_dir, goal)
+        self.board = Scoreboard(self._model_dir, goal, tolerance)
 
     @property
     def out_of_patience(self) -> bool:

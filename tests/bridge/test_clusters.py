@@ -10,6 +10,8 @@ import tensorflow as tf
 from tests.bridge import support
 from tests.bridge.programs import line
 
+pytestmark = pytest.mark.slow
+
 
 def free_addresses(count):
     with contextlib.ExitStack() as stack:

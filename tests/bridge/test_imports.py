@@ -6,6 +6,8 @@ import pytest
 
 from tests.bridge import support
 
+pytestmark = pytest.mark.slow
+
 PREAMBLES = {
     "estkit_first": """
 import sys, estkit

@@ -3,9 +3,12 @@ import signal
 import subprocess
 import sys
 
+import pytest
 import tensorflow as tf
 
 from estkit import training
+
+pytestmark = pytest.mark.slow
 
 
 def test_sigterm_saves_exports_and_does_not_pass_for_success(tmp_path):

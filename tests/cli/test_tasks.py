@@ -8,6 +8,8 @@ from sklearn import metrics
 
 import estkit
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"max_steps": 150, "learning_rate": 0.01, "batch_size": 32}
 
 

@@ -2,6 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_the_canned_models_train_on_two_replicas(tmp_path):
     command = [sys.executable, "-m", "tests.models.two_replicas", str(tmp_path)]

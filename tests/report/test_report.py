@@ -11,6 +11,8 @@ from estkit import UsageError, pipeline, report
 from tests.stored import examples
 from tests.stored.test_directories import unpack
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '<script src="//x">$\\frac$ & </svg>'
 
 

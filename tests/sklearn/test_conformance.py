@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from estkit.sklearn import Classifier, Regressor
 
 QUICK = {"max_steps": 40, "save_checkpoints_steps": 40, "hidden_units": [16], "dropout": 0}
-QUICK |= {"optimizer": "Adam", "learning_rate": 0.03}
+QUICK |= {"optimizer": "Adam", "learning_rate": 0.03, "ensemble_size": 1}
 
 _OTHER_BATCHES = "Repeated rows make other batches than weighted rows, and so other updates."
 EXPECTED_FAILURES = {

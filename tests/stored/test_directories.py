@@ -57,11 +57,16 @@ def by_task(tmp_path_factory):
     return unpack("format_1_by_task.tar.xz", tmp_path_factory.mktemp("stored"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", make_directories.RUNS)
 def test_each_family_and_task_predicts_and_resumes_as_it_did(by_task, name):
     folder = by_task / name
     model, train, test = folder / "model", folder / "train.jsonl", folder / "test.jsonl"
     expected = json.loads((folder / "expected.json").read_text())
+    if name.endswith("tagging"):  # Format 1 gave the tags without their tokens.
+        for stage in ("stored", "resumed"):
+            for prediction, row in zip(expected[stage]["predictions"], rows_of(test), strict=True):
+                prediction["tokens"] = row["tokens"]
     assert_close(list(pipeline.predict(model, test)), expected["stored"]["predictions"], 1e-5)
     metrics, label = expected["stored"]["metrics"], Schema.load(model / "schema.json").label
     if name.endswith("binary"):  # Format 1 took the second class, and summed Brier over both.

@@ -10,6 +10,8 @@ import estkit
 from estkit.errors import UsageError
 from tests.bridge import support
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = Path(__file__).parent / "programs"
 
 MODERN = """

@@ -14,6 +14,8 @@ from estkit.training.signals import StopRequest
 from tests.training import toy
 from tests.training.processes import exit_code, loopback_cluster, tf_config, until
 
+pytestmark = pytest.mark.slow
+
 FOREVER = 10**9
 
 

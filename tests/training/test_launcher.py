@@ -1,6 +1,10 @@
 """`estkit train` in real processes: a short form of benchmarks/crashes.py, which has the checks."""
 
+import pytest
+
 from benchmarks import crashes
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_run_that_is_killed_ends_with_the_weights_of_one_that_is_not(tmp_path):

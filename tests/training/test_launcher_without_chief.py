@@ -1,9 +1,13 @@
 """Kubeflow allows a job of workers and parameter servers alone."""
 
+import pytest
+
 from estkit import pipeline, training
 from estkit.export import find_export
 from tests.stored import examples
 from tests.training.processes import exit_code, loopback_cluster
+
+pytestmark = pytest.mark.slow
 
 
 def task(folder):

@@ -11,6 +11,8 @@ from estkit import UsageError, training
 from tests.training import toy
 from tests.training.processes import LIFETIME_SECONDS, exit_code, until
 
+pytestmark = pytest.mark.slow
+
 
 def hold_lock(directory):
     with training.lock(directory):

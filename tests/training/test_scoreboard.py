@@ -34,3 +34,12 @@ def test_a_file_without_its_goal_is_refused_by_name(tmp_path):
     (tmp_path / "best/scores.json").write_text('{"format_version": 1, "kept": [], "history": []}')
     with pytest.raises(UsageError, match=r"scores\.json.*goal"):
         Scoreboard(tmp_path, GOAL)
+
+
+def test_a_tolerance_prefers_later_checkpoints_and_is_measured_from_the_lowest_loss(tmp_path):
+    (tmp_path / "best").mkdir()
+    board, chosen = Scoreboard(tmp_path, GOAL, tolerance=0.1), []
+    for step, loss in enumerate([math.nan, 1.0, 1.08, 1.16, 1.09], 1):
+        board.record({"step": step, "metrics": {"held_out": {"loss": loss}}})
+        chosen.append(board.best["step"])
+    assert chosen == [1, 2, 3, 3, 5]

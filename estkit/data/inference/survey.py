@@ -15,6 +15,7 @@ from estkit.data.formats.chunk import Chunk, check_names
 from estkit.data.inference import doubts, kinds, label_plan, vocabulary
 from estkit.data.inference.classes import LabelSurvey
 from estkit.data.inference.profile import Profile
+from estkit.data.inference.sequences import long_schema
 from estkit.data.notices import once
 from estkit.data.options import ReadOptions
 from estkit.data.reading import Converter
@@ -35,6 +36,8 @@ def infer_schema(
     ignore: Iterable[str] = (),
     id_column: str | None = None,
     weight_column: str | None = None,
+    sequence_by: str | None = None,
+    time_column: str | None = None,
 ) -> Schema:
     """Decides the kind of each column, and the task and classes, from all the rows.
 
@@ -46,6 +49,8 @@ def infer_schema(
         ignore: Columns to leave out.
         id_column: A column to carry along unchanged, and not to learn from.
         weight_column: A column with the weight of each row.
+        sequence_by: For data with a row for each step, the column that names a row's sequence.
+        time_column: The column that orders those steps.
 
     Raises:
         UsageError: If a file cannot be read, a label is unsound, or a few values contradict
@@ -59,12 +64,29 @@ def infer_schema(
     """
     given = None if task in (None, "auto") else member(Task, str(task), "--task")
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-    survey = _Survey(pattern, options, label, ignore, id_column, weight_column)
+    _check_long_format(sequence_by, time_column, id_column)
+    id_flag = "sequence_by" if sequence_by else "id_column"
+    survey = _Survey(
+        pattern, options, label, ignore, sequence_by or id_column, weight_column, id_flag
+    )
     if given and survey.label is None:
         raise UsageError("--task needs --label, the column to predict.")
-    survey.plan_label(given)
+    # In long format, a row has just one of its sequence's tags.
+    survey.plan_label(Task.MULTICLASS if sequence_by and given is Task.TAGGING else given)
     survey.count()
+    if time_column:
+        return long_schema(pattern, survey.schema(), options, time_column, given)
     return survey.schema()
+
+
+def _check_long_format(sequence_by: str | None, time: str | None, id_column: str | None) -> None:
+    if bool(sequence_by) != bool(time) or (sequence_by and sequence_by == time):
+        raise UsageError(
+            "Data with a row for each step needs two columns: --sequence_by for the sequence of "
+            "a row, and --time_column for its place there."
+        )
+    if sequence_by and id_column not in (None, sequence_by):
+        raise UsageError(f"With --sequence_by, the id is {sequence_by!r}. Leave out --id_column.")
 
 
 @final
@@ -79,6 +101,7 @@ class _Survey:
         ignore: list[str],
         id_column: str | None,
         weight_column: str | None,
+        id_flag: str,
     ) -> None:
         self._data, self._options, self._where = data, options, printable(name_of(data))
         named = [name for name in (label, id_column, weight_column) if name is not None]
@@ -101,7 +124,7 @@ class _Survey:
         self._start = itertools.chain([first], self._start)
         self._source, self._names = first.source, first.names
         self.label = first.find(label, "label") if label else first.source.label
-        self._id = id_column and first.find(id_column, "id_column")
+        self._id = id_column and first.find(id_column, id_flag)
         self._weight = weight_column and first.find(weight_column, "weight_column")
         if first.has_header and not headerless:
             doubts.of_header(first)

@@ -14,6 +14,9 @@ import tensorflow as tf
 from estkit.arrays import Arrays
 from estkit.base import FeatureColumn, Features
 
+# A rare id's gradient is one row's share of a batch, so with a value of 1 it would hardly move.
+_WIDE_VALUE = 12.0
+
 
 @final
 @dataclasses.dataclass
@@ -24,12 +27,16 @@ class ModelInputs:
         context_columns: One value for each row.
         sequence_columns: One for each step, if the model's family reads any steps.
         length_key: The feature with each row's number of those steps.
+        text_key: The feature with the words, for a family that tokenises them itself.
+        linear_columns: Those of a wide part.
     """
 
     features: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
     context_columns: list[FeatureColumn] = dataclasses.field(default_factory=list)
     sequence_columns: list[FeatureColumn] = dataclasses.field(default_factory=list)
     length_key: str | None = None
+    text_key: str | None = None
+    linear_columns: list[FeatureColumn] = dataclasses.field(default_factory=list)
 
     def add_numbers(self, key: str, values: tf.Tensor) -> None:
         """Adds `[batch, width]` numbers to the context, or `[batch, time, width]` to the steps."""
@@ -56,6 +63,15 @@ class ModelInputs:
                 self.context_columns,
             )
         columns.append(tf.feature_column.embedding_column(identity(key, count), dimension, "sqrtn"))
+
+    def add_wide_ids(self, key: str, ids: tf.Tensor, *, count: int) -> None:
+        """Adds one id for each row to the wide part."""
+        weight_key = f"{key}_weight"
+        self.features |= {key: ids, weight_key: tf.fill(tf.shape(ids), _WIDE_VALUE)}
+        column = tf.feature_column.categorical_column_with_identity(key, count)
+        self.linear_columns.append(
+            tf.feature_column.weighted_categorical_column(column, weight_key)
+        )
 
 
 class Oddity(NamedTuple):
@@ -102,11 +118,3 @@ class Fitter(abc.ABC):
 
     @abc.abstractmethod
     def finish(self) -> Encoder: ...
-
-
-def lookup(vocabulary: list[str], values: tf.Tensor, default: int = -1) -> tf.Tensor:
-    """Each value's int32 position in `vocabulary`."""
-    if not vocabulary:
-        return tf.fill(tf.shape(values), default)
-    entries = tf.lookup.KeyValueTensorInitializer(vocabulary, tf.range(len(vocabulary)))
-    return tf.lookup.StaticHashTable(entries, default).lookup(values)

@@ -1,4 +1,4 @@
-"""Categories: one-hot when a column has few values, embedded when it has many."""
+"""Categories: one-hot when a column has few values; when it has many, wide and embedded."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ import tensorflow as tf
 
 from estkit.arrays import Arrays
 from estkit.base import Features
-from estkit.pipeline.encoding.base import UNSEEN, Encoder, Fitter, ModelInputs, Oddity, lookup
+from estkit.layers.tables import lookup
+from estkit.pipeline.encoding.base import UNSEEN, Encoder, Fitter, ModelInputs, Oddity
 from estkit.pipeline.encoding.statistics import Tally
 
 MAX_VALUES = 500_000
 _MAX_ONE_HOT = 100
+# With fewer rows, an embedding learns their labels by heart.
+_ROWS_TO_EMBED = 200
 _LEADING_ZEROS = (r"^0+([0-9]+)$", r"\1")
 
 
@@ -29,11 +32,14 @@ class Categories(Encoder):
     Attributes:
         zero_padded: Columns of codes such as 00123. Spreadsheets and pandas turn that into 123,
             so these are matched without their leading zeros.
+        embedded: For each column, how many of its commonest values may have an embedding. All
+            have a weight in the wide part. With None, all are embedded and there is no wide part.
     """
 
     vocabularies: dict[str, list[str]]
     unseen_shares: list[float]
     zero_padded: list[str]
+    embedded: list[int] | None
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
@@ -51,7 +57,7 @@ class Categories(Encoder):
             columns.append(column)
         cells = tf.stack(columns, axis=1)
         sizes = self._sizes()
-        ids = lookup(entries, tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
+        ids = lookup(entries)(tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
         return {"categories": tf.maximum(ids, -1)}
 
     def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
@@ -63,11 +69,16 @@ class Categories(Encoder):
             hot = tf.equal(tf.gather(ids, owner, axis=1), value)
             inputs.add_numbers("one_hot", tf.cast(hot, tf.float32))
         for index in np.flatnonzero(sizes > _MAX_ONE_HOT):
-            count = int(sizes[index])
-            dimension = 16 if count < 1000 else 32
-            inputs.add_ids(
-                f"category_{index}", ids[:, index], count=count, dimension=dimension, per_step=False
-            )
+            count, own = int(sizes[index]), ids[:, index]
+            if self.embedded is not None:
+                inputs.add_wide_ids(f"wide_{index}", own, count=count)
+                count = self.embedded[index]
+                own = tf.where(own < count, own, -1)
+            if count:
+                dimension = 16 if count < 1000 else 32
+                inputs.add_ids(
+                    f"category_{index}", own, count=count, dimension=dimension, per_step=False
+                )
 
     def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
         columns = zip(self.vocabularies, encoded["categories"].T, self.unseen_shares, strict=True)
@@ -98,7 +109,8 @@ class CategoriesFitter(Fitter):
         }
         shares = [tally.unseen_share(vocabularies[name]) for name, tally in self._tallies.items()]
         padded = [name for name, values in vocabularies.items() if _are_zero_padded(values)]
-        return Categories(vocabularies, shares, padded)
+        embedded = [len(t.vocabulary(_ROWS_TO_EMBED, MAX_VALUES)) for t in self._tallies.values()]
+        return Categories(vocabularies, shares, padded, embedded)
 
 
 def _are_zero_padded(values: list[str]) -> bool:

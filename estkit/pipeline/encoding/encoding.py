@@ -20,13 +20,20 @@ from estkit.pipeline.encoding.numbers import Numbers, NumbersFitter
 from estkit.pipeline.encoding.sequences import SequenceColumn, SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.series import Series, SeriesFitter
 from estkit.pipeline.encoding.statistics import Sample, mean_and_scale, needs_float64
+from estkit.pipeline.encoding.text import RawText
 from estkit.pipeline.encoding.words import Words, WordsFitter
 
 FORMAT_VERSION = 2
 LENGTH_KEY = "length"
 
 _UNSEEN_IN_VERSION_1 = 0.2
-_ENCODERS = {"numbers": Numbers, "categories": Categories, "words": Words, "series": Series}
+_ENCODERS = {
+    "numbers": Numbers,
+    "categories": Categories,
+    "words": Words,
+    "series": Series,
+    "text": RawText,
+}
 
 
 @final
@@ -59,6 +66,11 @@ class Encoding:
     def steps_hold_words(self) -> bool:
         """Whether any of those is text or tokens."""
         return any(isinstance(each, Words) and each.recurrent for each in self.sequences)
+
+    @property
+    def step_channels(self) -> int:
+        """How many numbers each step has."""
+        return sum(len(e.means) for e in self.sequences if isinstance(e, Series) and e.recurrent)
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         """The raw columns that `encode` reads."""
@@ -108,10 +120,13 @@ class _EncodingFile:
 
 
 def _from_version_1(content: files.Json) -> files.Json:
-    """It was float32 throughout, matched codes exactly, and did not count unseen values."""
+    """It was all float32, matched codes exactly, and had no waves, wide part or unseen counts."""
     for encoder in content.get("encoders", ()):
         match encoder.get("type"):
+            case "numbers":
+                encoder["wave_weight"] = 0.0
             case "categories":
+                encoder["embedded"] = None
                 encoder["unseen_shares"] = [_UNSEEN_IN_VERSION_1] * len(encoder["vocabularies"])
                 encoder["zero_padded"] = []
             case "words":
@@ -141,15 +156,20 @@ class EncodingFitter:
         if not self._label.classes:
             self._targets.add(batch[self._label.name].to_numpy()[:, None])
 
-    def finish(self, step_inputs: Collection[SequenceColumn] = ()) -> Encoding:
-        """The encoding for a model that reads `step_inputs` step by step."""
+    def finish(
+        self, step_inputs: Collection[SequenceColumn] = (), raw_text: bool = False
+    ) -> Encoding:
+        """The encoding for a model that reads `step_inputs` step by step, or as `raw_text`."""
         names = {column.name for column in step_inputs}
-        encoders = (
-            dataclasses.replace(each, recurrent=True)
-            if isinstance(each, SequenceEncoder) and each.name in names
-            else each
-            for each in (fitter.finish() for fitter in self._fitters)
-        )
+
+        def finished(fitter: Fitter) -> Encoder:
+            if not (isinstance(fitter, SequenceFitter) and fitter.name in names):
+                return fitter.finish()
+            if raw_text and isinstance(fitter, WordsFitter):
+                return fitter.raw()
+            return dataclasses.replace(fitter.finish(), recurrent=True)
+
+        encoders = map(finished, self._fitters)
         mean, scale = mean_and_scale(self._targets.rows())
         return Encoding(tuple(encoders), mean, scale, needs_float64(mean, scale))
 
@@ -168,14 +188,15 @@ def _fitters(schema: Schema) -> list[Fitter]:
     named = {kind: [c.name for c in schema.features if c.kind is kind] for kind in Kind}
     fitters: list[Fitter] = []
     if named[Kind.NUMBER] or named[Kind.DATE]:
-        fitters.append(NumbersFitter(named[Kind.NUMBER], named[Kind.DATE]))
+        label_is_number = not (schema.label and schema.label.classes)
+        fitters.append(NumbersFitter(named[Kind.NUMBER], named[Kind.DATE], label_is_number))
     if named[Kind.CATEGORY]:
         fitters.append(CategoriesFitter(named[Kind.CATEGORY]))
     for index, column in enumerate(schema.features):
         # Keys become variable names, which allow fewer characters than column names do.
         key = f"sequence_{index}"
         if column.kind is Kind.NUMERIC_SEQUENCE:
-            fitters.append(SeriesFitter(column.name, key, column.width))
+            fitters.append(SeriesFitter(column.name, key, column.width, bool(schema.sequence_by)))
         elif column.kind in (Kind.TEXT, Kind.TOKENS):
             fitters.append(WordsFitter(column.name, key, column.kind is Kind.TEXT))
     return fitters

@@ -1,4 +1,4 @@
-"""Numbers and dates: each standardised, and spread over piecewise-linear quantile bins."""
+"""Numbers and dates: each standardised, spread over quantile bins, and made into waves."""
 
 from __future__ import annotations
 
@@ -22,6 +22,10 @@ MAX_DEVIATIONS = 6.0
 _MAX_TOTAL_BINS = 1024
 _MAX_BINS = 128
 _MAX_BIN_WEIGHT = 6.0
+_OCTAVES = 8
+_FEWEST_BINS_FOR_WAVES = 8
+_MOST_COLUMNS_FOR_WAVES = 64
+_FEWEST_CLASS_LABELS_FOR_WAVES = 10_000
 
 
 @final
@@ -30,6 +34,10 @@ class Numbers(Encoder):
     """All of a table's numbers at once, so that the graph does not grow with their count.
 
     The lists of statistics have an entry for each of `names`, then for each part of each date.
+
+    Attributes:
+        bin_weight: The size of the piecewise-linear bins, beside the standardised value.
+        wave_weight: That of the sines and cosines of a value's rank, which show finer detail.
     """
 
     names: list[str]
@@ -40,6 +48,7 @@ class Numbers(Encoder):
     median_positions: list[float]
     sometimes_missing: list[int]
     bin_weight: float
+    wave_weight: float
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return _specs(self.names, self.date_names)
@@ -70,6 +79,12 @@ class Numbers(Encoder):
         offsets = tf.gather(encoded["positions"], owner, axis=1) - (start + at_median)
         ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
         inputs.add_numbers("bins", ramps * (self.bin_weight / np.sqrt(bins[owner])))
+        if self.wave_weight and len(detailed := np.flatnonzero(bins >= _FEWEST_BINS_FOR_WAVES)):
+            ranks = tf.gather(encoded["positions"], detailed, axis=1) / bins[detailed]
+            angles = ranks[:, :, None] * (np.pi * 2.0 ** np.arange(_OCTAVES))
+            angles = tf.reshape(angles, [-1, len(detailed) * _OCTAVES])
+            waves = tf.concat([tf.cos(angles), tf.sin(angles)], 1)
+            inputs.add_numbers("waves", waves * (self.wave_weight / _OCTAVES**0.5))
 
     def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
         # Of a date's parts, the first is the day itself.
@@ -95,8 +110,8 @@ class Numbers(Encoder):
 
 @final
 class NumbersFitter(Fitter):
-    def __init__(self, names: list[str], date_names: list[str]) -> None:
-        self._names, self._date_names = names, date_names
+    def __init__(self, names: list[str], date_names: list[str], label_is_number: bool) -> None:
+        self._names, self._date_names, self._label_is_number = names, date_names, label_is_number
         self._matrix = GraphFunction(
             _specs(names, date_names), functools.partial(_matrix, names, date_names)
         )
@@ -119,6 +134,9 @@ class NumbersFitter(Fitter):
         columns = [np.zeros(1) if np.isnan(c).all() else c[~np.isnan(c)] for c in sample]
         edges = [quantile_edges(column, max(bins, 1)) for column in columns]
         means, scales = zip(*map(mean_and_scale, columns), strict=True)
+        # A class says less than a number, so it takes more rows to tell detail from noise.
+        informative = self._label_is_number or self._rows >= _FEWEST_CLASS_LABELS_FOR_WAVES
+        has_waves = informative and len(sample) <= _MOST_COLUMNS_FOR_WAVES
         return Numbers(
             names=self._names,
             date_names=self._date_names,
@@ -131,6 +149,7 @@ class NumbersFitter(Fitter):
             ],
             sometimes_missing=np.flatnonzero(self._missing).tolist(),
             bin_weight=min(detail / 10, _MAX_BIN_WEIGHT),
+            wave_weight=min(detail / 40, 1.0) * has_waves,
         )
 
 

@@ -33,16 +33,20 @@ class SequenceColumn:
         steps: Their number in all the training rows.
         lengths_checksum: Equal for columns that are as long as each other in every row.
         is_vector: Whether each row is a plain list of the same length, such as an embedding.
+        holds_words: Whether it is text or tokens.
     """
 
     name: str
     steps: int
     lengths_checksum: int
     is_vector: bool
+    holds_words: bool
 
 
 class SequenceFitter(Fitter, abc.ABC):
     """Also follows the rows' lengths, which decide what is read step by step."""
+
+    holds_words = False
 
     def __init__(self, name: str, key: str) -> None:
         self.name, self.key = name, key
@@ -50,8 +54,13 @@ class SequenceFitter(Fitter, abc.ABC):
         self.lengths_checksum = 0
         self.distinct_lengths: set[int] = set()
 
+    @abc.abstractmethod
+    def finish(self) -> SequenceEncoder: ...
+
     def column(self) -> SequenceColumn:
-        return SequenceColumn(self.name, self.steps, self.lengths_checksum, self._is_vector())
+        return SequenceColumn(
+            self.name, self.steps, self.lengths_checksum, self._is_vector(), self.holds_words
+        )
 
     def _is_vector(self) -> bool:
         return False

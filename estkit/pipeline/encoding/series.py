@@ -74,13 +74,13 @@ class Series(SequenceEncoder):
 
 @final
 class SeriesFitter(SequenceFitter):
-    def __init__(self, name: str, key: str, width: int) -> None:
+    def __init__(self, name: str, key: str, width: int, is_timed: bool) -> None:
         super().__init__(name, key)
-        self._width = width
+        self._width, self._is_timed = width, is_timed
         self._sample = Sample(width)
 
     def _is_vector(self) -> bool:
-        return self._width == 1 and self._fixed_length() is not None
+        return not self._is_timed and self._width == 1 and self._fixed_length() is not None
 
     def update(self, batch: pa.RecordBatch) -> None:
         rows = from_arrow(batch[self.name], _spec(self._width, tf.float64))

@@ -11,15 +11,22 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from estkit.arrays import Arrays, sequence_spec
+from estkit.arrays import Arrays
 from estkit.base import Features
 from estkit.data.notices import warn_once
-from estkit.pipeline.encoding.base import UNSEEN, ModelInputs, Oddity, lookup
+from estkit.layers.tables import lookup
+from estkit.pipeline.encoding.base import UNSEEN, ModelInputs, Oddity
 from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.statistics import Tally
+from estkit.pipeline.encoding.text import (
+    MAX_TEXT_WORDS,
+    RawText,
+    first_words,
+    split_at_spaces,
+    text_spec,
+)
 
-MAX_TEXT_WORDS = 2000
 MAX_VOCABULARY = 100_000
 
 _PREFIX_LENGTHS = (2, 3, 4)
@@ -57,16 +64,16 @@ class Words(SequenceEncoder):
     keeps_invisible: bool = False
 
     def specs(self) -> dict[str, tf.TypeSpec]:
-        return {self.name: _spec(self.is_text)}
+        return {self.name: text_spec(self.is_text)}
 
     def encode(self, raw: Features) -> Features:
         rows = raw[self.name]
         if self.is_text:
-            rows = _first_words(split_text(rows, self.keeps_invisible))
+            rows = first_words(split_text(rows, self.keeps_invisible))
         distinct, index = tf.unique(rows.values)
         lower, pieces = _forms(distinct, self.keeps_invisible)
-        word_ids = lookup(self.words, lower, default=len(self.words))
-        ids = tf.concat([word_ids[:, None], lookup(self.pieces, pieces)], axis=1)
+        word_ids = lookup(self.words, default=len(self.words))(lower)
+        ids = tf.concat([word_ids[:, None], lookup(self.pieces)(pieces)], axis=1)
         return {self.key: rows.with_values(tf.gather(ids, index))}
 
     def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
@@ -92,11 +99,13 @@ class Words(SequenceEncoder):
 
 @final
 class WordsFitter(SequenceFitter):
+    holds_words = True
+
     def __init__(self, name: str, key: str, is_text: bool) -> None:
         super().__init__(name, key)
         self._is_text = is_text
         self._split = GraphFunction(
-            {name: _spec(is_text)}, lambda raw: split_text(raw[name]) if is_text else raw[name]
+            {name: text_spec(is_text)}, lambda raw: split_text(raw[name]) if is_text else raw[name]
         )
         self._tally = Tally()
         self._long_texts = 0
@@ -108,6 +117,10 @@ class WordsFitter(SequenceFitter):
         counts = collections.Counter(rows.values)
         self._tally.add((tf.compat.as_text(word), count) for word, count in counts.items())
 
+    def raw(self) -> RawText:
+        """In place of `finish`, for a model that has its own tokeniser."""
+        return RawText(self.name, self.key, True, self._is_text)
+
     def finish(self) -> Words:
         if self._is_text and self._long_texts:
             warn_once(
@@ -115,7 +128,7 @@ class WordsFitter(SequenceFitter):
                 "words; the model reads only that many of each."
             )
         counts = self._tally.counts
-        forms = GraphFunction({"words": _spec(is_text=True)}, lambda raw: _forms(raw["words"]))
+        forms = GraphFunction({"words": text_spec(is_text=True)}, lambda raw: _forms(raw["words"]))
         lower, pieces = forms(pa.record_batch({"words": pa.array(counts.keys(), pa.string())}))
         tallies = Tally(), Tally()
         for tally, table in zip(tallies, (lower[:, None], pieces), strict=True):
@@ -131,20 +144,7 @@ def split_text(texts: tf.Tensor, keeps_invisible: bool = False) -> tf.RaggedTens
         texts = tf.strings.regex_replace(texts, "\N{ZERO WIDTH SPACE}", " ")
         texts = tf.strings.regex_replace(texts, _INVISIBLE, "")
     spaced = tf.strings.regex_replace(texts, r"\pZ", " ")
-    spaced = tf.strings.regex_replace(spaced, _STANDS_ALONE, r" \1 ")
-    indices, words, shape = tf.raw_ops.StringSplitV2(input=spaced, sep="")
-    return tf.RaggedTensor.from_value_rowids(words, indices[:, 0], shape[0], validate=False)
-
-
-def _first_words(rows: tf.RaggedTensor) -> tf.RaggedTensor:
-    position = tf.range(rows.row_splits[-1]) - tf.gather(rows.row_splits, rows.value_rowids())
-    kept = tf.gather(rows.values, tf.where(position < MAX_TEXT_WORDS)[:, 0])
-    lengths = tf.minimum(rows.row_lengths(), MAX_TEXT_WORDS)
-    return tf.RaggedTensor.from_row_lengths(kept, lengths, validate=False)
-
-
-def _spec(is_text: bool) -> tf.TypeSpec:
-    return tf.TensorSpec([None], tf.string) if is_text else sequence_spec(tf.string)
+    return split_at_spaces(tf.strings.regex_replace(spaced, _STANDS_ALONE, r" \1 "))
 
 
 def _forms(words: tf.Tensor, keeps_invisible: bool = False) -> tuple[tf.Tensor, tf.Tensor]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from estkit.errors import UsageError
@@ -11,14 +12,17 @@ from estkit.files import Json
 from estkit.models.params import TrainingParams
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     import tensorflow as tf
 
     from estkit.base import Labels
     from estkit.heads import Head
     from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
+    from estkit.pipeline.store import Run
     from estkit.pipeline.tasks._base import Task
 
 FEW_ROWS = 20_000
+LEAST_STEP_LIMIT = 2000
 
 
 class Family(abc.ABC):
@@ -27,10 +31,14 @@ class Family(abc.ABC):
     Attributes:
         name: Its value of `model`.
         params_type: The params that it takes. Those with plain values become flags and keywords.
+        implied_by: The params that choose this family, where no model is named.
+        tokenises: Whether it takes its step inputs as strings, under `ModelInputs.text_key`.
     """
 
     name: ClassVar[str]
     params_type: ClassVar[type[TrainingParams]] = TrainingParams
+    implied_by: ClassVar[tuple[str, ...]] = ()
+    tokenises: ClassVar[bool] = False
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -45,7 +53,9 @@ class Family(abc.ABC):
         `named` says whether the user asked for this family.
         """
         if self.task.per_step:
-            raise UsageError(f"Tagging needs an RNN. Leave out --model {self.name}.")
+            raise UsageError(
+                f"Tagging needs an RNN or a transformer. Leave out --model {self.name}."
+            )
         return []
 
     def default_params(self, encoding: Encoding, rows: int) -> Json:
@@ -58,9 +68,19 @@ class Family(abc.ABC):
             return 32 if rows < 1000 else 128
         return 256 if rows < 500_000 else 1024
 
-    def max_epochs(self, encoding: Encoding) -> int:
+    def max_steps(self, run: Run, steps_per_epoch: float) -> int:
         """The length of a run that is given no limit."""
-        return 100
+        return max(math.ceil(100 * steps_per_epoch), LEAST_STEP_LIMIT)
+
+    def watched(
+        self, batches: Iterable[pa.RecordBatch], run: Run, where: str
+    ) -> Iterator[pa.RecordBatch]:
+        """Passes on the typed rows that are about to be used, and may warn of them."""
+        return iter(batches)
+
+    def advice(self, run: Run) -> str:
+        """What a run's summary suggests trying next, if anything."""
+        return ""
 
     @abc.abstractmethod
     def spec(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, final
 
 from estkit import models
 from estkit.files import Json
 from estkit.pipeline.families import FAMILIES
-from estkit.pipeline.families._base import FEW_ROWS, Family
+from estkit.pipeline.families._base import Family
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -16,8 +17,11 @@ if TYPE_CHECKING:
     from estkit.base import Labels
     from estkit.heads import Head
     from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
+    from estkit.pipeline.store import Run
 
 _NARROW_TABLE_COLUMNS = 200
+_LARGE_TABLE_ROWS = 200_000
+_ENSEMBLE_EPOCHS, _ENSEMBLE_STEPS = 30, 1500
 
 
 @final
@@ -31,11 +35,21 @@ class DNN(Family):
 
     def default_params(self, encoding: Encoding, rows: int) -> Json:
         narrow = len(encoding.specs()) <= _NARROW_TABLE_COLUMNS and not encoding.sequences
-        network = {"hidden_units": [256, 128], "activation_fn": "relu", "dropout": 0.2}
-        # Muon gets more out of few rows, but its step is dear, and more so on a wide input.
-        if narrow and rows < FEW_ROWS:
-            return {"optimizer": "Muon", "learning_rate": 0.003, **network}
-        return {"optimizer": "LazyAdam", "learning_rate": 0.002, **network}
+        network = {"hidden_units": [256, 128], "activation_fn": "relu"}
+        # An ensemble's step costs several times as much, and gains least on many rows.
+        if not narrow or rows >= _LARGE_TABLE_ROWS:
+            return {"optimizer": "LazyAdam", "learning_rate": 0.002, "dropout": 0.2, **network}
+        share = 0.3 if self.task.label.classes else 0.1
+        regularised = {"weight_decay": share, "dropout": share, "ensemble_size": 8}
+        return {"optimizer": "AdamW", "learning_rate": 0.005, **network, **regularised}
+
+    def batch_size(self, rows: int) -> int:
+        return super().batch_size(rows) if rows < 500 else max(super().batch_size(rows), 128)
+
+    def max_steps(self, run: Run, steps_per_epoch: float) -> int:
+        if (run.settings.params.get("ensemble_size") or 1) == 1:
+            return super().max_steps(run, steps_per_epoch)
+        return max(math.ceil(_ENSEMBLE_EPOCHS * steps_per_epoch), _ENSEMBLE_STEPS)
 
     def spec(
         self,
@@ -46,5 +60,9 @@ class DNN(Family):
         params: Json,
         config: tf.estimator.RunConfig,
     ) -> tf.estimator.EstimatorSpec:
-        params = {**params, "head": head, "feature_columns": inputs.context_columns}
+        params = params | {
+            "head": head,
+            "feature_columns": inputs.context_columns,
+            "linear_feature_columns": inputs.linear_columns,
+        }
         return models.dnn_model_fn(inputs.features, labels, mode, params, config)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, final
 
@@ -9,7 +10,7 @@ from estkit import models
 from estkit.errors import UsageError
 from estkit.files import Json
 from estkit.pipeline.families import FAMILIES
-from estkit.pipeline.families._base import FEW_ROWS, Family
+from estkit.pipeline.families._base import FEW_ROWS, LEAST_STEP_LIMIT, Family
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from estkit.base import Labels
     from estkit.heads import Head
     from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
+    from estkit.pipeline.store import Run
+
+_VERY_FEW_ROWS, _MANY_CHANNELS = 2000, 8
 
 
 @final
@@ -48,6 +52,9 @@ class RNN(Family):
             chosen["input_dropout"] = 0.3
             if not self.task.per_step and rows < FEW_ROWS:
                 chosen["learning_rate"] = 0.006  # With few labels, a word gets few updates.
+        elif rows < _VERY_FEW_ROWS and encoding.step_channels >= _MANY_CHANNELS:
+            # Where other channels can stand in for a dropped one, dropping makes up for few rows.
+            chosen |= {"units": [128], "input_dropout": 0.2, "dropout": 0.5}
         if not self.task.per_step:
             chosen["pooling"] = "max"
         if len(encoding.encoders) > len(encoding.step_keys):
@@ -57,8 +64,15 @@ class RNN(Family):
     def batch_size(self, rows: int) -> int:
         return 32 if rows < FEW_ROWS else 64
 
-    def max_epochs(self, encoding: Encoding) -> int:
-        return 12 if encoding.steps_hold_words else super().max_epochs(encoding)
+    def max_steps(self, run: Run, steps_per_epoch: float) -> int:
+        if run.encoding.steps_hold_words:
+            return max(math.ceil(12 * steps_per_epoch), LEAST_STEP_LIMIT)
+        return super().max_steps(run, steps_per_epoch)
+
+    def advice(self, run: Run) -> str:
+        if not run.encoding.steps_hold_words or run.schema.sequence_by:
+            return ""
+        return "For text, --model transformer is usually more accurate. It downloads an encoder."
 
     def spec(
         self,
@@ -74,6 +88,7 @@ class RNN(Family):
             "sequence_feature_columns": inputs.sequence_columns,
             "context_feature_columns": inputs.context_columns,
             "sequence_length_key": inputs.length_key,
+            "linear_feature_columns": inputs.linear_columns,
             "return_sequences": self.task.per_step,
         }
         return models.rnn_model_fn(inputs.features, labels, mode, params, config)

@@ -15,7 +15,6 @@ from estkit import data, files
 from estkit.data import ReadOptions, Schema
 from estkit.errors import UsageError
 from estkit.pipeline.feed.labels import LabelItems
-from estkit.pipeline.feed.spool import needing_room
 
 _SAMPLE_ROWS = 50_000
 _SAMPLE_BYTES = 32 << 20
@@ -116,7 +115,7 @@ class TypedRows:
 
     def _write(self, batches: Iterable[pa.RecordBatch]) -> None:
         writer = None
-        with needing_room():
+        with files.needing_room():
             for batch in batches:
                 writer = writer or pa.ipc.new_file(self._file, batch.schema)
                 writer.write_batch(batch)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import final
 
 import numpy as np
@@ -13,7 +12,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit.arrays import Arrays, from_arrow, to_arrow
-from estkit.errors import UsageError
+from estkit.files import needing_room
 
 _BUFFER_BYTES = 16 << 20
 
@@ -82,14 +81,3 @@ class Spool:
                 for batch in rows.take(dealt[shard]).to_batches():
                     self._writer.write_batch(batch)
                     self._owners.append(int(shard))
-
-
-@contextlib.contextmanager
-def needing_room() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(
-            f"Cannot keep the rows in {tempfile.gettempdir()}: {error}. "
-            "Set TMPDIR to a folder with more room."
-        ) from None

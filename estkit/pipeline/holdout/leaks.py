@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from estkit import data
-from estkit.data import Column, Kind, ReadOptions, Schema
+from estkit.data import Column, Kind, ReadOptions, Schema, named_columns
 from estkit.data.inference import vocabulary
 from estkit.data.notices import warn_once
 from estkit.errors import UsageError, listing
 from estkit.pipeline.feed.rows import TypedRows
-from estkit.pipeline.holdout import columns, keys
+from estkit.pipeline.holdout import keys
 
 _FEWEST_IDS = 10  # With fewer, a column named like an id is just a category.
 _FEWEST_PAIRS = 30
@@ -33,7 +33,7 @@ def warn_of_shared_ids(
         Column(column.name, Kind.CATEGORY)
         for column in schema.columns
         if vocabulary.last_word(column.name) in vocabulary.ENTITIES
-        and column.name != schema.id_column
+        and column.name not in (schema.id_column, schema.time_column)
         and not (column.kind is Kind.IGNORED and column.note.startswith("id"))  # All differ.
         and column.kind in (Kind.CATEGORY, Kind.NUMBER, Kind.IGNORED)
     ]
@@ -42,7 +42,7 @@ def warn_of_shared_ids(
         found[schema.id_column] = [batch[schema.id_column] for batch in rows]
     if named:
         with contextlib.suppress(UsageError):  # A column that is left out may hold anything.
-            batches = list(columns.read(source, schema, options, named))
+            batches = list(named_columns.read(source, schema, options, named))
             found |= {column.name: [batch[column.name] for batch in batches] for column in named}
     for name, parts in found.items():
         ids = np.concatenate([keys.of_values(part) for part in parts])

@@ -20,6 +20,7 @@ from estkit.pipeline.holdout.split import Members
 from estkit.pipeline.settings import Settings
 
 _FEW_VALUES = 50
+_MOST_TOLERANCE = 0.05
 
 
 @final
@@ -51,12 +52,12 @@ class Holdout:
             return cls(np.zeros(rows.count, bool), np.arange(rows.count))
         units = _units(source, rows, settings, copies)
         sizes, members = np.bincount(units, weighty), _members(rows, units)
-        if name := settings.time_column:
-            times = columns.times(source, rows.schema, settings.read_options, name)
+        if time_column := None if rows.schema.sequence_by else settings.time_column:
+            times = columns.times(source, rows.schema, settings.read_options, time_column)
             chosen = _by_time(units, sizes, times, fraction, settings)
         else:
             chosen = split.at_random(sizes, members, fraction, settings.seed or 0)
-        asked = settings.group_column or settings.time_column or settings.validation_fraction
+        asked = settings.group_column or time_column or settings.validation_fraction
         if asked and not chosen.any():
             raise UsageError(
                 f"No rows of {rows.name} can be held out: those of one group, of one time or with "
@@ -88,6 +89,16 @@ def equal_rows_are_copies(sample: pa.RecordBatch, schema: Schema) -> bool:
         "The inputs take few values, so equal rows are not taken for copies of each other."
     )
     return False
+
+
+def usual_tolerance(sample: pa.RecordBatch, schema: Schema) -> float | None:
+    """How much validation loss to give up for a later checkpoint, where rows repeat.
+
+    New rows will repeat training rows too. Longer training serves those, and validation rows,
+    which have no copies in training, cannot show it.
+    """
+    repeats = 1 - len(np.unique(keys.of_inputs([sample], schema))) / len(sample)
+    return round(min(repeats / 4, _MOST_TOLERANCE), 2) or None
 
 
 def units_of(rows: TypedRows, copies: bool) -> np.ndarray:

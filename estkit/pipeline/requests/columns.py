@@ -11,7 +11,7 @@ from estkit import padding
 from estkit.base import Feature
 from estkit.data import Column, Kind, limits
 from estkit.data.values import numbers, strings
-from estkit.pipeline.encoding.base import lookup
+from estkit.layers.tables import lookup
 from estkit.pipeline.requests.dates import read_dates
 from estkit.pipeline.requests.refusals import refusing
 from estkit.pipeline.requests.spelling import spell
@@ -79,7 +79,7 @@ def _list(block: tf.Tensor, columns: Sequence[Column]) -> tf.RaggedTensor:
 
 
 def _replace(values: tf.Tensor, replacements: Mapping[str, str]) -> tf.Tensor:
-    index = lookup(list(replacements), values)
+    index = lookup(list(replacements))(values)
     return tf.where(index < 0, values, tf.gather(list(replacements.values()), tf.maximum(index, 0)))
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estkit.data import Column
 from estkit.data.values import dates
-from estkit.pipeline.encoding.base import lookup
+from estkit.layers.tables import lookup
 from estkit.pipeline.encoding.dates import DAYS_IN_MONTH
 from estkit.pipeline.requests.refusals import refusing
 
@@ -51,7 +51,7 @@ def _parse(text: tf.Tensor, order: str, first_year: int) -> tf.Tensor:
         tf.strings.to_number("0" + field[name], tf.int32)
         for name in ("year", "month", "day", "hour", "minute", "second")
     )
-    month += lookup(list(dates.MONTHS), field["name"]) + 1
+    month += lookup(list(dates.MONTHS))(field["name"]) + 1
     is_short = tf.equal(tf.strings.length(field["year"]), 2)
     year = tf.where(is_short, first_year + (year - first_year) % 100, year)
     afternoon = tf.where(tf.equal(field["half"], "pm"), 12, 0)

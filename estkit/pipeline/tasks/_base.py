@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -49,9 +49,9 @@ class Task(abc.ABC):
     name: ClassVar[str]
     reads: ClassVar[data.Task]
     label_spec: ClassVar[tf.TypeSpec] = tf.TensorSpec([None], tf.float32)
-    selection_metric: ClassVar[str] = "average_loss"
-    higher_is_better: ClassVar[bool] = False
-    headline_metrics: ClassVar[tuple[str, ...]] = ("average_loss",)
+    selection_metric: str = "average_loss"
+    higher_is_better: bool = False
+    headline_metrics: tuple[str, ...] = ("average_loss",)
     baseline_rule: ClassVar[str] = "the mean"
 
     def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
@@ -80,6 +80,15 @@ class Task(abc.ABC):
             raise UsageError(
                 f"--threshold needs two classes or a multilabel task, and {found}. Leave it out."
             )
+
+    def tag_scheme(self, given: str | None, labels: Iterable[LabelItems]) -> str | None:
+        """A new run's, from the user's choice and the training labels."""
+        if given not in (None, "none"):
+            raise UsageError(
+                f"--tag_scheme needs three or more tags such as B-PER, I-PER and O, which "
+                f"{self.label.name!r} does not have. Leave it out."
+            )
+        return given
 
     def stated_decision(self) -> Json:
         """`positive_label` and `threshold`, where the scores depend on them."""

@@ -48,7 +48,7 @@ class OneClassTask(ClassTask):
     """Each row, or each step, has exactly one class."""
 
     label_spec = tf.TensorSpec([None], tf.int64)
-    headline_metrics = (
+    headline_metrics: tuple[str, ...] = (
         *("accuracy", "auc", "precision", "recall", "f1", "macro_f1"),
         *("average_loss", BRIER),
     )
@@ -95,12 +95,16 @@ class OneClassTask(ClassTask):
         if classes > _MAX_CONFUSION_CLASSES:
             return {}
         truth, _ = _without_padding(batch.targets)
-        predicted = batch.predictions["class_ids"][:, 0]
+        predicted = self.predicted_ids(batch)
         counts = tf.compat.v1.get_local_variable(
             CONFUSION, [classes, classes], tf.int64, tf.zeros_initializer()
         )
         update = counts.scatter_nd_add(tf.stack([truth, predicted], axis=1), tf.ones_like(truth))
         return {CONFUSION: (tf.identity(counts), update.op)}
+
+    def predicted_ids(self, batch: Scored) -> tf.Tensor:
+        """The class of each row, or of each real step."""
+        return batch.predictions["class_ids"][:, 0]
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
         logits = np.log(np.maximum(totals / totals.sum(), LEAST_SHARE))

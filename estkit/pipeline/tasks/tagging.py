@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Iterable
 from typing import Any, final
 
+import numpy as np
 import tensorflow as tf
 
-from estkit import data, heads
+from estkit import data, heads, padding
 from estkit.arrays import Arrays, sequence_spec
+from estkit.base import MetricOps
+from estkit.errors import UsageError
+from estkit.heads import metrics
+from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.entities import ENTITY_F1, SpanTags
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs
+from estkit.pipeline.tasks._base import Outputs, Scored
 from estkit.pipeline.tasks._classes import OneClassTask
 
 _MASK = "sequence_mask"
@@ -25,15 +33,68 @@ class Tagging(OneClassTask):
     reads = data.Task.TAGGING
     label_spec = sequence_spec(tf.int64)
 
+    def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
+        super().__init__(schema, decision)
+        self._spans, scheme = SpanTags.of(self.label.classes), self.decision.tag_scheme
+        self._scheme = None if scheme == "none" else scheme
+        if self._spans:
+            entities = ENTITY_F1, "entity_precision", "entity_recall"
+            self.headline_metrics = (*entities, *self.headline_metrics)
+        if self._scheme:
+            self.selection_metric, self.higher_is_better = ENTITY_F1, True
+
+    def tag_scheme(self, given: str | None, labels: Iterable[LabelItems]) -> str | None:
+        if self._spans is None or self.positive is not None:  # Two tags have a threshold instead.
+            return super().tag_scheme(given, labels)
+        found = self._spans.scheme(labels)
+        if given not in (None, "none") and (given == "bioes") != self._spans.has_ends:
+            raise UsageError(
+                f"--tag_scheme is {given}, and the tags of {self.label.name!r} are {found}."
+            )
+        return given or found
+
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
         return heads.SequentialHeadWrapper(super().head(encoding, training), _MASK)
 
+    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
+        found = super().metrics(batch, encoding)
+        if self._spans is None:
+            return found
+        places, ids = tf.where(padding.is_present(batch.targets)), self.predicted_ids(batch)
+        padded = tf.scatter_nd(places, ids, tf.shape(batch.targets, tf.int64))
+        found |= self._spans.metrics(batch.targets, padded, batch.weights)
+        if self._scheme:  # The head has scored each step's likeliest tag, and not the path.
+            truth, ids = tf.gather_nd(batch.targets, places)[:, None], ids[:, None]
+            weights = tf.gather(tf.cast(batch.weights, tf.float64), places[:, :1])
+            counts = metrics.counts_from_ids(truth, ids, weights, len(self.label.classes))
+            found |= metrics.means({"accuracy": tf.equal(truth, ids)}, weights)
+            found |= metrics.class_scores(counts, {}, skip_absent_classes=True)
+        return found
+
+    def predicted_ids(self, batch: Scored) -> tf.Tensor:
+        if not (self._spans and self._scheme):
+            return super().predicted_ids(batch)
+        lengths = padding.row_lengths(batch.targets)
+        steps = tf.RaggedTensor.from_row_lengths(batch.predictions["probabilities"], lengths)
+        ids = self._spans.decode(padding.to_padded(steps, value=0.0), lengths, self._scheme)
+        return tf.boolean_mask(ids, tf.sequence_mask(lengths, tf.shape(ids)[1]))
+
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
-        real_steps = outputs["probabilities"][outputs[_MASK].astype(bool)]
-        return super().outcomes({"probabilities": real_steps}, labels)
+        is_real = outputs[_MASK].astype(bool)
+        found = super().outcomes({"probabilities": outputs["probabilities"][is_real]}, labels)
+        if not self._scheme:
+            return found
+        ids = {name.encode(): index for index, name in enumerate(self.label.classes)}
+        path = np.array([ids[name] for name in outputs["prediction"][is_real]], np.int64)
+        return dataclasses.replace(found, predicted=path)
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
-        return {**super().outputs(predictions, encoding), _MASK: predictions[_MASK]}
+        mask = predictions[_MASK]
+        if self._spans and self._scheme:
+            lengths = tf.math.count_nonzero(mask, 1)
+            ids = self._spans.decode(predictions["probabilities"], lengths, self._scheme)
+            predictions = {**predictions, "class_ids": ids[..., None]}
+        return {**super().outputs(predictions, encoding), _MASK: mask}
 
     def _by_class(self, probabilities: list[Any]) -> Any:
         return list(map(super()._by_class, probabilities))

@@ -88,7 +88,7 @@ def test_a_rare_class_is_on_both_sides_and_a_lone_row_is_named(split, rng):
         ({"group_column": "site"}, "No rows of .* can be held out"),
         ({"time_column": "site"}, "--time_column must hold dates or numbers"),
         ({"time_column": "gap"}, "has no value in 1 of the rows, first in example 3"),
-        ({"validation_fraction": 20}, "below 1, such as 0.2"),
+        ({"validation_fraction": 20}, "below 1, such as 0.1"),
         ({"time_column": "x0", "eval_data": __file__}, "with --eval_data none are"),
     ],
 )

@@ -8,6 +8,7 @@ from sklearn import metrics as peer
 from estkit import UsageError, pipeline
 
 QUICK = {"max_steps": 30, "progress": False, "weight_column": "w", "hidden_units": [8]}
+QUICK["learning_rate"] = 0.05
 
 
 def table(label, count=200, seed=0):

@@ -1,0 +1,130 @@
+"""Data with a row for each step: the rows of one id, in time order, are one example."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from estkit.data.grouping import gathered
+from estkit.data.schema import Kind, Schema, Task
+from estkit.data.values import cells
+from estkit.errors import UsageError
+
+SEQUENCE_OF = {Kind.NUMBER: Kind.NUMERIC_SEQUENCE, Kind.CATEGORY: Kind.TOKENS}
+_STEP_OF = {sequence: step for step, sequence in SEQUENCE_OF.items()}
+# A missing category among steps. An empty string would pass for padding at the end of a request.
+_GAP = "?"
+
+
+def row_schema(schema: Schema) -> Schema:
+    """How the rows of a long schema are read, before they are put together."""
+    label = schema.label
+    if label and label.aligned_with:
+        task = Task.BINARY if len(label.classes) == 2 else Task.MULTICLASS
+        label = dataclasses.replace(label, task=task, aligned_with=None)
+    columns = (dataclasses.replace(c, kind=_STEP_OF.get(c.kind, c.kind)) for c in schema.columns)
+    flat = dataclasses.replace(
+        schema, id_column=schema.sequence_by, sequence_by=None, time_column=None
+    )
+    return dataclasses.replace(flat, columns=tuple(columns), label=label)
+
+
+@final
+class Sequences:
+    """Whole sequences, as rows that are in the order of their ids and times."""
+
+    def __init__(self, rows: pa.RecordBatch, lengths: np.ndarray, id_column: str) -> None:
+        self.rows, self.lengths, self._id_column = rows, lengths, id_column
+        self._starts = np.cumsum(lengths) - lengths
+        self._owners = np.arange(len(lengths)).repeat(lengths)
+
+    def id_of(self, row: int) -> str:
+        """For a message."""
+        return f"{self._id_column} {self.rows[self._id_column][row].as_py()!r}"
+
+    def constants(self, name: str) -> tuple[pa.Array, int | None]:
+        """Each sequence's first value that is not missing, and the first row that has another."""
+        values = self.rows[name]
+        keys = values
+        if pa.types.is_list(values.type):  # Several labels, in any order.
+            keys = pa.array([str(sorted(each)) for each in values.to_pylist()])
+        places = np.where(cells.mask(keys.is_valid()), np.arange(len(values)), len(values))
+        firsts = np.minimum.reduceat(places, self._starts)
+        firsts = np.where(firsts < len(values), firsts, self._starts)
+        differs = pc.not_equal(keys, keys.take(firsts[self._owners])).fill_null(False)
+        row = differs.index(True).as_py()
+        return values.take(firsts), None if row < 0 else row
+
+
+def sequences(
+    batches: Iterable[pa.RecordBatch], id_column: str, time_column: str, where: str, by_id: bool
+) -> Iterator[Sequences]:
+    """In the order of their ids if `by_id`, and else in that of their first rows."""
+    checked = _with_ids_and_times(batches, id_column, time_column, where)
+    for rows, owners in gathered(checked, id_column, by_id, where):
+        keys = pa.table({"owner": owners, "time": rows[time_column]})
+        order = pc.sort_indices(keys, [("owner", "ascending"), ("time", "ascending")])
+        rows, owners = rows.take(order), owners[order]
+        found = Sequences(rows, np.bincount(owners - owners[0]), id_column)
+        times = rows[time_column]
+        if (ties := cells.mask(pc.equal(times[1:], times[:-1])) & (np.diff(owners) == 0)).any():
+            row = int(ties.argmax())
+            raise UsageError(
+                f"{where}: {found.id_of(row)} has two rows with {time_column} {times[row]}, so "
+                "their order is not known. Remove one, or give a finer --time_column."
+            )
+        yield found
+
+
+def examples(
+    batches: Iterable[pa.RecordBatch], schema: Schema, where: str, labelled: bool
+) -> Iterator[pa.RecordBatch]:
+    """Labelled examples are sorted by id, so that the order of the rows cannot change a model."""
+    id_column, time_column = str(schema.sequence_by), str(schema.time_column)
+    stepwise = {column.name for column in schema.features if column.kind in _STEP_OF}
+    names = [*(column.name for column in schema.features), *filter(None, [schema.id_column])]
+    if labelled and schema.label:
+        names += filter(None, [schema.weight_column, schema.label.name])
+        stepwise |= {schema.label.name} if schema.label.aligned_with else set()
+
+    def joined(found: Sequences, name: str) -> pa.Array:
+        values = found.rows[name]
+        if name in stepwise:
+            if values.null_count:
+                values = values.fill_null(_GAP if pa.types.is_string(values.type) else np.nan)
+            return cells.nest(values, found.lengths)
+        constants, row = found.constants(name)
+        if row is not None:
+            raise UsageError(
+                f"{where}: {found.id_of(row)} has more than one value of {name!r}, which must be "
+                "the same in all of its rows. Correct them."
+            )
+        return constants
+
+    for found in sequences(batches, id_column, time_column, where, by_id=labelled):
+        yield pa.record_batch({name: joined(found, name) for name in names})
+
+
+def _with_ids_and_times(
+    batches: Iterable[pa.RecordBatch], id_column: str, time_column: str, where: str
+) -> Iterator[pa.RecordBatch]:
+    done = 0
+    for batch in batches:
+        if id_column not in batch.schema.names:
+            raise UsageError(f"{where} has no column {id_column!r} (--sequence_by).")
+        for name, flag in ((id_column, "sequence_by"), (time_column, "time_column")):
+            is_gap = batch[name].is_null()
+            if pa.types.is_string(batch[name].type):
+                is_gap = pc.equal(batch[name], "").fill_null(True)
+            if (row := is_gap.index(True).as_py()) >= 0:
+                raise UsageError(
+                    f"{where}: row {done + row + 1:,} of the data has no {name!r} (--{flag}). "
+                    "Fill it in, or remove the row."
+                )
+        done += len(batch)
+        yield batch

@@ -1,0 +1,96 @@
+"""A pretrained encoder, for text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, final
+
+from estkit import models
+from estkit.errors import UsageError
+from estkit.files import Json
+from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.families._base import Family
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import tensorflow as tf
+
+    from estkit.base import Labels
+    from estkit.heads import Head
+    from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
+    from estkit.pipeline.store import Run
+
+_BATCH_SIZE = 16
+_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 10
+_USUAL_STEPS = 600
+
+
+@final
+@FAMILIES.add
+class Transformer(Family):
+    name = "transformer"
+    params_type = models.TransformerParams
+    implied_by = ("pretrained",)
+    tokenises = True
+
+    def step_inputs(self, sequences: Sequence[SequenceColumn], named: bool) -> list[SequenceColumn]:
+        """The tagged words, or else the longest text."""
+        tagged = self.task.label.aligned_with
+        candidates = [s for s in sequences if s.holds_words and tagged in (None, s.name)]
+        if not candidates:
+            raise UsageError(
+                "A transformer needs a column of text or of tokens. Leave out --model transformer "
+                "and --pretrained, or give a column the kind text in a --schema file."
+            )
+        return [max(candidates, key=lambda sequence: sequence.steps)]
+
+    def default_params(self, encoding: Encoding, rows: int) -> Json:
+        steps = _usual_steps(rows / _BATCH_SIZE)
+        chosen: Json = {
+            "pretrained": models.TransformerParams().pretrained,
+            "optimizer": "LazyAdam",
+            "learning_rate": 1e-4,
+            "warmup_steps": min(steps // 10, 500),
+            "clip_norm": 1.0,
+            "dropout": 0.1,
+        }
+        if len(encoding.encoders) > 1:
+            chosen["hidden_units"] = [128]  # lets the text and the other columns interact
+        return chosen
+
+    def batch_size(self, rows: int) -> int:
+        return _BATCH_SIZE
+
+    def max_steps(self, run: Run, steps_per_epoch: float) -> int:
+        return _usual_steps(steps_per_epoch)
+
+    def watched(
+        self, batches: Iterable[pa.RecordBatch], run: Run, where: str
+    ) -> Iterator[pa.RecordBatch]:
+        from estkit.pipeline import long_texts  # It starts TensorFlow.
+
+        return long_texts.watched(batches, run, where)
+
+    def spec(
+        self,
+        inputs: ModelInputs,
+        labels: Labels,
+        mode: str,
+        head: Head,
+        params: Json,
+        config: tf.estimator.RunConfig,
+    ) -> tf.estimator.EstimatorSpec:
+        params = params | {
+            "head": head,
+            "text_key": inputs.text_key,
+            "context_feature_columns": inputs.context_columns,
+            "linear_feature_columns": inputs.linear_columns,
+            "return_sequences": self.task.per_step,
+        }
+        return models.transformer_model_fn(inputs.features, labels, mode, params, config)
+
+
+def _usual_steps(steps_per_epoch: float) -> int:
+    epochs = min(max(_USUAL_STEPS / steps_per_epoch, _FEWEST_EPOCHS), _MOST_EPOCHS)
+    return math.ceil(epochs * steps_per_epoch)

@@ -1,0 +1,80 @@
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from seqeval import metrics
+
+from estkit import pipeline
+from estkit.pipeline.entities import SpanTags
+
+BIO = ["B-LOC", "B-PER", "I-LOC", "I-PER", "O"]
+BIOES = ["B-PER", "E-PER", "I-PER", "O", "S-PER"]
+
+
+def is_legal(tags, scheme):
+    for before, tag in itertools.pairwise(["O", *tags, "O"]):
+        is_open, joins = before[0] in "BI", tag[0] in "IE"
+        if joins and not (is_open and before[2:] == tag[2:]):
+            return False
+        if scheme == "bioes" and is_open and not joins:
+            return False
+    return True
+
+
+@pytest.mark.parametrize("classes", [BIO, BIOES])
+def test_scores_equal_seqevals_for_any_tags(classes):
+    random = np.random.default_rng(0)
+    truth, lengths = random.integers(0, 5, (200, 7)), random.integers(0, 8, 200)
+    predicted = np.where(
+        random.random(truth.shape) < 0.7, truth, random.integers(0, 5, truth.shape)
+    )
+    truth[np.arange(7) >= lengths[:, None]] = -1
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        ops = SpanTags.of(classes).metrics(tf.constant(truth), tf.constant(predicted), tf.ones(200))
+        session.run(tf.compat.v1.local_variables_initializer())
+        session.run([update for _, update in ops.values()])
+        found = session.run({name: value for name, (value, _) in ops.items()})
+    tags = [
+        [[classes[i] for i in row[:length]] for row, length in zip(ids, lengths, strict=True)]
+        for ids in (truth, predicted)
+    ]
+    for name in ("precision", "recall", "f1"):
+        assert found[f"entity_{name}"] == pytest.approx(getattr(metrics, f"{name}_score")(*tags))
+
+
+@pytest.mark.parametrize(("classes", "scheme"), [(BIO, "bio"), (BIOES, "bioes")])
+def test_decoding_gives_the_likeliest_legal_path(classes, scheme):
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(5), (20, 4)).astype(np.float32)
+    lengths = np.arange(20) % 4 + 1
+    found = SpanTags.of(classes).decode(tf.constant(probabilities), tf.constant(lengths), scheme)
+    for steps, length, path in zip(probabilities, lengths, found.numpy(), strict=True):
+        paths = itertools.product(range(5), repeat=length)
+        legal = [each for each in paths if is_legal([classes[i] for i in each], scheme)]
+        chances = [steps[np.arange(length), list(each)].prod() for each in legal]
+        assert tuple(path[:length]) == legal[np.argmax(chances)]
+
+
+def test_other_tags_are_not_spans():
+    assert SpanTags.of(["NOUN", "O", "B-PER"]) is None
+    assert SpanTags.of(["E", "O", "S"]) is None
+
+
+def test_a_run_is_picked_by_entity_f1_and_predicts_legal_tags_beside_their_tokens(tmp_path):
+    phrases = [["Ann B-PER", "Lee I-PER"], ["Lee B-PER"], ["New B-LOC", "York I-LOC"], ["saw O"]]
+    picks = np.random.default_rng(0).integers(0, 4, (80, 4))
+    rows = [[line for pick in row for line in phrases[pick]] for row in picks]
+    path, model = tmp_path / "rows.conll", tmp_path / "model"
+    path.write_text("".join("\n".join(row) + "\n\n" for row in rows))
+    settings = {"units": [4], "max_steps": 30, "save_checkpoints_steps": 10, "progress": False}
+    result = pipeline.train(path, None, model, **settings)
+    assert "entity_f1" in result.summary()
+    assert '"entity_f1"' in (model / "best" / "scores.json").read_text().partition('"kept"')[0]
+
+    found = list(pipeline.predict(model, path))
+    assert [row["tokens"] for row in found] == [[line.split()[0] for line in row] for row in rows]
+    predicted = [row["prediction"] for row in found]
+    assert all(is_legal(tags, "bio") for tags in predicted)
+    expected = metrics.f1_score([[line.split()[1] for line in row] for row in rows], predicted)
+    assert 0 < expected < 1
+    assert pipeline.evaluate(model, path)["entity_f1"] == pytest.approx(expected)
