@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from estkit.pipeline.store import Run
 
 _BATCH_SIZE = 16
-_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 10
-_USUAL_STEPS = 600
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 10
+_USUAL_STEPS = 1000
 
 
 @final
