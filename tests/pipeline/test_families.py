@@ -57,10 +57,21 @@ def test_the_wide_part_learns_ids_that_are_too_rare_to_embed(tmp_path):
     assert pipeline.evaluate(model, table[3000:])["auc"] > by_counting - 0.02
 
 
-@pytest.mark.parametrize(("repeated", "tolerance"), [(0, None), (8, 0.02), (30, 0.05)])
-def test_a_table_gets_the_ensemble_and_a_tolerance_if_rows_repeat(repeated, tolerance, tmp_path):
+@pytest.mark.parametrize(
+    ("label", "repeated", "tolerance"),
+    [
+        (np.abs, 0, None),
+        (np.abs, 8, 0.08),
+        (np.abs, 30, 0.1),
+        (np.signbit, 8, 0.02),
+        (np.signbit, 30, 0.05),
+    ],
+)
+def test_a_table_gets_the_ensemble_and_a_tolerance_if_rows_repeat(
+    label, repeated, tolerance, tmp_path
+):
     x = np.resize(np.random.default_rng(0).normal(size=100 - repeated), 100)
     settings = {"max_steps": 1, "hidden_units": [2], "progress": False}
-    pipeline.train(pa.table({"x": x, "y": x**2}), "y", tmp_path, **settings)
+    pipeline.train(pa.table({"x": x, "y": label(x)}), "y", tmp_path, **settings)
     assert settings_of(tmp_path)["params"]["ensemble_size"] == 8
     assert settings_of(tmp_path).get("tolerance") == tolerance

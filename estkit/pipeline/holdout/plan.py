@@ -20,7 +20,7 @@ from estkit.pipeline.holdout.split import Members
 from estkit.pipeline.settings import Settings
 
 _FEW_VALUES = 50
-_MOST_TOLERANCE = 0.05
+_MOST_TOLERANCE_FOR_CLASSES, _MOST_TOLERANCE_FOR_NUMBERS = 0.05, 0.1
 
 
 @final
@@ -95,10 +95,13 @@ def usual_tolerance(sample: pa.RecordBatch, schema: Schema) -> float | None:
     """How much validation loss to give up for a later checkpoint, where rows repeat.
 
     New rows will repeat training rows too. Longer training serves those, and validation rows,
-    which have no copies in training, cannot show it.
+    which have no copies in training, cannot show it. Classes get less, since it also makes
+    their probabilities too sure.
     """
     repeats = 1 - len(np.unique(keys.of_inputs([sample], schema))) / len(sample)
-    return round(min(repeats / 4, _MOST_TOLERANCE), 2) or None
+    if schema.label and schema.label.classes:
+        return round(min(repeats / 4, _MOST_TOLERANCE_FOR_CLASSES), 2) or None
+    return round(min(repeats, _MOST_TOLERANCE_FOR_NUMBERS), 2) or None
 
 
 def units_of(rows: TypedRows, copies: bool) -> np.ndarray:
