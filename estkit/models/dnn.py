@@ -39,10 +39,8 @@ def dnn_model_fn(
     if params.feature_columns is None and not params.linear_feature_columns:
         columns = default_columns.for_dnn(features, skip=getattr(head, "feature_keys", ()))
         params = dataclasses.replace(params, feature_columns=columns)
-    logits, members = (
-        dnn_logits(features, head.logits_dimension, mode, params, config),
-        _members(params),
-    )
+    logits = dnn_logits(features, head.logits_dimension, mode, params, config)
+    members = _members(params)
     if members > 1 and mode == tf.estimator.ModeKeys.TRAIN:
         features, labels = tf.nest.map_structure(
             lambda rows: _repeated(rows, members), (dict(features), labels)

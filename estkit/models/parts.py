@@ -54,6 +54,14 @@ def head_and_masks(params: NetworkParams, per_step: bool) -> tuple[heads.Head, s
     return found, keys - {""}
 
 
+def with_masks(
+    features: Features, keys: set[str], lengths: tf.Tensor | None, logits: tf.Tensor
+) -> Features:
+    """Adds the mask of the real steps. One from the input_fn stays, as it can leave out more."""
+    masks = {key: tf.sequence_mask(lengths, tf.shape(logits)[1]) for key in keys}
+    return {**masks, **features}
+
+
 def classifier_head(
     n_classes: int,
     weight_column: str | FeatureColumn | None = None,
@@ -124,10 +132,8 @@ def dense_stack(
     compile = compile and training
     hidden: Callable[..., tf.Tensor] = layers.dense
     if members > 1:
-        net, hidden = (
-            ensemble.spread(net, members),
-            functools.partial(ensemble.shared_dense, members=members),
-        )
+        net = ensemble.spread(net, members)
+        hidden = functools.partial(ensemble.shared_dense, members=members)
     for number, units in enumerate(params.hidden_units or ()):
         name = f"hiddenlayer_{number}"
         net = hidden(net, units, _activation(params.activation_fn), name, compile=compile)

@@ -41,10 +41,9 @@ def rnn_model_fn(
     head, mask_keys = parts.head_and_masks(params, params.return_sequences)
     params = _with_columns(features, params, getattr(head, "feature_keys", ()))
     logits, lengths = rnn_logits(features, head.logits_dimension, mode, params, config)
-    masks = {key: tf.sequence_mask(lengths, tf.shape(logits)[1]) for key in mask_keys}
     return estimator_spec(
         head,
-        features={**masks, **features},  # A mask from the input_fn can leave out more steps.
+        features=parts.with_masks(features, mask_keys, lengths, logits),
         labels=labels,
         mode=mode,
         logits=logits,

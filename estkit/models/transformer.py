@@ -50,10 +50,9 @@ def transformer_model_fn(
         key = _only_text(features, getattr(head, "feature_keys", ()))
         params = dataclasses.replace(params, text_key=key)
     logits, lengths = transformer_logits(features, head.logits_dimension, mode, params, config)
-    masks = {key: tf.sequence_mask(lengths, tf.shape(logits)[1]) for key in mask_keys}
     return estimator_spec(
         head,
-        features={**masks, **features},
+        features=parts.with_masks(features, mask_keys, lengths, logits),
         labels=labels,
         mode=mode,
         logits=logits,

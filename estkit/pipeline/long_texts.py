@@ -24,10 +24,8 @@ def watched(batches: Iterable[pa.RecordBatch], run: Run, where: str) -> Iterator
     """Passes the batches on, and warns after the last."""
     params = TransformerParams.of(run.settings.params)
     description = StoredEncoder(params.pretrained, run.directory).description
-    limit, tokenizer = (
-        max_length(params, description.architecture),
-        Tokenizer(description.vocabulary),
-    )
+    limit = max_length(params, description.architecture)
+    tokenizer = Tokenizer(description.vocabulary)
     (text,) = (each for each in run.encoding.sequences if each.recurrent)
 
     def count_long(raw: Features) -> tf.Tensor:
