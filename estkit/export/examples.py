@@ -66,5 +66,18 @@ class ExampleWriter:
         return example.SerializeToString()
 
 
+def guessed(rows: Sequence[Row]) -> np.ndarray:
+    """Examples for a parser that is out of sight. Each feature has the type of its values."""
+    examples = [tf.train.Example() for _ in rows]
+    for index, (row, example) in enumerate(zip(rows, examples, strict=True)):
+        for key, value in row.items():
+            types = set(map(type, value if isinstance(value, list) else [value]))
+            dtype = object if types & {str, bytes} else np.float32 if float in types else np.int64
+            field = Field(key, dtype, None)
+            if flat := field.read(row, index, field.flattened):
+                _fill(example.features.feature[key], field, flat)
+    return np.array([example.SerializeToString() for example in examples], object)
+
+
 def _fill(feature: tf.train.Feature, field: Field, flat: list[Any]) -> None:
     getattr(feature, _LIST_NAMES[field.dtype.kind]).value.extend(flat)

@@ -29,13 +29,19 @@ class Settings:
     batch_rows: int = option(
         "The most rows that waiting requests are merged into; 1 turns batching off.", 256, least=1
     )
+    independent_rows: bool = option(
+        "Batch an export that is not from `estkit train`: no row affects another's outputs.", False
+    )
     max_body_bytes: int = option("The largest request body.", 8 << 20, least=1)
-    max_rows: int = option("The most rows in a request.", 10_000, least=1)
+    max_rows: int = option("The most rows in a request.", 1024, least=1)
     max_values: int = option(
         "The most values in a request, once its lists are padded.", 2_000_000, least=1
     )
     max_queue: int = option("The most requests that wait for an answer.", 1024, least=1)
     max_queue_bytes: int = option("The most bytes in those requests' bodies.", 64 << 20, least=1)
+    read_seconds: float = option(
+        "How long a body may take to arrive; 0 sets no limit.", 30.0, least=0
+    )
     poll_seconds: float = option(
         "How often to look for a newer export; 0 never looks.", 1.0, least=0
     )

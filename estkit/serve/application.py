@@ -1,0 +1,153 @@
+"""The protocol's routes, as an ASGI application."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import logging
+import reprlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any, final
+
+from estkit.errors import UsageError, needing_extra
+from estkit.files import PathLike
+from estkit.serve import codec, descriptions
+from estkit.serve.intake import Intake, Place
+from estkit.serve.model import Model
+from estkit.serve.refusal import Refusal
+from estkit.serve.settings import Settings
+from estkit.serve.versions import Versions
+
+with needing_extra("serve"):
+    from starlette.applications import Starlette
+    from starlette.exceptions import HTTPException
+    from starlette.requests import Request
+    from starlette.responses import Response
+    from starlette.routing import Route
+
+_MODEL_PATHS = [
+    "/v1/models/{name}" + rest for rest in ("", "/versions/{version:int}", "/labels/{label}")
+]
+
+_log = logging.getLogger("estkit")
+
+
+def app(model_dir: PathLike, **kwargs: Any) -> Starlette:
+    """Loads an export and returns the server as an ASGI application, to run as you choose.
+
+    The end of the application's lifespan frees the model.
+
+    Args:
+        model_dir: An export, a folder of numbered exports, or a model directory.
+        kwargs: The fields of `Settings`. `host`, `port` and `drain_seconds` have no effect.
+    """
+    settings = Settings.of(kwargs)
+    return application(Versions(model_dir, settings), settings)
+
+
+def application(versions: Versions, settings: Settings) -> Starlette:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        yield
+        await asyncio.to_thread(versions.close)
+
+    handlers = _Handlers(versions, settings)
+    routes = [
+        _route("POST", f"{path}:{method}", functools.partial(handlers.infer, method))
+        for method in ("predict", "classify", "regress")
+        for path in _MODEL_PATHS
+    ]
+    routes += [_route("GET", f"{path}/metadata", handlers.metadata) for path in _MODEL_PATHS]
+    routes += [_route("GET", path, handlers.status) for path in _MODEL_PATHS]
+    routes.append(_route("GET", "/health", handlers.health))
+    made = Starlette(
+        routes=routes, exception_handlers={HTTPException: handlers.unrouted}, lifespan=lifespan
+    )
+    made.router.redirect_slashes = False  # The protocol has no redirects.
+    return made
+
+
+@final
+class _Handlers:
+    def __init__(self, versions: Versions, settings: Settings) -> None:
+        self._versions, self._name, self._intake = versions, settings.name, Intake(settings)
+
+    async def infer(self, method: str, request: Request) -> bytes:
+        version = self._version(request)
+        with Place(self._intake, request) as place:
+            body = codec.decode(await place.body())
+            with self._versions.using() as model:
+                return await self._checked(model, version).answer(method, body)
+
+    async def metadata(self, request: Request) -> bytes:
+        model = self._checked(self._versions.current, self._version(request))
+        return codec.encode(descriptions.metadata(self._name, model))
+
+    async def status(self, request: Request) -> bytes:
+        version, states = self._version(request), self._versions.states()
+        if version is not None:
+            if version not in states:
+                raise Refusal(404, f"Could not find version {version} of model {self._name}.")
+            states = {version: states[version]}
+        return codec.encode(descriptions.status(states))
+
+    async def health(self, request: Request) -> bytes:
+        return codec.encode({"status": "ok", "version": str(self._versions.current.version)})
+
+    async def unrouted(self, request: Request, error: Exception) -> Response:
+        path = request.scope["path"]
+        return _error(
+            400 if path.startswith("/v1/") else 404,  # As TensorFlow Serving has it.
+            f"Malformed request: {request.method} {path[:200]}. POST to "
+            f"/v1/models/{self._name}:predict, or GET /v1/models/{self._name}/metadata.",
+        )
+
+    def _version(self, request: Request) -> int | None:
+        """The one that the URL asks for, if the rest of the URL is right."""
+        found = request.path_params
+        if ":" in found["name"]:  # Such as a GET of :predict, which looks like one of the status.
+            raise HTTPException(405)
+        if found["name"] != self._name:
+            raise Refusal(
+                404,
+                f"Servable not found for request: the model is {self._name!r}, not "
+                f"{reprlib.repr(found['name'])}.",
+            )
+        if "label" in found:
+            raise UsageError(
+                f"Unrecognized servable version label {reprlib.repr(found['label'])}: this server "
+                "has no labels. Leave it out, or use /versions/NUMBER."
+            )
+        return found.get("version")
+
+    def _checked(self, model: Model, version: int | None) -> Model:
+        if version not in (None, model.version):
+            raise Refusal(
+                404,
+                f"Servable not found for request: version {model.version} of {self._name!r} is in "
+                f"service, not {version}.",
+            )
+        return model
+
+
+def _route(method: str, path: str, handler: Callable[[Request], Awaitable[bytes]]) -> Route:
+    async def respond(request: Request) -> Response:
+        try:
+            return Response(await handler(request), media_type="application/json")
+        except UsageError as error:
+            return _error(400, str(error))
+        except Refusal as error:
+            return _error(error.status, str(error), error.headers)
+        except HTTPException:
+            raise
+        except Exception as error:
+            # The message may quote the request, so it is logged with its control codes escaped.
+            _log.warning("A request failed: %s %r", type(error).__name__, str(error)[:2000])
+            return _error(500, f"The model failed with {type(error).__name__}. See the log.")
+
+    return Route(path, respond, methods=[method])
+
+
+def _error(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(codec.encode({"error": message}), status, headers, "application/json")

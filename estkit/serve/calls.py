@@ -1,0 +1,167 @@
+"""Reads a request's object as a call: rows, the way to feed them, and the way to answer."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, final
+
+from estkit.errors import UsageError, listing
+from estkit.export.rows import Row
+from estkit.files import Json
+from estkit.serve import answers, sizes
+from estkit.serve.endpoint import Arrays, Endpoint
+from estkit.serve.refusal import Refusal
+from estkit.serve.settings import Settings
+
+Feed = Callable[[Sequence[Row]], Arrays]
+
+# For each of the two methods on Examples: the outputs that its signature may have, and its answer.
+_ON_EXAMPLES: dict[str, tuple[set[str], answers.Answer]] = {
+    "classify": ({"classes", "scores"}, answers.classifications),
+    "regress": ({"outputs"}, answers.regressions),
+}
+
+
+class Call(NamedTuple):
+    """`group`, `rows` and `width` are the batcher's."""
+
+    endpoint: Endpoint
+    rows: Sequence[Row]
+    feed: Feed
+    answer: answers.Answer
+    width: int
+    group: Hashable
+
+
+@final
+class Reader:
+    """Reads the requests to one signature. Their values are checked later, a batch at a time."""
+
+    def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
+        self._endpoint, self._settings = endpoint, settings
+        self._only_input = next(iter(endpoint.inputs)) if len(endpoint.inputs) == 1 else None
+
+    def read(self, method: str, request: Json) -> Call:
+        """`method` is predict, classify or regress."""
+        if method != "predict":
+            return self._examples(method, request)
+        if ("instances" in request) == ("inputs" in request):
+            raise UsageError(
+                'The request must have either "instances" (rows) or "inputs" (columns). '
+                f"Its keys are [{listing(request)}]."
+            )
+        if "inputs" in request:
+            return self._columns(self._named(request["inputs"], '"inputs"'))
+        instances = enumerate(self._list(request, "instances"))
+        rows = [self._named(each, f"instances[{index}]") for index, each in instances]
+        return self._predict(rows, answers.predictions)
+
+    def _columns(self, columns: Row) -> Call:
+        endpoint = self._endpoint
+        lengths = {key: len(each) if type(each) is list else None for key, each in columns.items()}
+        count, *others = set(lengths.values()) or {None}
+        if count and not others:
+            self._check_count(count)
+            cells = zip(*columns.values(), strict=True)
+            rows = [dict(zip(columns, row, strict=True)) for row in cells]
+            return self._predict(rows, answers.tensors)
+        if endpoint.is_trained or endpoint.features is not None:
+            raise UsageError(
+                'Each of "inputs" must be a list with a value for every row, and at least one. '
+                f"Their lengths are {lengths}."
+            )
+        return self._call([columns], endpoint.whole, answers.tensors, may_merge=False)
+
+    def _predict(self, rows: Sequence[Row], answer: answers.Answer) -> Call:
+        endpoint, key = self._endpoint, self._only_input
+        takes_examples = endpoint.features is not None and key not in endpoint.features
+        if takes_examples and all(key in row for row in rows):
+            return self._call(rows, endpoint.serialized, answer, may_merge=False)
+        # Row form drops the padding. Column form would show how long the batch's other rows are.
+        may_merge = answer is answers.predictions or endpoint.has_fixed_outputs
+        return self._call(endpoint.by_column(rows), endpoint.predictor.arrays, answer, may_merge)
+
+    def _examples(self, method: str, request: Json) -> Call:
+        endpoint, (outputs, answer) = self._endpoint, _ON_EXAMPLES[method]
+        takes_examples = self._only_input == "inputs" and endpoint.inputs["inputs"].dtype == object
+        if not (takes_examples and endpoint.outputs.keys() <= outputs):
+            raise UsageError(
+                f":{method} needs a signature from serialised Examples to "
+                f"{listing(sorted(outputs))}, and {endpoint.name!r} is not one. "
+                'Name one in "signature_name", or use :predict.'
+            )
+        examples = self._list(request, "examples")
+        context = _object(request.get("context", {}), '"context"')
+        self._check_values(len(examples) * sizes.width(sizes.extents([context]), {}))
+        rows = []
+        for index, example in enumerate(examples):
+            if both := context.keys() & _object(example, f"examples[{index}]").keys():
+                raise UsageError(
+                    f'examples[{index}] and "context" both have {listing(sorted(both))}. '
+                    "Give each feature in one place."
+                )
+            rows.append({**context, **example})
+        if endpoint.features is None:
+            return self._call(rows, _guessed_examples, answer, may_merge=False)
+        return self._call(rows, endpoint.predictor.arrays, answer, may_merge=True)
+
+    def _call(
+        self, rows: Sequence[Row], feed: Feed, answer: answers.Answer, may_merge: bool
+    ) -> Call:
+        endpoint = self._endpoint
+        extents = sizes.extents(rows, endpoint.spelled)
+        width = sizes.width(extents, {} if feed == endpoint.whole else endpoint.least)
+        self._check_values(len(rows) * width)
+        group: Hashable = object()
+        if may_merge and endpoint.is_trained:
+            group = endpoint
+        elif may_merge and endpoint.has_batch_axis and self._settings.independent_rows:
+            # The model may not mask padding, so no request is padded more than it would be alone.
+            group = endpoint, frozenset(extents.items())
+        return Call(endpoint, rows, feed, answer, width, group)
+
+    def _list(self, request: Json, key: str) -> list[Any]:
+        found = request.get(key)
+        if type(found) is not list or not found:
+            has = reprlib.repr(found) if key in request else "absent"
+            raise UsageError(f'"{key}" is {has}. It must be a list of one or more rows.')
+        self._check_count(len(found))
+        return found
+
+    def _named(self, value: object, place: str) -> Row:
+        """The protocol lets a client leave out the name of an only input."""
+        if type(value) is dict:
+            return value
+        if self._only_input is None:
+            raise UsageError(
+                f"{place} is {reprlib.repr(value)}, and the model has several inputs. "
+                f"Send an object with the keys {listing(self._endpoint.inputs, 30)}."
+            )
+        return {self._only_input: value}
+
+    def _check_count(self, count: int) -> None:
+        if count > (most := self._settings.max_rows):
+            raise Refusal(
+                413, f"The request has {count:,} rows, over {most:,} (--max_rows). Split it."
+            )
+
+    def _check_values(self, count: int) -> None:
+        if count > (most := self._settings.max_values):
+            raise Refusal(
+                413,
+                f"Padded to its longest row, the request has {count:,} values, over {most:,} "
+                "(--max_values). Split it.",
+            )
+
+
+def _object(value: object, place: str) -> Row:
+    if type(value) is not dict:
+        raise UsageError(f"{place} is {reprlib.repr(value)}. It must be an object of features.")
+    return value
+
+
+def _guessed_examples(rows: Sequence[Row]) -> Arrays:
+    from estkit.export.examples import guessed  # It starts TensorFlow.
+
+    return {"inputs": guessed(rows)}

@@ -1,0 +1,127 @@
+"""Starting and stopping."""
+
+import contextlib
+import http.client
+import importlib
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import pytest
+import uvicorn
+
+from estkit import UsageError, serve
+from estkit.serve.server import Server
+from tests.serve import exports
+from tests.serve.serving import MODEL, PATIENCE, Client, reply_of, serving, wait_until
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"max_row": 3}, "no setting 'max_row'. Did you mean 'max_rows'"),
+        ({"port": "80"}, "port cannot be '80'"),
+        ({"port": 70_000}, "port must be at most 65535, not 70000"),
+        ({"batch_rows": 0}, "batch_rows must be at least 1, not 0"),
+        ({"name": "a/b"}, "without '/' or ':', not 'a/b'"),
+        ({"host": ""}, "host is empty"),
+        ({"max_queue_bytes": 10}, "max_queue_bytes (10) must be at least max_body_bytes"),
+        ({"port": 0}, "holds no exported model"),
+    ],
+)
+def test_bad_settings(tmp_path, values, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        serve.run(tmp_path, **values)
+
+
+def test_a_port_in_use(client, half_plus_three):
+    with pytest.raises(UsageError, match=f"Port {client.port} of 127.0.0.1 is in use"):
+        serve.run(half_plus_three, port=client.port)
+
+
+def test_an_export_with_nothing_to_serve(tmp_path):
+    sparse = exports.save(tmp_path / "1", lambda: {"only": exports.assortment()["sparse"]})
+    with pytest.raises(UsageError, match=r"no signature that can be served\. The signature 'only'"):
+        serve.app(sparse)
+
+
+@pytest.mark.parametrize(("host", "is_open"), [("127.0.0.1", False), ("0.0.0.0", True)])
+def test_only_an_address_that_others_can_reach_is_warned_of(half_plus_three, caplog, host, is_open):
+    loopback = socket.create_server(("127.0.0.1", 0))  # No test listens on another address.
+    with (
+        mock.patch.object(socket, "create_server", return_value=loopback) as create,
+        Server(half_plus_three, serve.Settings(**({"host": host} if is_open else {}))),
+    ):
+        assert create.call_args.args == ((host, 8501),)
+    assert ("no authentication" in caplog.text) == is_open
+
+
+def test_a_name_of_its_own_and_a_folder_without_a_number(half_plus_three):
+    with serving(half_plus_three, name="café 2") as client:
+        found = client.post(path="/v1/models/caf%C3%A9%202/versions/1", instances=[2])
+    assert found.ok == {"predictions": [4]}
+
+
+@pytest.mark.parametrize(("name", "package"), [("run", "uvicorn"), ("app", "starlette.routing")])
+def test_a_missing_extra_is_named(name, package):
+    with mock.patch.dict(sys.modules, {package: None}):
+        module = getattr(serve, name).__module__
+        del sys.modules[module]
+        with pytest.raises(UsageError, match=r"`serve` extra .* pip install '\.\[serve\]'"):
+            importlib.import_module(module)
+
+
+def test_the_application_runs_under_another_server_and_ends_with_it(half_plus_three):
+    before = set(threading.enumerate())
+    server = uvicorn.Server(uvicorn.Config(serve.app(half_plus_three), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        thread.submit(server.run, [listener])
+        try:
+            assert Client(listener.getsockname()[1]).predict(2) == [4]
+        finally:
+            server.should_exit = True
+    assert set(threading.enumerate()) <= before
+
+
+@contextlib.contextmanager
+def command(model_dir, *python_flags):
+    flags = ["-m", "estkit", "serve", f"--model_dir={model_dir}", "--port=0"]
+    program = [sys.executable, *python_flags, *flags]
+    with subprocess.Popen(program, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            said = []
+            while not (port := re.search(r"http://127\.0\.0\.1:(\d+)", "".join(said[-1:]))):
+                said.append(process.stderr.readline())
+                assert said[-1], "".join(said)
+            yield process, Client(int(port[1])), said
+        finally:
+            process.kill()
+
+
+def is_refused(client):
+    try:
+        client.get("/health")
+    except (ConnectionError, http.client.HTTPException):
+        return True
+    return False
+
+
+@pytest.mark.slow
+def test_sigterm_lets_an_open_request_finish(half_plus_three):
+    body = b'{"instances": [2]}'
+    with command(half_plus_three) as (process, client, _), client.connection() as connection:
+        connection.putrequest("POST", f"{MODEL}:predict")
+        connection.putheader("Content-Length", len(body))
+        connection.putheader("Expect", "100-continue")
+        connection.endheaders()
+        assert connection.sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 100"
+        process.send_signal(signal.SIGTERM)
+        wait_until(lambda: is_refused(client))
+        connection.send(body)
+        assert reply_of(connection).ok == {"predictions": [4]}
+        assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
