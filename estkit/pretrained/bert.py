@@ -17,7 +17,7 @@ from estkit.pretrained.store import checkpoint_name
 v1 = tf.compat.v1
 
 _ROWS_AT_ONCE = 16
-_MASKED = -1e9
+MASKED = -1e9
 _ACTIVATIONS = {
     "gelu": tf.nn.gelu,
     "gelu_new": functools.partial(tf.nn.gelu, approximate=True),
@@ -122,7 +122,7 @@ class _Rows:
         self._count, self._longest = ids.nrows(), tf.maximum(tf.reduce_max(ids.row_lengths()), 1)
         self._places = (owners * self._longest + self.positions)[:, None]
         is_real = tf.sequence_mask(ids.row_lengths(), self._longest)
-        self.penalties = tf.where(is_real, 0.0, _MASKED)[:, None, None]
+        self.penalties = tf.where(is_real, 0.0, MASKED)[:, None, None]
 
     def by_head(self, net: tf.Tensor, heads: int) -> tf.Tensor:
         """To [rows, heads, longest, width / heads]."""

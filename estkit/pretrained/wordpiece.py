@@ -14,10 +14,11 @@ from estkit.layers.tables import lookup
 from estkit.pretrained.description import Vocabulary
 
 REQUIRED_PIECES = UNKNOWN, START, END = "[UNK]", "[CLS]", "[SEP]"
+SPECIAL_PIECES = (*REQUIRED_PIECES, "[PAD]", "[MASK]")
+LONGEST_WORD = 100
 
 # In a text, these are one piece each. A control code stands in for each while the rest is split.
-_SPECIAL = dict(zip((*REQUIRED_PIECES, "[PAD]", "[MASK]"), "\x01\x02\x03\x04\x05", strict=True))
-_LONGEST_WORD = 100
+_SPECIAL = dict(zip(SPECIAL_PIECES, "\x01\x02\x03\x04\x05", strict=True))
 _DROPPED = r"[^\P{Cc}\t\n\r\x01-\x05]|[\p{Cf}\p{Co}\x{FFFD}]"
 _CHINESE = (
     r"([\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}"
@@ -87,7 +88,7 @@ class Tokenizer:
             return rests, tf.gather(owners, going_on), found, tf.constant("##")
 
         count = tf.size(words)
-        is_short = tf.strings.length(words, unit="UTF8_CHAR") <= _LONGEST_WORD
+        is_short = tf.strings.length(words, unit="UTF8_CHAR") <= LONGEST_WORD
         words = tf.where(is_short, words, _SPECIAL[UNKNOWN])
         _, _, found, _ = tf.while_loop(
             lambda rests, *_: tf.size(rests) > 0,

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
-import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import final
 
@@ -15,17 +13,16 @@ import tensorflow as tf
 
 from estkit import files
 from estkit.data.notices import warn_once
-from estkit.errors import UsageError
 from estkit.export import inputs
 from estkit.export.folders import SCHEMA_FILE
 from estkit.pipeline.decision import DECISION_FILE
 from estkit.pipeline.encoding import pad
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.exporters._base import Exporter
+from estkit.pipeline.exporters._folders import whole_or_nothing
 from estkit.pipeline.model import Model
 from estkit.pipeline.requests import read_request
 from estkit.pipeline.store import Run
-from estkit.runtime.failures import failure_reason
 
 
 @final
@@ -42,7 +39,7 @@ class SavedModel(Exporter):
                 "tf.saved_model.load can open it. Predictor and `estkit predict` take the "
                 "column's own name."
             )
-        with _whole_or_nothing(export_dir), tempfile.TemporaryDirectory() as scratch:
+        with whole_or_nothing(export_dir), tempfile.TemporaryDirectory() as scratch:
             assets = {
                 name: os.path.join(scratch, name) for name in (SCHEMA_FILE, inputs.INPUTS_FILE)
             }
@@ -69,17 +66,3 @@ def _receiver(run: Run, names: Mapping[str, str]) -> tf.estimator.export.Serving
     return tf.estimator.export.ServingInputReceiver(
         pad(encoded, run.encoding.step_keys), {names[column]: fed[column] for column in fed}
     )
-
-
-@contextlib.contextmanager
-def _whole_or_nothing(export_dir: Path) -> Iterator[None]:
-    """Estimator leaves its unfinished folder behind when an export fails."""
-    others = set(export_dir.glob("temp-*"))
-    with files.removed_if_left_empty(export_dir):
-        try:
-            yield
-        except (OSError, tf.errors.OpError) as error:
-            raise UsageError(f"Cannot export to {export_dir}: {failure_reason(error)}.") from error
-        finally:
-            for folder in set(export_dir.glob("temp-*")) - others:
-                shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,72 @@
+"""From text or tokens to the word pieces that a transformer takes."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import final
+
+import numpy as np
+
+from estkit.errors import UsageError, needing_extra
+from estkit.export.onnx_runtime.words import WordSource
+from estkit.padded import pad_arrays
+
+TOKENIZER_FILE = "tokenizer.json"
+IDS, MASK, FIRST_PIECES = "input_ids", "attention_mask", "first_pieces"
+
+_INT64 = np.dtype(np.int64)
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class PieceSource(WordSource):
+    """With `per_word`, `FIRST_PIECES` has the row and column in `IDS` at which each word starts."""
+
+    per_word: bool
+
+
+@final
+class Pieces:
+    def __init__(self, source: PieceSource, export_dir: Path) -> None:
+        with needing_extra("onnx"):
+            import tokenizers
+
+        self._source, path = source, export_dir / TOKENIZER_FILE
+        try:
+            recipe = tokenizers.Tokenizer.from_str(path.read_text("utf-8"))
+            self._tokenizer = recipe.compile()
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot load {path}. Export the model again. ({error})") from error
+        self._start, self._end = self._tokenizer.encode("").ids
+        self._unknown = self._tokenizer.token_to_id(recipe.model.unk_token)
+        self._window = recipe.truncation.max_length - 2
+
+    def feeds(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        words = self._source.words(rows)
+        if self._source.per_word:
+            return self._windows(words)
+        encodings = self._tokenizer.encode_batch(list(map(" ".join, words)), padding=None)
+        return _padded([each.ids for each in encodings])
+
+    def _windows(self, words: list[list[str]]) -> dict[str, np.ndarray]:
+        """Every word needs a vector, so a long row goes on in further rows of the ids."""
+        windows: list[list[int]] = []
+        firsts = []
+        for row in words:
+            encodings = self._tokenizer.encode_batch(
+                row, add_special_tokens=False, padding=None, truncation=None
+            )
+            pieces = [each.ids or [self._unknown] for each in encodings]
+            starts = np.cumsum([0, *map(len, pieces)])[:-1]
+            window, place = divmod(starts, self._window)
+            firsts.append(np.stack([len(windows) + window, 1 + place], 1))
+            ids = [piece for word in pieces for piece in word]
+            for start in range(0, len(ids) or 1, self._window):
+                windows.append([self._start, *ids[start : start + self._window], self._end])
+        return {**_padded(windows), FIRST_PIECES: pad_arrays(firsts, [1, 2], _INT64)}
+
+
+def _padded(rows: list[list[int]]) -> dict[str, np.ndarray]:
+    ids = pad_arrays(list(map(np.array, rows)), [1], _INT64)
+    return {IDS: np.maximum(ids, 0), MASK: (ids >= 0).astype(_INT64)}

@@ -1,0 +1,92 @@
+"""An ONNX export, loaded into ONNX Runtime."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, final
+
+import numpy as np
+
+from estkit.errors import UsageError, needing_extra
+from estkit.export.folders import ONNX_FILE
+from estkit.export.loaded import PREDICT_METHOD, LoadedExport, Runner, Signature, TensorInfo
+from estkit.export.onnx_runtime.requests import RequestReader
+from estkit.export.onnx_runtime.texts import TextInputs
+
+with needing_extra("onnx"):
+    import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as status
+
+# ONNX has no assertion. A check is a node that fails, with this and its message for a name.
+REFUSAL = "Refusal"
+
+_FAILURES = (
+    *(status.Fail, status.InvalidArgument, status.InvalidGraph, status.InvalidProtobuf),
+    *(status.NoModel, status.NoSuchFile, status.NotImplemented, status.RuntimeException),
+)
+_FATAL = 4
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
+
+
+@final
+class OnnxExport(LoadedExport):
+    """Its one signature, `serving_default`, has the inputs and outputs of the SavedModel's."""
+
+    def __init__(self, export_dir: Path) -> None:
+        self.export_dir = export_dir
+        self._session = _session(export_dir)
+        self._reader, self._texts = RequestReader(export_dir), TextInputs(export_dir)
+        inputs = self._texts.raw_inputs(_described(self._session.get_inputs()))
+        outputs = _described(self._session.get_outputs())
+        self.signatures = {"serving_default": Signature(PREDICT_METHOD, inputs, outputs)}
+
+    def runner(self, signature: str, outputs: Sequence[str]) -> Runner:
+        run = functools.partial(self._run, list(outputs))
+        return lambda arrays: self._texts.run(run, self._reader.read(arrays))
+
+    def close(self) -> None:
+        self._session = None
+
+    def _run(self, outputs: list[str], feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        try:
+            # An empty list would ask for every output.
+            found = self._session.run(outputs, dict(feeds)) if outputs else []
+        except _FAILURES as error:
+            check = re.search(rf"Name:'{REFUSAL} \d+: (.*?)' Status", str(error), re.S)
+            reason = check[1] if check else _first_line(error)
+            raise UsageError(f"The model refused the rows: {reason}") from error
+        return dict(zip(outputs, found, strict=True))
+
+
+def _session(export_dir: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL  # It would print each error that it raises.
+    # Between runs, a spinning thread takes a core from whatever prepares the next rows.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(
+            export_dir / ONNX_FILE, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+    except _FAILURES as error:
+        raise UsageError(
+            f"Cannot load the export in {export_dir}. Export the model again. "
+            f"({_first_line(error)})"
+        ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def _described(tensors: Sequence[Any]) -> dict[str, TensorInfo]:
+    def described(tensor: Any) -> TensorInfo:
+        element = tensor.type.removeprefix("tensor(").removesuffix(")")
+        name = _NUMPY_NAMES.get(element, element)
+        dtype = np.dtype(name) if name in np.sctypeDict else None
+        shape = tuple(size if isinstance(size, int) else None for size in tensor.shape)
+        return TensorInfo(tensor.name, dtype, shape)
+
+    return dict(sorted((tensor.name, described(tensor)) for tensor in tensors))

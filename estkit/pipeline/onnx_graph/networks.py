@@ -1,0 +1,112 @@
+"""Each family's network, from its encoded columns to its logits."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TypeVar, final
+
+import tensorflow as tf
+
+from estkit import models, padding
+from estkit.errors import UsageError
+from estkit.export.onnx_runtime.pieces import FIRST_PIECES, IDS, MASK, PieceSource
+from estkit.models import parts
+from estkit.models.params import NetworkParams
+from estkit.models.transformer import max_length
+from estkit.pipeline.encoding.text import MAX_TEXT_WORDS, RawText
+from estkit.pipeline.model import Model
+from estkit.pipeline.onnx_graph import input_layers, recurrent
+from estkit.pipeline.onnx_graph.activations import ACTIVATIONS
+from estkit.pipeline.onnx_graph.bert import PaddedBert
+from estkit.pipeline.onnx_graph.columns import Columns
+from estkit.pipeline.onnx_graph.tokenizer import tokenizer_json
+from estkit.pipeline.onnx_graph.translation import Weights
+from estkit.pretrained.store import StoredEncoder
+
+Params = TypeVar("Params", bound=NetworkParams)
+
+_PREDICT = tf.estimator.ModeKeys.PREDICT
+
+
+@final
+class Network:
+    """Builds it in the current graph.
+
+    Attributes:
+        logits: For each row or, with a `mask`, for each step.
+        mask: For a task that labels steps, which of them are real.
+        pieces: For a transformer, the raw input that its ids are made from.
+        tokenizer: The text of its tokenizer.json.
+    """
+
+    def __init__(self, model: Model, columns: Columns, weights: Weights, dimension: int) -> None:
+        builders = {"dnn": self._dnn, "rnn": self._rnn, "transformer": self._transformer}
+        if model.family.name not in builders:
+            raise UsageError(f"the model {model.family.name!r} is not one of estkit's own")
+        self._model, self._columns, self._weights = model, columns, weights
+        self._inputs, self._dimension = columns.model_inputs(), dimension
+        self.mask: tf.Tensor | None = None
+        self.pieces: PieceSource | None = None
+        self.tokenizer: str | None = None
+        self.logits = builders[model.family.name]()
+
+    def _dnn(self) -> tf.Tensor:
+        if (net := input_layers.context(self._inputs, "dnn", self._weights)) is None:
+            return input_layers.wide_logits(self._inputs, self._weights)
+        column = tf.feature_column.numeric_column("net", net.shape[1])
+        params = self._params(models.DNNParams, feature_columns=[column])
+        return self._with_wide(models.dnn_logits({"net": net}, self._dimension, _PREDICT, params))
+
+    def _rnn(self) -> tf.Tensor:
+        params = self._params(models.RNNParams, return_sequences=self._model.task.per_step)
+        lengths = self._inputs.features[str(self._inputs.length_key)]
+        steps = input_layers.steps(self._inputs, "rnn", self._weights)
+        context = input_layers.context(self._inputs, "rnn", self._weights)
+        early, late = (None, context) if params.hidden_units else (context, None)
+        net = recurrent.encode(parts.joined(steps, early), lengths, params, self._weights)
+        logits = self._dense("rnn", parts.joined(net, late), params)
+        if not params.return_sequences:
+            return logits
+        self.mask = tf.sequence_mask(lengths, tf.shape(logits)[1])
+        return tf.where(self.mask[..., None], logits, 0.0)
+
+    def _transformer(self) -> tf.Tensor:
+        run, per_word = self._model.run, self._model.task.per_step
+        params = self._params(models.TransformerParams)
+        description = StoredEncoder(params.pretrained, run.directory).description
+        (text,) = (each for each in run.encoding.encoders if isinstance(each, RawText))
+        name = self._columns.names[text.name]
+        self.pieces = PieceSource(name, text.is_text, MAX_TEXT_WORDS, per_word)
+        limit = max_length(params, description.architecture)
+        self.tokenizer = tokenizer_json(description.vocabulary, limit)
+
+        bert, add_input = (
+            PaddedBert(description.architecture, self._weights),
+            self._columns.add_input,
+        )
+        ids, mask = (add_input(key, tf.TensorSpec([None, None], tf.int64)) for key in (IDS, MASK))
+        if per_word:
+            places = add_input(FIRST_PIECES, tf.TensorSpec([None, None, 2], tf.int64))
+            net, self.mask = (
+                bert.word_vectors(ids, mask, places),
+                padding.is_present(places[..., 0]),
+            )
+        else:
+            net = bert.text_vectors(ids, mask)
+        context = input_layers.context(self._inputs, "transformer", self._weights)
+        return self._dense("transformer", parts.joined(net, context), params)
+
+    def _dense(self, scope: str, net: tf.Tensor, params: NetworkParams) -> tf.Tensor:
+        with parts.scope(scope, None):
+            return self._with_wide(parts.dense_stack(net, self._dimension, _PREDICT, params, None))
+
+    def _with_wide(self, logits: tf.Tensor) -> tf.Tensor:
+        if not self._inputs.linear_columns:
+            return logits
+        wide = input_layers.wide_logits(self._inputs, self._weights)
+        return logits + (wide[:, None] if self._model.task.per_step else wide)
+
+    def _params(self, params_type: type[Params], **changes: object) -> Params:
+        params = params_type.of(self._model.run.settings.params | changes)
+        activation = ACTIVATIONS.get(params.activation_fn, params.activation_fn)
+        return dataclasses.replace(params, activation_fn=activation)
