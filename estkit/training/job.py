@@ -16,7 +16,7 @@ import math
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import final
 
@@ -32,6 +32,7 @@ _BEAT_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 # A worker that has lost a parameter server looks again only after 30 seconds.
 _FAREWELL_SECONDS = 60.0
+_RESTART_SECONDS = 120.0
 SIGNAL_GRACE_SECONDS = 10.0
 START_SECONDS = 7200.0  # as RunConfig.session_creation_timeout_secs
 
@@ -72,11 +73,31 @@ def wait_until(condition: Callable[[], object], timeout: float = math.inf) -> bo
 
 def wait_for(path: files.PathLike, timeout: float = START_SECONDS) -> None:
     """Waits until the chief has written `path`, for at most `timeout` seconds."""
-    if not wait_until(Path(path).exists, timeout):
+    _await_file(Path(path), timeout, lambda: False)
+
+
+def _await_file(path: Path, timeout: float, is_hopeless: Callable[[], bool]) -> None:
+    if not wait_until(lambda: path.exists() or is_hopeless(), timeout):
         raise UsageError(
             f"{path} did not appear within {timeout:g} seconds. "
             "Check that the chief is running, and that all tasks share one model directory."
         )
+
+
+@contextlib.contextmanager
+def preparing(model_dir: Path, role: Role) -> Iterator[None]:
+    """Around the chief's work before `fit`, under its lock. An error there ends the whole job."""
+    with Leader(model_dir, role, StopRequest()) as leader:
+        yield
+        leader.fall_silent()
+
+
+def await_preparation(path: Path, role: Role) -> None:
+    """As `wait_for`, for a file of the model directory that the chief is `preparing`."""
+    job = Follower(path.parent, role)
+    _await_file(path, START_SECONDS, job.chief_has_failed)
+    if not path.exists():
+        job.leave()
 
 
 @final
@@ -104,6 +125,12 @@ class Leader:
         """Whether the task of that name has said that it is gone."""
         return (self._directory / f"{task}.left").exists()
 
+    def fall_silent(self) -> None:
+        """Stops the beat, after which leaving the block sends no one home."""
+        if self._heart.is_alive():
+            self._finished.set()
+            self._heart.join()
+
     def __enter__(self) -> Leader:
         if self._role.cluster:
             self._directory.mkdir(exist_ok=True)
@@ -123,8 +150,7 @@ class Leader:
             self._dismiss(Phase.STOPPING, workers + [EVALUATOR] * self.has_evaluator())
             self._dismiss(Phase.ENDED, self._role.tasks("ps"))
         finally:
-            self._finished.set()
-            self._heart.join()
+            self.fall_silent()
             self._publish()
 
     def _dismiss(self, phase: Phase, tasks: list[str]) -> None:
@@ -159,7 +185,7 @@ class Follower:
         self._path = model_dir / CLUSTER_DIR / _JOB_FILE
         self._farewell = self._path.with_name(f"{role.name}.left")
         self._error: str | None = None
-        self._stale = self._read()
+        self._stale, self._since = self._read(), time.monotonic()
 
     def poll(self) -> Phase:
         """Reads the chief's latest status, and returns its phase."""
@@ -171,6 +197,20 @@ class Follower:
                 self._farewell.with_suffix(".here").touch()
         return self.phase
 
+    def chief_has_failed(self) -> bool:
+        """A failure from before this task began counts once no new chief has come in time."""
+        self.poll()
+        is_late = time.monotonic() - self._since > _RESTART_SECONDS
+        if is_late and self._stale and self._stale.error and self._read() == self._stale:
+            self.phase, self._error = Phase.ENDED, self._stale.error
+        return self._error is not None
+
+    def leave(self) -> None:
+        """Tells the chief, and raises if the chief failed."""
+        self._say_farewell()
+        if self._error is not None:
+            raise UsageError(f"The chief failed: {self._error}")
+
     def await_start(self, stop: StopRequest, timeout: float) -> None:
         """Waits until the chief trains, or the job is over."""
         # The chief waits for no task that it does not know of, so such a task may be too late.
@@ -179,7 +219,9 @@ class Follower:
         if too_late and not wait_until(lambda: self._read() != old or stop, _FAREWELL_SECONDS):
             _log.warning("The job is over, and no chief has started another.")
             self.phase = Phase.ENDED
-        if not wait_until(lambda: self.poll() > Phase.STARTING or stop, timeout):
+        if not wait_until(
+            lambda: self.chief_has_failed() or self.phase > Phase.STARTING or stop, timeout
+        ):
             raise UsageError(
                 f"The chief did not start training within {timeout:g} seconds. Check that it is "
                 f"running, and that all tasks share the directory {self._path.parent.parent}."
@@ -190,10 +232,11 @@ class Follower:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        (self.leave if error is None else self._say_farewell)()
+
+    def _say_farewell(self) -> None:
         with contextlib.suppress(OSError):  # The chief stops waiting by itself.
             self._farewell.touch()
-        if error is None and self._error is not None:
-            raise UsageError(f"The chief failed: {self._error}")
 
     def _read(self) -> _Status | None:
         try:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estkit import UsageError, training
 from estkit.training import checkpoints
-from estkit.training.job import Follower, Leader, Phase
+from estkit.training.job import Follower, Leader, Phase, await_preparation, preparing
 from estkit.training.signals import StopRequest
 from tests.training import toy
 from tests.training.processes import exit_code, loopback_cluster, tf_config, until
@@ -132,6 +132,20 @@ def test_followers_ignore_an_old_ending_and_learn_of_a_failure(tmp_path):
             raise OSError(f"attempt {attempt}")
         thread.join()
     assert errors == ["The chief failed: attempt 0", "The chief failed: attempt 1"]
+
+
+def test_a_task_that_starts_after_the_chief_has_failed_soon_gives_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("estkit.training.job._FAREWELL_SECONDS", 0)
+    cluster = loopback_cluster(chief=1, worker=1)
+    chief, worker = (training.Role(kind, 0, cluster) for kind in cluster)
+    with pytest.raises(OSError, match="no data"), preparing(tmp_path, chief):
+        raise OSError("no data")
+    assert not Follower(tmp_path, worker).chief_has_failed()  # A new chief may be on its way.
+    monkeypatch.setattr("estkit.training.job._RESTART_SECONDS", -1)
+    with pytest.raises(UsageError, match="The chief failed: no data"):
+        await_preparation(tmp_path / "run.json", worker)
+    with pytest.raises(UsageError, match="no data"), Follower(tmp_path, worker) as job:
+        job.await_start(StopRequest(), timeout=60)
 
 
 def test_an_unlisted_evaluator_that_missed_the_job_goes_home(tmp_path, monkeypatch):
