@@ -20,6 +20,7 @@ py_library(
         "estkit/base.py",
         "estkit/files.py",
         "estkit/options.py",
+        "estkit/padded.py",
     ],
     deps = [":bridge"],
 )
@@ -152,6 +153,12 @@ py_library(
 )
 
 py_library(
+    name = "serve",
+    srcs = glob(["estkit/serve/**/*.py"]),
+    deps = [":export"],
+)
+
+py_library(
     name = "scikit_learn",
     srcs = glob(["estkit/sklearn/**/*.py"]),
     deps = [":pipeline"],
@@ -172,6 +179,7 @@ py_library(
     deps = [
         ":datasets",
         ":report",
+        ":serve",
         ":tf1",
     ],
 )
@@ -183,6 +191,7 @@ py_library(
     deps = [
         ":report",
         ":scikit_learn",
+        ":serve",
         ":tf1",
     ],
 )
@@ -205,11 +214,13 @@ py_library(
     data = glob(
         [
             "benchmarks/**",
+            "docs/**",
             "examples/**",
             "tests/**",
         ],
         exclude = ["**/__pycache__/**"],
     ) + [
+        "README.md",
         "pyproject.toml",
         "scripts/test_matrix.py",
     ],

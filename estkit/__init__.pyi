@@ -11,6 +11,7 @@ from . import optimizers as optimizers
 from . import pipeline as pipeline
 from . import report as report
 from . import schedules as schedules
+from . import serve as serve
 from . import sklearn as sklearn
 from . import training as training
 from .errors import UsageError as UsageError

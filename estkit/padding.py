@@ -1,26 +1,11 @@
-"""Padding, for tensors and for arrays: "", -1 or NaN, after a row's last step that has a value."""
+"""Padded tensors: "", -1 or NaN, after a row's last step that has a value."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
-import numpy as np
 import tensorflow as tf
 
 from estkit.base import Feature
-
-
-def padding_value(dtype: tf.DType | np.dtype) -> str | int | float:
-    """What stands for a missing value, or for the steps after a sequence's end."""
-    dtype = tf.as_dtype(dtype)
-    if dtype == tf.string:
-        return ""
-    if dtype.is_floating:
-        return math.nan
-    if dtype.is_bool:
-        return False
-    return 0 if dtype.is_unsigned else -1
+from estkit.padded import padding_value
 
 
 def is_present(values: tf.Tensor) -> tf.Tensor:
@@ -84,18 +69,4 @@ def extend_with_zeros(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
     """Extends a layer's [batch, time, width] to `steps` steps."""
     padded = tf.pad(values, [[0, 0], [0, steps - tf.shape(values)[1]], [0, 0]])
     padded.set_shape([values.shape[0], None, values.shape[2]])
-    return padded
-
-
-def array_lengths(present: np.ndarray) -> np.ndarray:
-    """`row_lengths` in NumPy, from the [batch, time] flags of the steps that hold a value."""
-    return (present * np.arange(1, present.shape[1] + 1)).max(axis=1, initial=0)
-
-
-def pad_arrays(rows: Sequence[np.ndarray], least: Sequence[int], dtype: np.dtype) -> np.ndarray:
-    """Stacks rows, with each axis padded to the longest row's size and to at least `least`."""
-    sizes = np.max([least, *(row.shape for row in rows)], axis=0)
-    padded = np.full([len(rows), *sizes], padding_value(dtype), dtype)
-    for target, row in zip(padded, rows, strict=True):
-        target[tuple(map(slice, row.shape))] = row
     return padded

@@ -10,10 +10,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any, final
 
-from estkit import data, datasets, pipeline, report
-from estkit.cli import console, output
+from estkit import data, datasets, pipeline, report, serve
+from estkit.cli import console, output, prediction_files
 from estkit.cli.flags import Repeated
 from estkit.errors import UsageError
+from estkit.export import folders
 from estkit.options import Option, options_of
 from estkit.pipeline.settings import Settings, param_options
 
@@ -27,7 +28,7 @@ class Command:
     run: Callable[[Values], None]
     required: Sequence[Option]
     optional: dict[str, Sequence[Option]]  # by the heading that they have in the help
-    needs_tensorflow: bool = True
+    needs_tensorflow: Callable[[Values], bool] = lambda _: True
 
     @property
     def flags(self) -> list[Option]:
@@ -65,9 +66,16 @@ def _predict(values: Values) -> None:
     options, path = _read_options(values), values.pop("output", None)
     if path and any(_same_file(path, each) for each in data.expand(values["data"])):
         raise UsageError(f"--output {path} would overwrite --data. Choose another name.")
-    with output.opened(path) as file:
-        for row in pipeline.predict(read_options=options, **values):
-            output.write(row, file)
+    prediction_files.write(path, read_options=options, **values)
+
+
+def _serve(values: Values) -> None:
+    serve.run(values.pop("model_dir"), **values)
+
+
+def _runs_a_saved_model(values: Values) -> bool:
+    folder = values["model_dir"]
+    return not (folders.holds_export(folder) and folders.is_onnx(folders.find_export(folder)))
 
 
 def _export(values: Values) -> None:
@@ -97,7 +105,8 @@ def commands() -> dict[str, Command]:
         "raw_weights", "Use the raw weights in place of their averages.", type=bool
     )
     threshold = Option("threshold", "A probability, in place of the export's own.", type=float)
-    destination = Option("output", "A file, in place of standard output.")
+    destination = Option("output", "A .csv, .parquet or .jsonl file, in place of standard output.")
+    exported = Option("model_dir", "A run's folder, an export, or a folder of numbered exports.")
     reading = {"Reading (detected when not given)": [*options_of(data.ReadOptions).values()]}
 
     run = options_of(Settings)
@@ -136,16 +145,24 @@ def commands() -> dict[str, Command]:
             {"Optional": (raw_weights, threshold), **reading},
         ),
         "predict": Command(
-            "Write a JSON line with the prediction for each row of a file.",
+            "Write the prediction for each row of a file, by default as a JSON line.",
             _predict,
-            (model_dir, source),
+            (exported, source),
             {"Optional": (destination, threshold), **reading},
+            _runs_a_saved_model,
         ),
         "export": Command(
-            "Write the best checkpoint as a SavedModel, and print its path.",
+            "Write the best checkpoint as a SavedModel or for ONNX Runtime, and print its path.",
             _export,
             (model_dir, Option("export_dir", "The folder that gets a new numbered export.")),
             {"Optional": (raw_weights, Option("format", f"{', '.join(pipeline.EXPORTERS)}."))},
+        ),
+        "serve": Command(
+            "Answer TensorFlow Serving's REST requests, always from the newest export.",
+            _serve,
+            (exported,),
+            {"Optional": [*options_of(serve.Settings).values()]},
+            _runs_a_saved_model,
         ),
         "report": Command(
             "Write one HTML page on how good a model is, or one that compares several.",
@@ -164,7 +181,7 @@ def commands() -> dict[str, Command]:
             _inspect,
             (source,),
             {"Columns": columns, **reading},
-            needs_tensorflow=False,
+            needs_tensorflow=lambda _: False,
         ),
     }
 

@@ -44,7 +44,7 @@ def _dispatch(arguments: list[str]) -> int:
     if missing := [f"--{flag.name}" for flag in command.required if not values.get(flag.name)]:
         raise UsageError(f"`estkit {name}` needs {' and '.join(missing)}. See `estkit {name} -h`.")
     try:
-        with console.quiet_tensorflow(load=command.needs_tensorflow):
+        with console.quiet_tensorflow(load=command.needs_tensorflow(values)):
             command.run(values)
         output.flush()
     except KeyboardInterrupt:

@@ -20,12 +20,21 @@ def opened(output: str | None) -> Iterator[TextIO]:
     if output is None:
         yield sys.stdout
         return
+    with writing(output) as path, path.open("w", encoding="utf-8") as file:
+        yield file
+
+
+@contextlib.contextmanager
+def writing(output: str) -> Iterator[Path]:
+    """Where to write, so that `output` changes only if the block finishes."""
     path = Path(output).resolve()
     try:
         # A device or a pipe cannot be replaced by a finished file.
         in_place = os.path.exists(output) and not path.is_file()
-        with open(output, "w", encoding="utf-8") if in_place else files.atomic_writer(path) as file:
-            yield file
+        with (
+            contextlib.nullcontext(Path(output)) if in_place else files.atomic_path(path) as target
+        ):
+            yield target
     except OSError as error:
         raise UsageError(f"Cannot write --output {output}: {error.strerror}.") from None
 

@@ -9,7 +9,7 @@ from typing import final
 
 import pyarrow as pa
 
-from estkit.data import columns, formats, long_format, names, unlabelled
+from estkit.data import columns, formats, limits, long_format, names, unlabelled
 from estkit.data.base import Data, name_of
 from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.data.formats.chunk import Chunk, missing_column
@@ -57,6 +57,18 @@ def read_typed(
     else:
         batches = _read(pattern, schema, options, labelled)
     return once_over(_even_batches(batches))
+
+
+def count_labels(pattern: Data, schema: Schema, options: ReadOptions) -> collections.Counter[str]:
+    """How often each spelling of a class occurs, whether or not the schema has that class."""
+    schema = long_format.row_schema(schema) if schema.sequence_by else schema
+    converter = Converter(pattern, schema, options, _expected(schema, options, True), True)
+    counts: collections.Counter[str] = collections.Counter()
+    for chunk in converter.examples():
+        counts.update(converter.tally_labels(chunk))
+        if len(counts) > limits.CLASSES:  # Enough for `Label` to refuse them.
+            break
+    return counts
 
 
 def _read(
@@ -174,6 +186,13 @@ class Converter:
         if not typed:
             raise UsageError("The schema ignores every column, so there is nothing to read.")
         return pa.RecordBatch.from_pydict(typed)
+
+    def tally_labels(self, chunk: Chunk) -> dict[str, int]:
+        assert self._label is not None
+        name = self._label.name
+        found = chunk.find(name, "label")
+        with chunk.locating(name):
+            return self._labels.tally(chunk.values(found), self._marks.of(chunk, name, found))
 
     def feature(self, column: Column, chunk: Chunk, found: str | None) -> pa.Array:
         values, name = chunk.values(found), column.name

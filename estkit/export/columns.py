@@ -9,15 +9,14 @@ from typing import final
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from estkit import data
-from estkit.arrays import as_request
 from estkit.data.values.numbers import LARGEST
 from estkit.errors import UsageError
 from estkit.export.folders import SCHEMA_FILE
 from estkit.export.inputs import stored_input_names
 from estkit.export.rows import Field, Row
+from estkit.padded import as_request
 
 
 @final
@@ -26,7 +25,8 @@ class ColumnField:
 
     def __init__(self, column: data.Column, field: Field) -> None:
         self.name, self._column, self._dtype = column.name, column, field.dtype
-        self._spec = tf.TensorSpec([None, *(field.shape or ())], field.dtype)
+        self.input_name = field.name
+        self._step_shape = [size or 1 for size in field.shape[1:]] if field.shape else None
 
     def batch(self, rows: Sequence[Row], first_index: int) -> np.ndarray:
         values = [row.get(self.name) for row in rows]
@@ -39,7 +39,7 @@ class ColumnField:
             raise UsageError(f"{place}: {error.problem}") from None
 
     def from_arrow(self, values: pa.Array) -> np.ndarray:
-        return as_request(values, self._spec)
+        return as_request(values, self._dtype, self._step_shape)
 
     def _is_plain(self, value: object) -> bool:
         """Whether every export, of any release, reads it as a file's reader would."""
@@ -54,7 +54,7 @@ class Columns:
     """A `ColumnField` for each of a signature's inputs, in their order."""
 
     def __init__(self, schema: data.Schema, fields: list[ColumnField]) -> None:
-        self._schema, self.fields = schema, fields
+        self.schema, self.fields = schema, fields
 
     @classmethod
     def of(cls, export_dir: Path, fields: Sequence[Field]) -> Columns | None:
@@ -67,9 +67,10 @@ class Columns:
                 return cls(schema, [ColumnField(columns[field.name], field) for field in fields])
         return None
 
-    def requests(self, frame: data.Frame, rows: int) -> Iterator[list[np.ndarray]]:
-        for batch in data.read_typed(frame, self._schema, labelled=False):
-            for start in range(0, len(batch), rows):
-                yield [
-                    field.from_arrow(batch[field.name].slice(start, rows)) for field in self.fields
-                ]
+    def batches(self, frame: data.Frame, rows: int) -> Iterator[pa.RecordBatch]:
+        for batch in data.read_typed(frame, self.schema, labelled=False):
+            yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+    def request(self, batch: pa.RecordBatch) -> dict[str, np.ndarray]:
+        """The signature's inputs, from rows that `read_typed` gave."""
+        return {field.input_name: field.from_arrow(batch[field.name]) for field in self.fields}

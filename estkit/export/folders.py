@@ -11,10 +11,14 @@ from estkit.files import PathLike
 
 # In a model directory, and in the `assets.extra` of the exports that `estkit train` writes.
 SCHEMA_FILE = "schema.json"
+RUN_FILE = "run.json"
+ONNX_FILE = "model.onnx"
+
+_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", ONNX_FILE)
 
 
 def find_export(path: PathLike | bytes) -> Path:
-    """The SavedModel at `path`: itself, its newest numbered folder, or a model directory's best.
+    """The export at `path`: itself, its newest numbered folder, or a model directory's best.
 
     A model directory with nothing in `export/best` gives the newest of its other exports.
     """
@@ -34,8 +38,19 @@ def find_export(path: PathLike | bytes) -> Path:
     return found
 
 
+def holds_export(path: PathLike) -> bool:
+    """Whether `path` is an export or a folder of numbered ones, and not a run's directory."""
+    root = Path(path)
+    return not (root / RUN_FILE).exists() and (_is_export(root) or bool(_newest(root.glob("*"))))
+
+
+def is_onnx(export_dir: Path) -> bool:
+    """Whether ONNX Runtime runs the export in this folder, and not TensorFlow."""
+    return (export_dir / ONNX_FILE).is_file() and not any(export_dir.glob("saved_model.pb*"))
+
+
 def _is_export(folder: Path) -> bool:
-    return (folder / "saved_model.pb").is_file() or (folder / "saved_model.pbtxt").is_file()
+    return any((folder / name).is_file() for name in _MODEL_FILES)
 
 
 def _newest(folders: Iterable[Path]) -> Path | None:

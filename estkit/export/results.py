@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any, final
 
 import numpy as np
-import tensorflow as tf
 
 from estkit.errors import UsageError
-from estkit.padding import array_lengths, padding_value
+from estkit.padded import array_lengths, padding_value
+
+Shapes = Mapping[str, tuple[int | None, ...] | None]
 
 _MASK_NAMES = ("sequence_mask", "sequence_length_mask")
 
@@ -25,7 +26,7 @@ _decoded = np.frompyfunc(_decode, 1, 1)
 class Results:
     """Cuts per-step outputs to each row's length, and drops the padding of lists of strings."""
 
-    def __init__(self, shapes: Mapping[str, tf.TensorShape], wanted: list[str]) -> None:
+    def __init__(self, shapes: Shapes, wanted: list[str]) -> None:
         self._masks = {key: _mask_of(key, shapes) for key in wanted}
         self.keys = sorted({*wanted, *filter(None, self._masks.values())})
 
@@ -50,13 +51,14 @@ class Results:
         return rows
 
 
-def _mask_of(key: str, shapes: Mapping[str, tf.TensorShape]) -> str | None:
+def _mask_of(key: str, shapes: Shapes) -> str | None:
     """The mask for an output that may have a time axis. Each head of a MultiHead has its own."""
     head, slash, _ = key.rpartition("/")
     masks = (head + slash + name for name in _MASK_NAMES)
     mask = next((name for name in masks if name in shapes), None)
     # A static width means a list by class, which a batch could match in length by chance.
-    is_by_class = shapes[key].rank == 2 and shapes[key][1] is not None
+    shape = shapes[key] or ()
+    is_by_class = len(shape) == 2 and shape[1] is not None
     return None if is_by_class and key != mask else mask
 
 

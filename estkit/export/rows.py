@@ -10,12 +10,11 @@ from typing import Any, TypeGuard, final
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from estkit.data.base import Frame
 from estkit.errors import UsageError, listing
 from estkit.export import values
-from estkit.padding import pad_arrays, padding_value
+from estkit.padded import pad_arrays, padding_value
 
 Row = Mapping[str, Any]
 Shape = tuple[int | None, ...]
@@ -46,8 +45,9 @@ class Field:
         if not (holds_text if is_text else np.can_cast(array.dtype, self.dtype, "same_kind")):
             takes = "strings" if is_text else self.dtype
             raise UsageError(f"arrays[{self.name!r}] holds {array.dtype}; the model takes {takes}.")
-        expected = tf.TensorShape(None if self.shape is None else [None, *self.shape])
-        if array.ndim == 0 or not expected.is_compatible_with(array.shape):
+        expected = (None,) * max(array.ndim, 1) if self.shape is None else (None, *self.shape)
+        sizes = zip(expected, array.shape, strict=False)
+        if array.ndim != len(expected) or any(size not in (None, found) for size, found in sizes):
             raise UsageError(
                 f"arrays[{self.name!r}] has shape {array.shape}; the model takes {expected}."
             )
@@ -119,9 +119,9 @@ def _as_row(row: Any) -> Any:
     return row
 
 
-def check_keys(rows: Sequence[Row], names: frozenset[str]) -> None:
+def check_keys(rows: Sequence[Row], names: frozenset[str], first_index: int) -> None:
     """Extra keys are ignored, unless they look meant for an input that the row lacks."""
-    for index, row in enumerate(rows):
+    for index, row in enumerate(rows, first_index):
         if not isinstance(row, Mapping):
             raise UsageError(
                 f"rows[{index}] is {reprlib.repr(row)}, not a dict. "

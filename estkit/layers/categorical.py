@@ -14,7 +14,7 @@ from estkit.bridge import column_types
 from estkit.errors import UsageError
 from estkit.layers.features import get_feature
 from estkit.layers.numeric import bucket_numbers
-from estkit.padding import padding_value
+from estkit.padded import padding_value
 
 _VOCABULARIES = (column_types.VocabularyList, column_types.VocabularyFile)
 _ONE_ID_PER_VALUE = (column_types.Identity, column_types.Hashed, *_VOCABULARIES)

@@ -4,6 +4,9 @@ from .exporters import EXPORTERS as EXPORTERS
 from .exporters._base import Exporter as Exporter
 from .families import FAMILIES as FAMILIES
 from .families._base import Family as Family
+from .predictions import predict as predict
+from .predictions import predict_batches as predict_batches
+from .predictions import predict_table as predict_table
 from .result import Result as Result
 from .run import train as train
 from .settings import Settings as Settings
@@ -11,4 +14,3 @@ from .tasks import TASKS as TASKS
 from .tasks._base import Task as Task
 from .trained import evaluate as evaluate
 from .trained import export as export
-from .trained import predict as predict

@@ -61,7 +61,11 @@ class DatasetMaker:
 
     def for_training(self, split: Split) -> Datasets:
         (rows, holdout), settings, source = split, self._run.settings, self._run.source
-        for _ in self._model.family.watched(rows, self._run, rows.name):
+        if settings.warm_start_from:  # The scales are those of other rows.
+            watched = self._model.watched(rows, rows.name)
+        else:
+            watched = self._model.family.watched(rows, self._run, rows.name)
+        for _ in watched:
             pass
         options = dataclasses.replace(settings.read_options, skip_rows=None)
         evaluation = {

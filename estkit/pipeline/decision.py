@@ -15,6 +15,7 @@ from estkit.data.values.classes import identity
 from estkit.errors import UsageError, suggestion
 
 DECISION_FILE = "decision.json"
+THRESHOLD_NEEDS = "--threshold needs two classes or a multilabel task"
 
 _FORMAT_VERSION = 1
 _AFFIRMATIVE = {identity("1"), "true", "yes"}
@@ -60,3 +61,9 @@ def named_class(label: Label, given: object) -> str:
             f"{suggestion(spelt, label.classes)}"
         )
     return found
+
+
+def needless(rule: str, label: Label, task: str) -> UsageError:
+    """The error for a flag that means nothing for this label."""
+    classes = f" of {len(label.classes):,} classes" if label.classes else ""
+    return UsageError(f"{rule}, and {label.name!r} is a {task} label{classes}. Leave it out.")

@@ -72,10 +72,12 @@ class Model:
         model_fn = functools.partial(self._spec, final, baseline, {})
         return tf.estimator.Estimator(model_fn, config=LocalConfig.at(str(self.run.directory)))
 
-    def trainer(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
+    def trainer(
+        self, config: tf.estimator.RunConfig, start: tf.estimator.WarmStartSettings | None = None
+    ) -> tf.estimator.Estimator:
         """The Estimator that trains, and whose scores pick the best checkpoint."""
         model_fn = functools.partial(self._spec, False, None, self.history_scales)
-        return tf.estimator.Estimator(model_fn, config=config)
+        return tf.estimator.Estimator(model_fn, config=config, warm_start_from=start)
 
     def _spec(
         self,

@@ -29,6 +29,7 @@ from estkit.pipeline.settings import Settings
 from estkit.pipeline.store import Run, Source, with_flags
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Task
+from estkit.pipeline.warm_start import inheritance
 
 _SHARED_PARAMS = {"clip_norm": 5.0, "average_decay": 0.999}
 
@@ -42,10 +43,15 @@ def new_run(
     """
     digests = resuming.digests(train_data, given)
     given = Settings.of({"seed": 0, **given.keywords(), "eval_data": given.eval_data})
-    schema = with_flags(_schema(train_data, label, given), given.read_options)
+    if parent := inheritance.source_of(given, directory):
+        given, schema = inheritance.inherit(parent, train_data, label, given)
+    else:
+        schema = _schema(train_data, label, given)
+    schema = with_flags(_with_split_columns(schema, given), given.read_options)
     _check_split_settings(given, schema)
     assert schema.label is not None
-    logging.getLogger("estkit").info(schema.describe())
+    if not parent:
+        logging.getLogger("estkit").info(schema.describe())
     task = TASKS[given.task or schema.label.task.value](schema)
     task.check_settings(given.positive_label, given.threshold)
 
@@ -67,12 +73,18 @@ def new_run(
     for batch in rows.only(~holdout.held_out):
         fitter.update(batch)
         count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
-    named = given.model or _implied_family(given.params)
-    family = choose_family(named, task, fitter.sequences)
-    steps = family.step_inputs(fitter.sequences, named=bool(named))
-    encoding = fitter.finish(steps, raw_text=family.tokenises)
-
-    params = _params(family.default_params(encoding, count), given.params)
+    if parent:
+        family = FAMILIES[str(given.model)](task)
+        encoding = fitter.extend(parent.encoding)
+        defaults = inheritance.params(parent, family.default_params(encoding, count))
+        params = inheritance.without_ftrl(_params(defaults, given.params))
+        inheritance.copy_encoder(parent, directory)
+    else:
+        named = given.model or _implied_family(given.params)
+        family = choose_family(named, task, fitter.sequences)
+        steps = family.step_inputs(fitter.sequences, named=bool(named))
+        encoding = fitter.finish(steps, raw_text=family.tokenises)
+        params = _params(family.default_params(encoding, count), given.params)
     family.params_type.of(params)  # Refuses a mistake before the rows are spooled.
     settings = dataclasses.replace(
         given,
@@ -153,6 +165,10 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
                     f"--{name} {getattr(settings, name, value)} disagrees with {settings.schema}. "
                     "Leave the flag out, or edit the schema."
                 )
+    return schema
+
+
+def _with_split_columns(schema: Schema, settings: Settings) -> Schema:
     if settings.time_column:
         named_columns.find(schema, settings.time_column, "time_column")
     if settings.group_column:

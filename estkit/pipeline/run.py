@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import tensorflow as tf
@@ -21,9 +21,12 @@ from estkit.pipeline.feed import batches
 from estkit.pipeline.finishing import finish
 from estkit.pipeline.model import Model
 from estkit.pipeline.result import Result
+from estkit.pipeline.scoring.metrics import Scorer
 from estkit.pipeline.settings import Settings, checked_params
 from estkit.pipeline.stopping import Stopping
 from estkit.pipeline.store import Run
+from estkit.pipeline.warm_start import weights
+from estkit.training import job
 from estkit.training.locking import model_directory
 
 _log = logging.getLogger("estkit")
@@ -72,12 +75,12 @@ def train(
         if role.is_chief:
             stack.enter_context(store.claim(directory))
         else:
-            training.wait_for(directory / store.RUN_FILE)
-        model, datasets = prepare(train_data, label, directory, given, stack)
-        run, strategy = model.run, training.strategy(model.run.settings.strategy)
-        if role.is_chief:
-            run.save()
-            _log.info(_describe(run.settings, datasets))
+            job.await_preparation(directory / store.RUN_FILE, role)
+        with job.preparing(directory, role) if role.is_chief else nullcontext():
+            model, datasets = prepare(train_data, label, directory, given, stack)
+            strategy = training.strategy(model.run.settings.strategy)
+            if role.is_chief:
+                _begin(model, datasets)
         stop = stack.enter_context(training.stop_signals())
         fitted = _fit(model, datasets, strategy, progress)
         if fitted is None:
@@ -97,9 +100,28 @@ def prepare(
             _log.info("Resuming the run in %s.", directory)
             split = preparation.split_again(train_data, run, reading)
         else:
+            store.refuse_foreign_checkpoints(directory)
             run, split = preparation.new_run(train_data, label, directory, given, reading)
         model = Model(run)
         return model, DatasetMaker(model, stack).for_training(split)
+
+
+def _begin(model: Model, datasets: Datasets) -> None:
+    run = model.run
+    if run.settings.warm_start_from and not store.holds_run(run.directory):
+        _start_warm(model, datasets)
+    run.save()
+    _log.info(_describe(run.settings, datasets))
+
+
+def _start_warm(model: Model, datasets: Datasets) -> None:
+    source = Run.load(str(model.run.settings.warm_start_from))
+    checkpoint = weights.write(source, model, datasets.training.spool)
+    for name, dataset in list(datasets.evaluation.items())[:1]:
+        with Scorer(model, dataset.spool) as score:
+            metrics = score(checkpoint).metrics
+        main = next(key for key in model.task.headline_metrics if key in metrics)
+        _log.info("Before the first step, %s %s is %.4g.", name, main, metrics[main] or 0)
 
 
 def _exit_if_signalled(number: int | None) -> None:
@@ -136,7 +158,7 @@ def _fit(
         train_distribute=strategy,
     )
     return training.fit(
-        model.trainer(config),
+        model.trainer(config, weights.settings_for(model.run)),
         train_input,
         {
             name: functools.partial(batches.evaluation_batches, dataset.spool)

@@ -90,6 +90,10 @@ class Settings:
     tolerance: float | None = option(
         "The share by which a later checkpoint may score worse than the best, and still be chosen."
     )
+    warm_start_from: PathLike | None = option(
+        "A trained model's directory, whose averaged weights, columns and scales to start from.",
+        type=str,
+    )
 
     def __post_init__(self) -> None:
         for name, each in options_of(Settings).items():
@@ -157,7 +161,7 @@ class Settings:
         found = {**vars(self), **vars(self.read_options)}
         del found["read_options"]
         found["eval_data"] = {name: _absolute(path) for name, path in self.eval_sets.items()}
-        found["schema"] = _absolute(self.schema)
+        found |= {name: _absolute(found[name]) for name in ("schema", "warm_start_from")}
         found["ignore"] = sorted(self.ignore or ())
         found |= {name: None for name in ("model", "task") if found[name] == "auto"}
         return {k: _plain(k, value) for k, value in found.items() if value not in (None, [], {})}

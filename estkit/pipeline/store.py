@@ -12,7 +12,7 @@ from typing import final
 from estkit import files, pretrained, training
 from estkit.data import Column, Kind, ReadOptions, Schema
 from estkit.errors import UsageError, listing
-from estkit.export.folders import SCHEMA_FILE
+from estkit.export.folders import RUN_FILE, SCHEMA_FILE
 from estkit.files import Json
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.settings import Settings
@@ -20,9 +20,9 @@ from estkit.training.locking import model_directory
 
 FORMAT_VERSION = 2
 ENCODING_FILE = "encoding.json"
-RUN_FILE = "run.json"
 RESULT_FILE = "result.json"
 VALIDATION_FILE = "validation.arrow"
+WARM_START = Path("warm_start", "weights")
 BEST_EXPORTS = Path("export", "best")
 
 _BEFORE_A_CHECKPOINT = (
@@ -32,6 +32,7 @@ _BEFORE_A_CHECKPOINT = (
     "events.out.tfevents.*",
     ".lock",
     pretrained.FOLDER,
+    WARM_START.parent.name,
 )
 
 
@@ -145,11 +146,6 @@ def claim(directory: Path) -> Iterator[None]:
     """
     is_new, before = not holds_run(directory), _unstarted_files(directory)
     with files.removed_if_left_empty(directory), training.lock(directory):
-        if not holds_run(directory) and (foreign := sorted(directory.glob("*.index"))):
-            raise UsageError(
-                f"{directory} holds checkpoints that `estkit train` did not write, such as "
-                f"{listing(path.name for path in foreign[:1])}. Use a new --model_dir."
-            )
         try:
             yield
         except BaseException:
@@ -158,6 +154,15 @@ def claim(directory: Path) -> Iterator[None]:
                     for path in _unstarted_files(directory) - before:
                         (shutil.rmtree if path.is_dir() else Path.unlink)(path)
             raise
+
+
+def refuse_foreign_checkpoints(directory: Path) -> None:
+    """Before a new run."""
+    if foreign := sorted(directory.glob("*.index")):
+        raise UsageError(
+            f"{directory} holds checkpoints that `estkit train` did not write, such as "
+            f"{listing(path.name for path in foreign[:1])}. Use a new --model_dir."
+        )
 
 
 def _unstarted_files(directory: Path) -> set[Path]:

@@ -1,18 +1,16 @@
-"""Using a model directory that `train` wrote: `evaluate`, `predict` and `export`."""
+"""Using a model directory that `train` wrote: `evaluate` and `export`."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
 
 from estkit import training
-from estkit.arrays import as_request
 from estkit.bridge import deprecations
-from estkit.data import Data, Kind, ReadOptions, Schema, name_of, notices, read_typed
+from estkit.data import Data, ReadOptions, notices
 from estkit.errors import UsageError
 from estkit.export import find_export
 from estkit.files import Json, PathLike, local_path
@@ -21,13 +19,12 @@ from estkit.pipeline.datasets import DatasetMaker
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.model import Model
+from estkit.pipeline.predictions import predict as predict  # It was released from here.
 from estkit.pipeline.scoring.metrics import Scorer, weights_of
 from estkit.pipeline.settings import checked_threshold
 from estkit.pipeline.store import Run
 from estkit.predictor import Predictor
 
-_PREDICTION_ROWS = 256
-_OUTPUTS = ("prediction", "probabilities")
 _SAVED_MODEL = "saved_model"
 # These hold for later files too. The rest describe one file, or have gone into the schema.
 _LASTING_READ_OPTIONS = ("label_map", "label_separator", "quoting")
@@ -51,27 +48,11 @@ def evaluate(
     model, checkpoint = _best_model(model_dir) if raw_weights else exported_model(model_dir)
     run = model.run
     if threshold is not None:
-        model = _with_threshold(run, threshold)
+        model = with_threshold(run, threshold)
     with contextlib.ExitStack() as stack:
         dataset = DatasetMaker(model, stack).for_scoring(data, lasting_options(run, read_options))
         score = stack.enter_context(Scorer(model, dataset.spool))
         return score(checkpoint, raw_weights).metrics | model.task.stated_decision()
-
-
-def predict(
-    model_dir: PathLike,
-    data: Data,
-    *,
-    read_options: ReadOptions | None = None,
-    threshold: float | None = None,
-) -> Iterator[Json]:
-    """Yields each row's id, any tagged `tokens`, `prediction` and, for classes, `probabilities`.
-
-    `threshold` takes the place of the export's own.
-    """
-    run = Run.load(model_dir)
-    model, options = _with_threshold(run, threshold), lasting_options(run, read_options)
-    return notices.once_over(_predictions(model, data, options, threshold is not None))
 
 
 @deprecations.silenced()
@@ -82,10 +63,19 @@ def export(
     raw_weights: bool = False,
     format: str = _SAVED_MODEL,
 ) -> Path:
-    """Writes the best checkpoint, by default as a SavedModel in a new numbered folder."""
+    """Writes the best checkpoint into a new numbered folder of `export_dir`, and returns that.
+
+    `format` is saved_model or onnx, or any other name in `EXPORTERS`.
+    """
     exporter, (model, best) = EXPORTERS[format](), _best_model(model_dir)
+    folder = local_path(export_dir, "The export folder")
+    if (
+        format != _SAVED_MODEL
+        and folder.resolve() == (model.run.directory / store.BEST_EXPORTS).resolve()
+    ):
+        raise UsageError(f"{folder} is for the run's own SavedModels. Choose another --export_dir.")
     with weights_of(model, best, raw_weights) as checkpoint:
-        return exporter.write(model, checkpoint, local_path(export_dir, "The export folder"))
+        return exporter.write(model, checkpoint, folder)
 
 
 def export_best(model: Model, checkpoint: str) -> Path:
@@ -110,40 +100,8 @@ def lasting_options(run: Run, given: ReadOptions | None) -> ReadOptions:
     return dataclasses.replace(given, **{name: getattr(stored, name) for name in unset})
 
 
-def _predictions(model: Model, data: Data, options: ReadOptions, decide: bool) -> Iterator[Json]:
-    schema, specs = model.run.schema, model.run.encoding.specs()
-    predictor = Predictor(model.run.directory)
-    copied = _copied_columns(schema)
-    typed = read_typed(data, schema, options, labelled=False)
-    for batch in model.watched(typed, name_of(data)):
-        for start in range(0, len(batch), _PREDICTION_ROWS):
-            rows = batch.slice(start, _PREDICTION_ROWS)
-            request = {name: as_request(rows[name], spec) for name, spec in specs.items()}
-            served = predictor.predict_batch(request)
-            outputs = map(
-                model.task.readable, map(model.task.decided, served) if decide else served
-            )
-            given = {
-                k: rows[name].to_pylist() for k, name in copied.items() if name in rows.schema.names
-            }
-            for row, output in enumerate(outputs):
-                yield {key: values[row] for key, values in given.items()} | output
-
-
-def _copied_columns(schema: Schema) -> dict[str, str]:
-    """The columns that go beside a prediction, by their keys there: the id, and tagged tokens."""
-    tagged = schema.label.aligned_with if schema.label else None
-    are_tokens = any(c.name == tagged and c.kind is Kind.TOKENS for c in schema.features)
-    tokens = {"tokens": tagged} if tagged and are_tokens else {}
-    if (name := schema.id_column) is None:
-        return tokens
-    if name not in (*_OUTPUTS, *tokens):
-        return {name: name, **tokens}
-    notices.warn_once(f"The id column {name!r} is written as {f'{name}_id'!r}.")
-    return {f"{name}_id": name, **tokens}
-
-
-def _with_threshold(run: Run, threshold: float | None) -> Model:
+def with_threshold(run: Run, threshold: float | None) -> Model:
+    """The run's model, under a user's threshold if there is one."""
     model = Model(run, None if threshold is None else checked_threshold(threshold))
     model.task.check_settings(None, threshold)
     return model

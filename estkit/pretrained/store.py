@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import functools
-import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import final
 
 import filelock
-import numpy as np
 import tensorflow as tf
 
 from estkit import files
@@ -17,6 +14,7 @@ from estkit.errors import UsageError
 from estkit.pretrained import FOLDER
 from estkit.pretrained.description import Description
 from estkit.runtime.failures import failure_reason
+from estkit.runtime.tensor_files import write_checkpoint
 
 _DESCRIPTION = "encoder.json"
 _WEIGHTS = "weights"
@@ -72,22 +70,8 @@ def _fetch(source: str, folder: Path) -> None:
         with filelock.FileLock(folder / ".lock"):  # A cluster's tasks may all be here.
             if not _holds(folder / _DESCRIPTION, source):
                 (folder / _DESCRIPTION).unlink(missing_ok=True)
-                _write_weights(weights, folder)
+                named = {checkpoint_name(name): value for name, value in weights.items()}
+                write_checkpoint(named, folder / _WEIGHTS)
                 files.write_json(folder / _DESCRIPTION, description, _FORMAT_VERSION)
     except (OSError, tf.errors.OpError) as error:
         raise UsageError(f"Cannot write to {folder}: {failure_reason(error)}.") from None
-
-
-def _write_weights(weights: Mapping[str, np.ndarray], folder: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, tf.Graph().as_default():
-        inputs = [tf.compat.v1.placeholder(tf.float32) for _ in weights]
-        save = tf.raw_ops.SaveV2(
-            prefix=str(Path(scratch, _WEIGHTS)),
-            tensor_names=list(map(checkpoint_name, weights)),
-            shape_and_slices=[""] * len(weights),
-            tensors=inputs,
-        )
-        with tf.compat.v1.Session() as session:
-            session.run(save, dict(zip(inputs, weights.values(), strict=True)))
-        for path in Path(scratch).iterdir():
-            path.replace(folder / path.name)

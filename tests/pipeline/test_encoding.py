@@ -8,9 +8,10 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 
-from estkit import arrays, padding
+from estkit import padding
 from estkit.data import Column, Kind, Label, Schema, Task
 from estkit.errors import UsageError
+from estkit.padded import as_request
 from estkit.pipeline import TASKS
 from estkit.pipeline.encoding import Encoding, EncodingFitter, dates, pad, words
 from estkit.pipeline.encoding.graph_function import GraphFunction
@@ -185,8 +186,8 @@ def unpadding():
 
 @given(st.lists(st.lists(st.text("ab", min_size=1), max_size=4), min_size=1))
 def test_padding_for_a_request_is_undone(rows):
-    spec, (run, request) = arrays.sequence_spec(tf.string), unpadding()
-    found = run({request: arrays.as_request(pa.array(rows, TOKENS), spec)})
+    run, request = unpadding()
+    found = run({request: as_request(pa.array(rows, TOKENS), np.dtype(object), [])})
     assert [[token.decode() for token in row] for row in found.to_list()] == rows
 
 

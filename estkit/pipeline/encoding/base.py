@@ -109,6 +109,10 @@ class Encoder(abc.ABC):
     def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
         """Marks the values that training has not prepared the model for, missing ones apart."""
 
+    def grown(self, fitter: Fitter) -> Encoder:
+        """For a warm start: with the values that only `fitter` has seen, after its own."""
+        return self
+
 
 class Fitter(abc.ABC):
     """Gathers an encoder's statistics from the training rows, in bounded memory."""

@@ -18,7 +18,8 @@ from estkit.pipeline.encoding.base import UNSEEN, Encoder, Fitter, ModelInputs, 
 from estkit.pipeline.encoding.statistics import Tally
 
 MAX_VALUES = 500_000
-_MAX_ONE_HOT = 100
+ONE_HOT_KEY = "one_hot"
+_MAX_ONE_HOT, _MAX_GROWN_ONE_HOT = 100, 1000
 # With fewer rows, an embedding learns their labels by heart.
 _ROWS_TO_EMBED = 200
 _LEADING_ZEROS = (r"^0+([0-9]+)$", r"\1")
@@ -34,12 +35,19 @@ class Categories(Encoder):
             so these are matched without their leading zeros.
         embedded: For each column, how many of its commonest values may have an embedding. All
             have a weight in the wide part. With None, all are embedded and there is no wide part.
+        first_sizes: After a warm start, the vocabularies' sizes when the weights were first made.
     """
 
     vocabularies: dict[str, list[str]]
     unseen_shares: list[float]
     zero_padded: list[str]
     embedded: list[int] | None
+    first_sizes: list[int] | None = None
+
+    @property
+    def one_hot_widths(self) -> np.ndarray:
+        """Each column's share of the one-hot input; 0 if it has too many values."""
+        return np.where(self._first_sizes() <= _MAX_ONE_HOT, self._sizes(), 0)
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
@@ -62,20 +70,20 @@ class Categories(Encoder):
 
     def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         ids, sizes = encoded["categories"], self._sizes()
-        widths = np.where(sizes <= _MAX_ONE_HOT, sizes, 0)
+        widths = self.one_hot_widths
         if widths.any():
             owner = np.repeat(np.arange(len(widths)), widths)
             value = np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
             hot = tf.equal(tf.gather(ids, owner, axis=1), value)
-            inputs.add_numbers("one_hot", tf.cast(hot, tf.float32))
-        for index in np.flatnonzero(sizes > _MAX_ONE_HOT):
+            inputs.add_numbers(ONE_HOT_KEY, tf.cast(hot, tf.float32))
+        for index in np.flatnonzero(widths == 0):
             count, own = int(sizes[index]), ids[:, index]
             if self.embedded is not None:
                 inputs.add_wide_ids(f"wide_{index}", own, count=count)
                 count = self.embedded[index]
                 own = tf.where(own < count, own, -1)
             if count:
-                dimension = 16 if count < 1000 else 32
+                dimension = 16 if min(count, self._first_sizes()[index]) < 1000 else 32
                 inputs.add_ids(
                     f"category_{index}", own, count=count, dimension=dimension, per_step=False
                 )
@@ -85,6 +93,23 @@ class Categories(Encoder):
         for name, ids, usual_share in columns:
             present = batch[name].is_valid().to_numpy(zero_copy_only=False)
             yield Oddity(name, UNSEEN, ids[present] < 0, usual_share)
+
+    def grown(self, fitter: Fitter) -> Categories:
+        assert isinstance(fitter, CategoriesFitter)
+        fitted, vocabularies = fitter.finish(), {}
+        for (name, own), width in zip(self.vocabularies.items(), self.one_hot_widths, strict=True):
+            spellings: dict[str, str] = {}
+            for value in own + fitted.vocabularies[name]:
+                key = re.sub(*_LEADING_ZEROS, value) if name in self.zero_padded else value
+                spellings.setdefault(key, value)
+            vocabularies[name] = [*spellings.values()][
+                : _MAX_GROWN_ONE_HOT if width else MAX_VALUES
+            ]
+        first_sizes = self._first_sizes().tolist()
+        return dataclasses.replace(self, vocabularies=vocabularies, first_sizes=first_sizes)
+
+    def _first_sizes(self) -> np.ndarray:
+        return np.array(self.first_sizes) if self.first_sizes else self._sizes()
 
     def _sizes(self) -> np.ndarray:
         return np.array([len(values) for values in self.vocabularies.values()], np.int32)

@@ -173,6 +173,12 @@ class EncodingFitter:
         mean, scale = mean_and_scale(self._targets.rows())
         return Encoding(tuple(encoders), mean, scale, needs_float64(mean, scale))
 
+    def extend(self, encoding: Encoding) -> Encoding:
+        """In place of `finish`, for a warm start: the same scales, and vocabularies that grow."""
+        pairs = zip(encoding.encoders, self._fitters, strict=True)
+        grown = tuple(encoder.grown(fitter) for encoder, fitter in pairs)
+        return dataclasses.replace(encoding, encoders=grown)
+
 
 def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor]:
     """Dense tensors of at least one step. Those of `aligned_keys` are all equally long."""

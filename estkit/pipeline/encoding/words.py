@@ -15,7 +15,7 @@ from estkit.arrays import Arrays
 from estkit.base import Features
 from estkit.data.notices import warn_once
 from estkit.layers.tables import lookup
-from estkit.pipeline.encoding.base import UNSEEN, ModelInputs, Oddity
+from estkit.pipeline.encoding.base import UNSEEN, Fitter, ModelInputs, Oddity
 from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.encoding.sequences import SequenceEncoder, SequenceFitter
 from estkit.pipeline.encoding.statistics import Tally
@@ -95,6 +95,12 @@ class Words(SequenceEncoder):
     def oddities(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Oddity]:
         unknown = encoded[self.key].values[:, 0] == len(self.words)
         yield Oddity(self.name, UNSEEN, unknown, self.unseen_share)
+
+    def grown(self, fitter: Fitter) -> Words:
+        """Not the pieces: how many of a word's are known scales their sum."""
+        assert isinstance(fitter, WordsFitter)
+        words = list(dict.fromkeys(self.words + fitter.finish().words))
+        return dataclasses.replace(self, words=words[:MAX_VOCABULARY])
 
 
 @final

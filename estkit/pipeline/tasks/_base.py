@@ -15,7 +15,7 @@ from estkit.errors import UsageError
 from estkit.files import Json
 from estkit.heads import Head
 from estkit.heads.metrics import MetricOps
-from estkit.pipeline.decision import Decision
+from estkit.pipeline.decision import THRESHOLD_NEEDS, Decision, needless
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import WEIGHT_KEY
 from estkit.pipeline.feed.labels import LabelItems
@@ -71,15 +71,10 @@ class Task(abc.ABC):
 
     def check_settings(self, positive_label: object, threshold: object) -> None:
         """Refuses either, if it is given and means nothing for this task."""
-        found = f"{self.label.name!r} is a {self.name} label"
-        if self.label.classes:
-            found += f" of {len(self.label.classes):,} classes"
         if positive_label is not None and self.positive is None:
-            raise UsageError(f"--positive_label needs two classes, and {found}. Leave it out.")
+            raise needless("--positive_label needs two classes", self.label, self.name)
         if threshold is not None and not self.takes_threshold:
-            raise UsageError(
-                f"--threshold needs two classes or a multilabel task, and {found}. Leave it out."
-            )
+            raise needless(THRESHOLD_NEEDS, self.label, self.name)
 
     def tag_scheme(self, given: str | None, labels: Iterable[LabelItems]) -> str | None:
         """A new run's, from the user's choice and the training labels."""

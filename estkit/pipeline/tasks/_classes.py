@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
-from estkit import heads
+from estkit import data, heads
 from estkit.arrays import Arrays
 from estkit.files import Json
 from estkit.heads.metrics import MetricOps, accumulated
+from estkit.pipeline.class_outputs import ClassOutputs
+from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.result import CONFUSION
@@ -29,19 +29,23 @@ class ClassTask(Task):
     # itself is too coarse on a small validation set.
     selection_metric = BRIER
 
-    def readable(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "prediction": outputs["prediction"],
-            "probabilities": self._by_class(outputs["probabilities"]),
-        }
+    def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
+        super().__init__(schema, decision)
+        self._outputs = ClassOutputs(self.label, self.decision)
 
-    def _by_class(self, probabilities: list[Any]) -> Any:
-        """With the digits that float32 has, so that tiny probabilities keep their order."""
-        pairs = zip(self.label.classes, probabilities, strict=True)
-        return {name: float(f"{probability:.7g}") for name, probability in pairs}
+    @property
+    def positive(self) -> int | None:
+        return self._outputs.positive
 
-    def _written(self, name: str) -> int | str:
-        return int(name) if self.label.integer else name
+    @property
+    def takes_threshold(self) -> bool:
+        return self._outputs.takes_threshold
+
+    def readable(self, outputs: Json) -> Json:
+        return self._outputs.readable(outputs)
+
+    def decided(self, outputs: Json) -> Json:
+        return self._outputs.decided(outputs)
 
 
 class OneClassTask(ClassTask):
@@ -54,19 +58,10 @@ class OneClassTask(ClassTask):
     )
     baseline_rule = "the commonest class"
 
-    @property
-    def positive(self) -> int | None:
-        classes = self.label.classes
-        return int(self.decision.positive_label != classes[0]) if len(classes) == 2 else None
-
-    @property
-    def takes_threshold(self) -> bool:
-        return self.positive is not None
-
     def stated_decision(self) -> Json:
         if self.positive is None:
             return {}
-        name = self._written(self.label.classes[self.positive])
+        name = self._outputs.written(self.label.classes[self.positive])
         return {"positive_label": name, **super().stated_decision()}
 
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
@@ -112,7 +107,7 @@ class OneClassTask(ClassTask):
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
         probabilities = outputs["probabilities"]
-        predicted = self._ids(probabilities)
+        predicted = self._outputs.ids(probabilities)
         return OneClass(
             labels.rows, labels.weights, labels.values, predicted, probabilities, self.positive
         )
@@ -124,18 +119,6 @@ class OneClassTask(ClassTask):
             "probabilities": predictions["probabilities"],
             "prediction": tf.gather(names, predictions["class_ids"][..., 0]),
         }
-
-    def decided(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        names = np.array([self._written(name) for name in self.label.classes], object)
-        probabilities = np.reshape(outputs["probabilities"], [-1, len(names)])
-        chosen = names[self._ids(probabilities)].tolist()
-        return {**outputs, "prediction": chosen if self.per_step else chosen[0]}
-
-    def _ids(self, probabilities: np.ndarray) -> np.ndarray:
-        if self.positive is None:
-            return probabilities.argmax(1)
-        is_positive = probabilities[:, self.positive] > self.decision.threshold
-        return np.where(is_positive, self.positive, 1 - self.positive)
 
 
 def brier_score(probabilities: tf.Tensor, expected: tf.Tensor, weights: tf.Tensor) -> MetricOps:

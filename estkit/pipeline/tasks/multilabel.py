@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, final
+from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +10,7 @@ import tensorflow as tf
 from estkit import data, heads
 from estkit.arrays import Arrays, sequence_spec
 from estkit.heads.metrics import MetricOps
-from estkit.padding import padding_value
+from estkit.padded import padding_value
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import ManyClasses, Outcomes
@@ -33,10 +33,6 @@ class Multilabel(ClassTask):
     label_spec = sequence_spec(tf.int64)
     headline_metrics = ("micro_f1", "macro_f1", "auc", "average_loss", BRIER)
     baseline_rule = "just the labels that most rows have"
-
-    @property
-    def takes_threshold(self) -> bool:
-        return True
 
     def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
         return tf.reduce_max(tf.one_hot(labels, len(self.label.classes)), axis=1)
@@ -67,13 +63,3 @@ class Multilabel(ClassTask):
         names = tf.gather(self.label.classes, ids)
         labels = tf.where(top > threshold, names, padding_value(tf.string))
         return {"probabilities": probabilities, "prediction": labels}
-
-    def readable(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        labels = list(map(self._written, outputs["prediction"]))
-        return {**super().readable(outputs), "prediction": labels}
-
-    def decided(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        pairs = zip(outputs["probabilities"], self.label.classes, strict=True)
-        ranked = sorted(pairs, key=lambda pair: -pair[0])
-        chosen = [name for probability, name in ranked if probability > self.decision.threshold]
-        return {**outputs, "prediction": chosen}

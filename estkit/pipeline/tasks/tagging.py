@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, final
+from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -95,6 +95,3 @@ class Tagging(OneClassTask):
             ids = self._spans.decode(predictions["probabilities"], lengths, self._scheme)
             predictions = {**predictions, "class_ids": ids[..., None]}
         return {**super().outputs(predictions, encoding), _MASK: mask}
-
-    def _by_class(self, probabilities: list[Any]) -> Any:
-        return list(map(super()._by_class, probabilities))

@@ -1,0 +1,1 @@
+"""A new run that goes on from a trained model: what it inherits, and its first weights."""
