@@ -21,9 +21,15 @@ _INT64 = np.dtype(np.int64)
 @final
 @dataclasses.dataclass(frozen=True)
 class PieceSource(WordSource):
-    """With `per_word`, `FIRST_PIECES` has the row and column in `IDS` at which each word starts."""
+    """The raw input of a transformer.
+
+    Attributes:
+        per_word: Whether `FIRST_PIECES` must give the row and column in `IDS` of each word's start.
+        unknown_piece: It stands in for a word that has no pieces.
+    """
 
     per_word: bool
+    unknown_piece: str
 
 
 @final
@@ -39,7 +45,7 @@ class Pieces:
         except (OSError, ValueError) as error:
             raise UsageError(f"Cannot load {path}. Export the model again. ({error})") from error
         self._start, self._end = self._tokenizer.encode("").ids
-        self._unknown = self._tokenizer.token_to_id(recipe.model.unk_token)
+        self._unknown = self._tokenizer.token_to_id(source.unknown_piece)
         self._window = recipe.truncation.max_length - 2
 
     def feeds(self, rows: np.ndarray) -> dict[str, np.ndarray]:

@@ -83,5 +83,5 @@ def _assembled(parts: Sequence[np.ndarray], blocks: Sequence[np.ndarray]) -> np.
     shape = [sum(map(len, blocks)), *np.max([part.shape for part in parts], 0)[1:]]
     whole = np.full(shape, "" if parts[0].dtype == object else 0, parts[0].dtype)
     for part, rows in zip(parts, blocks, strict=True):
-        whole[(rows, *map(slice, part.shape[1:]))] = part
+        whole[np.ix_(rows, *map(np.arange, part.shape[1:]))] = part
     return whole

@@ -114,7 +114,7 @@ class Columns:
         self._lengths[encoder.key] = padding.row_lengths(values)
 
     def _words(self, encoder: Words) -> None:
-        source = _word_forms(encoder, self.names[encoder.name])
+        source = word_forms(encoder, self.names[encoder.name])
         self.forms.append(source)
         forms = self.add_input(source.input, tf.TensorSpec([None, None, source.width], tf.string))
         word_ids = lookup(encoder.words, default=len(encoder.words))(forms[..., :1])
@@ -139,7 +139,7 @@ def _resized(steps: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(kept, [None, None, steps.shape[2]])
 
 
-def _word_forms(encoder: Words, name: str) -> WordForms:
+def word_forms(encoder: Words, name: str) -> WordForms:
     """The steps of `words.split_text` and `words._forms`, for the runtime to take."""
     visible = [] if encoder.keeps_invisible else [(words._INVISIBLE, "")]
     breaks = [("\N{ZERO WIDTH SPACE}", " "), *visible] if visible else []

@@ -12,12 +12,14 @@ import numpy as np
 from estkit.errors import UsageError
 from estkit.export.loaded import load
 from estkit.files import Json
+from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph.probes import probe_rows
+from estkit.pipeline.tasks._base import Task
 from estkit.predictor import Predictor
 
-TOLERANCE = 1e-4
-_ROUNDING = 1e-6  # Of a large float32, which has no finer steps.
+_TOLERANCE = 1e-4
+_FLOAT32_ROUNDING = 1e-6
 
 
 def compare(model: Model, onnx_dir: Path, saved_model_dir: Path) -> None:
@@ -25,14 +27,19 @@ def compare(model: Model, onnx_dir: Path, saved_model_dir: Path) -> None:
     rows = probe_rows(model.run.encoding)
     found, expected = (_predictions(folder, rows) for folder in (onnx_dir, saved_model_dir))
     for row, ours, theirs in zip(rows, found, expected, strict=True):
-        for key in sorted(theirs, reverse=True):  # The probabilities tell more than a prediction.
-            if _agree(model, ours[key], theirs[key]):
-                continue
-            if not (key == "prediction" and _is_close_call(model, ours[key], theirs)):
-                raise UsageError(
-                    f"ONNX Runtime gives the {key} {reprlib.repr(ours[key])} where the SavedModel "
-                    f"gives {reprlib.repr(theirs[key])}, for the row {reprlib.repr(row)}"
-                )
+        if key := difference(model, ours, theirs):
+            raise UsageError(
+                f"ONNX Runtime gives the {key} {reprlib.repr(ours[key])} where the SavedModel "
+                f"gives {reprlib.repr(theirs[key])}, for the row {reprlib.repr(row)}"
+            )
+
+
+def difference(model: Model, ours: Json, theirs: Json) -> str | None:
+    """An output in which two results for one row differ by more than rounding explains."""
+    keys = [key for key in theirs if not _agree(model.run.encoding, ours[key], theirs[key])]
+    if keys == ["prediction"] and _is_close_call(model.task, ours, theirs):
+        return None
+    return max(keys, default=None)  # The probabilities tell more than the prediction.
 
 
 def _predictions(export_dir: Path, rows: Sequence[Json]) -> list[Json]:
@@ -40,34 +47,32 @@ def _predictions(export_dir: Path, rows: Sequence[Json]) -> list[Json]:
         return Predictor(export).predict(rows)
 
 
-def _agree(model: Model, ours: object, theirs: object) -> bool:
+def _agree(encoding: Encoding, ours: object, theirs: object) -> bool:
     found, expected = np.asarray(ours), np.asarray(theirs)
     if found.shape != expected.shape or expected.dtype.kind != "f":
         return ours == theirs
+    rounding = 0.0 if encoding.label_float64 else _FLOAT32_ROUNDING
     # A numeric label may have any unit, so the tolerance is in its standard deviations.
-    tolerance = TOLERANCE * model.run.encoding.label_scale
-    is_single = not model.run.encoding.label_float64
-    return np.allclose(found, expected, _ROUNDING * is_single, tolerance)
+    return np.allclose(found, expected, rtol=rounding, atol=_TOLERANCE * encoding.label_scale)
 
 
-def _is_close_call(model: Model, prediction: object, theirs: Json) -> bool:
+def _is_close_call(task: Task, ours: Json, theirs: Json) -> bool:
     """Whether probabilities within the tolerance could lead to either choice of labels."""
-    task, classes = model.task, model.task.label.classes
     if "probabilities" not in theirs:
         return False
+    classes = task.label.classes
     probabilities = np.reshape(theirs["probabilities"], [-1, len(classes)])
-    if task.takes_threshold:
-        deciding = probabilities if task.positive is None else probabilities[:, task.positive]
-        if (abs(deciding - task.decision.threshold) <= TOLERANCE).any():
-            return True
-        if task.positive is not None:
-            return False
-
-    def log_probability(labels: object) -> float:
-        ids = [classes.index(str(label)) for label in np.ravel(np.array(labels))]
-        steps = range(len(ids)) if task.per_step else [0] * len(ids)
-        return np.log(probabilities[steps, ids] + 1e-30).sum()
-
-    same_count = np.size(np.array(prediction)) == np.size(theirs["prediction"])
-    gap = log_probability(prediction) - log_probability(theirs["prediction"]) if same_count else 1
-    return abs(gap) <= TOLERANCE
+    deciding = probabilities if task.positive is None else probabilities[:, task.positive]
+    if task.takes_threshold and (abs(deciding - task.decision.threshold) <= _TOLERANCE).any():
+        return True
+    our_ids, their_ids = (
+        [classes.index(str(label)) for label in np.ravel(each["prediction"])]
+        for each in (ours, theirs)
+    )
+    if task.positive is not None or len(our_ids) != len(their_ids):
+        return False
+    if not task.per_step:
+        return np.allclose(probabilities[0, our_ids], probabilities[0, their_ids], 0, _TOLERANCE)
+    # Under a scheme, two paths can be equally likely though none of their tags are.
+    scores = np.log(probabilities[np.arange(len(our_ids)), [our_ids, their_ids]] + 1e-30)
+    return bool(np.ptp(scores.sum(1)) <= _TOLERANCE)

@@ -22,6 +22,7 @@ from estkit.pipeline.onnx_graph.columns import Columns
 from estkit.pipeline.onnx_graph.tokenizer import tokenizer_json
 from estkit.pipeline.onnx_graph.translation import Weights
 from estkit.pretrained.store import StoredEncoder
+from estkit.pretrained.wordpiece import UNKNOWN
 
 Params = TypeVar("Params", bound=NetworkParams)
 
@@ -76,7 +77,7 @@ class Network:
         description = StoredEncoder(params.pretrained, run.directory).description
         (text,) = (each for each in run.encoding.encoders if isinstance(each, RawText))
         name = self._columns.names[text.name]
-        self.pieces = PieceSource(name, text.is_text, MAX_TEXT_WORDS, per_word)
+        self.pieces = PieceSource(name, text.is_text, MAX_TEXT_WORDS, per_word, UNKNOWN)
         limit = max_length(params, description.architecture)
         self.tokenizer = tokenizer_json(description.vocabulary, limit)
 
@@ -107,6 +108,6 @@ class Network:
         return logits + (wide[:, None] if self._model.task.per_step else wide)
 
     def _params(self, params_type: type[Params], **changes: object) -> Params:
-        params = params_type.of(self._model.run.settings.params | changes)
+        params = params_type.of({**self._model.run.settings.params, **changes})
         activation = ACTIVATIONS.get(params.activation_fn, params.activation_fn)
         return dataclasses.replace(params, activation_fn=activation)

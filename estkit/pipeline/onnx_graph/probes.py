@@ -71,12 +71,15 @@ def _draws(encoder: Encoder, random: Random) -> Iterator[tuple[str, Draw]]:
         case Series():
             yield encoder.name, lambda: _series(encoder, random)
         case Words() | RawText():
-            yield encoder.name, lambda: _words(encoder, random, random.integers(1, _MOST_STEPS))
+            yield (
+                encoder.name,
+                lambda: _words(encoder, random, int(random.integers(1, _MOST_STEPS))),
+            )
 
 
 def _pick(random: Random, usual: Sequence[Any], unusual: Sequence[Any]) -> Any:
     values = unusual if random.random() < _UNUSUAL_SHARE else usual
-    return values[random.integers(len(values))]
+    return values[int(random.integers(len(values)))]
 
 
 def _numbers(encoder: Numbers, index: int) -> tuple[list[float], list[float]]:

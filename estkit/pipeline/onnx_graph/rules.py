@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from onnx import helper
 from estkit.errors import UsageError
 
 # The name of an ONNX value, a tensor of the TensorFlow graph, or a constant. Lists hold int64.
-Operand = str | tf.Tensor | np.ndarray | np.generic | list[int]
+Operand: TypeAlias = str | tf.Tensor | np.ndarray | np.generic | list[int]
 
 _END = np.iinfo(np.int64).max
 

@@ -50,7 +50,8 @@ def read_categories(
         f"A value of {listing((column.name for column in columns), 3)} has a no-break space, or "
         "starts or ends with white space such as a tab. Tidy it, or use estkit.Predictor.",
     )
-    decomposed = {unicodedata.normalize("NFD", value): value for value in known}
+    composed = (value for value in known if unicodedata.is_normalized("NFC", value))
+    decomposed = {unicodedata.normalize("NFD", value): value for value in composed}
     accents = {spelling: value for spelling, value in decomposed.items() if spelling != value}
     block = _replace(block, {**strings.CATEGORY_SPELLINGS, **accents})
     is_code = matches(block, strings.CODE_RULE[0]) & [c.codes == "plain" for c in columns]

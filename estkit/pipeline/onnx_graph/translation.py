@@ -49,6 +49,7 @@ class _Translation(Nodes):
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._translated: dict[str, str] = {}
+        self._bytes = 0
 
     def graph(self, inputs: Tensors, outputs: Tensors) -> onnx.GraphProto:
         self._translated |= {tensor.name: name for name, tensor in inputs.items()}
@@ -134,6 +135,9 @@ class _Translation(Nodes):
         return self._translated[operand.name]
 
     def _constant(self, value: np.ndarray) -> str:
+        self._bytes += value.nbytes
+        if self._bytes > onnx.checker.MAXIMUM_PROTOBUF:
+            raise UsageError("its weights exceed the 2 GB that one ONNX file can hold")
         self._constants.append(numpy_helper.from_array(value, next(self._names)))
         return self._constants[-1].name
 
