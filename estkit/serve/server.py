@@ -21,9 +21,11 @@ from estkit.serve.versions import Versions
 
 with needing_extra("serve"):
     import uvicorn
+    from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 # Longer than proxies usually keep an idle connection, so that none is closed as it is reused.
 _KEEP_ALIVE_SECONDS = 75
+_MAX_HEADER_BYTES = 64 << 10
 
 _log = logging.getLogger("estkit")
 
@@ -51,6 +53,7 @@ class Server:
             stack.callback(self._versions.close)
             config = uvicorn.Config(
                 application(self._versions, settings),
+                http=_Connection,
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -81,6 +84,27 @@ class Server:
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
+
+
+@final
+class _Connection(HttpToolsProtocol):
+    """uvicorn's faster parser, which by itself would keep headers of any length."""
+
+    _header_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > _MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The headers are over {_MAX_HEADER_BYTES:,} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,10 +1,11 @@
 """Past a limit, a request is refused at once, and the server goes on."""
 
 import gzip
+import socket
 
 import pytest
 
-from tests.serve.serving import MODEL, Held, reply_of, serving
+from tests.serve.serving import MODEL, PATIENCE, Held, reply_of, serving
 
 PREDICT = f"{MODEL}:predict"
 
@@ -34,6 +35,17 @@ def test_the_body_however_it_is_sent(small):
 def test_a_long_body_is_refused_before_it_is_sent(small):
     with small.connection() as connection:
         assert "--max_body_bytes" in reply_of(begun(connection, 10**12)).error(413)
+
+
+def test_headers_that_never_end(small):
+    with socket.create_connection(("127.0.0.1", small.port), PATIENCE) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"a"))
+        assert b"headers are over 65,536 bytes" in connection.recv(1000)
+
+
+def test_a_long_body_is_not_taken_for_headers(half_plus_three):
+    with serving(half_plus_three) as client:
+        assert client.send("POST", PREDICT, b'{"instances": [2]}'.ljust(10**6)).ok
 
 
 def test_a_body_that_never_comes(half_plus_three):

@@ -15,10 +15,11 @@ from unittest import mock
 import pytest
 import uvicorn
 
-from estkit import UsageError, serve
+from estkit import Predictor, UsageError, pipeline, serve
 from estkit.serve.server import Server
 from tests.serve import exports
 from tests.serve.serving import MODEL, PATIENCE, Client, reply_of, serving, wait_until
+from tests.stored.test_directories import assert_close, rows_of
 
 
 @pytest.mark.parametrize(
@@ -125,3 +126,18 @@ def test_sigterm_lets_an_open_request_finish(half_plus_three):
         connection.send(body)
         assert reply_of(connection).ok == {"predictions": [4]}
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
+
+
+@pytest.mark.slow
+def test_an_onnx_export_is_served_without_tensorflow(stored, tmp_path):
+    folder = stored / "dnn-multiclass"
+    rows = rows_of(folder / "test.jsonl")
+    export_dir = pipeline.export(folder / "model", tmp_path, format="onnx")
+    with command(export_dir, "-X", "importtime") as (process, client, said):
+        assert_close(client.predict(*rows), Predictor(folder / "model").predict(rows), 1e-4)
+        assert client.get(f"{MODEL}/metadata").ok["model_spec"]["version"] == export_dir.name
+        process.terminate()
+        said += process.stderr
+    imported = {line.rpartition("|")[2].strip() for line in said}
+    assert "onnxruntime" in imported
+    assert "tensorflow" not in imported
