@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import final
 
@@ -40,30 +41,33 @@ class Pieces:
 
         self._source, path = source, export_dir / TOKENIZER_FILE
         try:
-            recipe = tokenizers.Tokenizer.from_str(path.read_text("utf-8"))
-            self._tokenizer = recipe.compile()
-        except (OSError, ValueError) as error:
+            content = json.loads(path.read_text("utf-8"))
+            self._window = content["truncation"]["max_length"] - 2
+            whole = json.dumps(content | {"truncation": None, "padding": None})
+            recipe = tokenizers.Tokenizer.from_str(whole)
+            # Only from release 1 on, which `transformers` does not accept, is this a separate step.
+            self._tokenizer = recipe.compile() if hasattr(recipe, "compile") else recipe
+        except Exception as error:  # Before release 1, its errors have no class of their own.
             raise UsageError(f"Cannot load {path}. Export the model again. ({error})") from error
         self._start, self._end = self._tokenizer.encode("").ids
         self._unknown = self._tokenizer.token_to_id(source.unknown_piece)
-        self._window = recipe.truncation.max_length - 2
 
     def feeds(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         words = self._source.words(rows)
         if self._source.per_word:
             return self._windows(words)
-        encodings = self._tokenizer.encode_batch(list(map(" ".join, words)), padding=None)
-        return _padded([each.ids for each in encodings])
+        texts = self._ids(list(map(" ".join, words)))
+        return _padded([[self._start, *ids[: self._window], self._end] for ids in texts])
+
+    def _ids(self, texts: list[str]) -> list[list[int]]:
+        return [each.ids for each in self._tokenizer.encode_batch(texts, add_special_tokens=False)]
 
     def _windows(self, words: list[list[str]]) -> dict[str, np.ndarray]:
         """Every word needs a vector, so a long row goes on in further rows of the ids."""
         windows: list[list[int]] = []
         firsts = []
         for row in words:
-            encodings = self._tokenizer.encode_batch(
-                row, add_special_tokens=False, padding=None, truncation=None
-            )
-            pieces = [each.ids or [self._unknown] for each in encodings]
+            pieces = [ids or [self._unknown] for ids in self._ids(row)]
             starts = np.cumsum([0, *map(len, pieces)])[:-1]
             window, place = divmod(starts, self._window)
             firsts.append(np.stack([len(windows) + window, 1 + place], 1))
