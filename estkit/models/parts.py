@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import tensorflow as tf
 
@@ -130,14 +130,25 @@ def dense_stack(
     """
     training = mode == tf.estimator.ModeKeys.TRAIN
     compile = compile and training
-    hidden: Callable[..., tf.Tensor] = layers.dense
+    activation, scales = _activation(params.activation_fn), None
     if members > 1:
-        net = ensemble.spread(net, members)
-        hidden = functools.partial(ensemble.shared_dense, members=members)
+        scales = ensemble.input_scales(net.shape[1], members)
+        if not (training and params.hidden_units):
+            net, scales = ensemble.spread(net, scales), None
     for number, units in enumerate(params.hidden_units or ()):
         name = f"hiddenlayer_{number}"
-        net = hidden(net, units, _activation(params.activation_fn), name, compile=compile)
-        net = dropout(net, params.dropout, mode, config, f"{name}/dropout")
+        drop = functools.partial(
+            dropout, rate=params.dropout, mode=mode, config=config, name=f"{name}/dropout"
+        )
+        if members == 1:
+            net = drop(layers.dense(net, units, activation, name, compile=compile))
+        else:
+            net = ensemble.shared_dense(
+                net, units, activation, name, members=members, scales=scales, compile=compile
+            )
+            scales = None
+            if training and params.dropout:
+                net = ensemble.dropped(net, members, drop)
         if params.batch_norm:
             net = layers.batch_norm(net, training, f"{name}/batchnorm_{number}")
         if training:

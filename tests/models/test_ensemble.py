@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 import estkit
+from estkit.layers import ensemble
 
 RANDOM = np.random.default_rng(0)
 X, Y, WEIGHTS = RANDOM.normal(size=(5, 3)), RANDOM.normal(size=5), RANDOM.uniform(1, 2, 5)
@@ -48,3 +49,25 @@ def test_the_model_fn_has_one_member_unless_asked():
     assert estkit.models.DNNParams().ensemble_size == 1
     with pytest.raises(estkit.UsageError, match="ensemble_size must be a whole number, 1 or more"):
         estkit.models.DNNParams(ensemble_size=0)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_the_first_layers_gradients_are_those_of_spreading_its_inputs(compile):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        inputs, scales = tf.constant(X, tf.float32), tf.constant(X[:4] + 1, tf.float32)
+        found = ensemble.shared_dense(
+            inputs, 6, None, "first", members=4, scales=scales, compile=compile
+        )
+        kernel, _ = tf.compat.v1.trainable_variables()
+        expected = tf.reshape(tf.einsum("bi,mi,iu->mbu", inputs, scales, kernel), [20, 6])
+        both = [tf.gradients(tf.sin(each), [inputs, scales, kernel]) for each in (found, expected)]
+        session.run(tf.compat.v1.global_variables_initializer())
+        results = session.run(both)
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_no_two_members_drop_the_same_units_of_a_row():
+    masks = np.eye(5, dtype=np.float32)
+    found = ensemble.dropped(tf.ones([15, 5]), 3, lambda ones: ones * masks)
+    np.testing.assert_array_equal(found, np.concatenate([np.roll(masks, -m, 0) for m in range(3)]))

@@ -74,6 +74,11 @@ class ModelInputs:
         )
 
 
+def repeated_columns(matrix: tf.Tensor, owners: np.ndarray) -> tf.Tensor:
+    """`matrix[:, owners]`. A gather copies rows whole, but columns one value at a time."""
+    return tf.transpose(tf.gather(tf.transpose(matrix), owners))
+
+
 class Oddity(NamedTuple):
     """Which of a column's values have a problem, and the share that had it in training."""
 

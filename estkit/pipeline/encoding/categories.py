@@ -14,7 +14,14 @@ import tensorflow as tf
 from estkit.arrays import Arrays
 from estkit.base import Features
 from estkit.layers.tables import lookup
-from estkit.pipeline.encoding.base import UNSEEN, Encoder, Fitter, ModelInputs, Oddity
+from estkit.pipeline.encoding.base import (
+    UNSEEN,
+    Encoder,
+    Fitter,
+    ModelInputs,
+    Oddity,
+    repeated_columns,
+)
 from estkit.pipeline.encoding.statistics import Tally
 
 MAX_VALUES = 500_000
@@ -74,7 +81,7 @@ class Categories(Encoder):
         if widths.any():
             owner = np.repeat(np.arange(len(widths)), widths)
             value = np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
-            hot = tf.equal(tf.gather(ids, owner, axis=1), value)
+            hot = tf.equal(repeated_columns(ids, owner), value)
             inputs.add_numbers(ONE_HOT_KEY, tf.cast(hot, tf.float32))
         for index in np.flatnonzero(widths == 0):
             count, own = int(sizes[index]), ids[:, index]

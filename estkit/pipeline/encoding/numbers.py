@@ -14,7 +14,14 @@ import tensorflow as tf
 from estkit.arrays import Arrays
 from estkit.base import Features
 from estkit.pipeline.encoding import dates
-from estkit.pipeline.encoding.base import FAR, Encoder, Fitter, ModelInputs, Oddity
+from estkit.pipeline.encoding.base import (
+    FAR,
+    Encoder,
+    Fitter,
+    ModelInputs,
+    Oddity,
+    repeated_columns,
+)
 from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.encoding.statistics import Sample, mean_and_scale
 
@@ -76,7 +83,7 @@ class Numbers(Encoder):
         start = np.concatenate([np.arange(count) for count in bins])
         # Each bin is a ramp from 0 to 1, shifted so that the median gives zeros.
         at_median = np.clip(np.array(self.median_positions)[owner] - start, 0, 1)
-        offsets = tf.gather(encoded["positions"], owner, axis=1) - (start + at_median)
+        offsets = repeated_columns(encoded["positions"], owner) - (start + at_median)
         ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
         inputs.add_numbers("bins", ramps * (self.bin_weight / np.sqrt(bins[owner])))
         if self.wave_weight and len(detailed := np.flatnonzero(bins >= _FEWEST_BINS_FOR_WAVES)):

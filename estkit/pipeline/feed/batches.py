@@ -92,6 +92,7 @@ def _dataset(spool: Spool, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Data
             k: (a.values, a.row_splits) if isinstance(a, Ragged) else a for k, a in arrays.items()
         }
 
+    @tf.autograph.experimental.do_not_convert  # Converting takes longer than building the graph.
     def cut(shard: Arrays, order: tf.Tensor, bounds: tf.Tensor) -> tf.data.Dataset:
         def batch(bound: tf.Tensor) -> tuple[Features, tf.Tensor]:
             rows = order[bound[0] : bound[1]]
