@@ -55,7 +55,7 @@ def reference_slope(cell, values, lengths, reverse, cotangent, which, direction)
     ],
 )
 def test_every_path_matches_numpy_and_the_plain_path(cell, units, small, reverse, monkeypatch):
-    monkeypatch.setattr(fused, "_MAX_UNITS", units if small else 0)
+    monkeypatch.setattr(fused, "_MAX_WEIGHTS", 10**9 if small else 0)
     monkeypatch.setattr(chunks, "chunk_steps", lambda _: CHUNK)
     inputs = v1.placeholder(tf.float32, [None, None, WIDTH])
     cotangent = v1.placeholder(tf.float32, [None, None, units])

@@ -8,14 +8,15 @@ import tensorflow as tf
 
 from estkit.layers.recurrence.cells import LSTM, Cell, Tensors, Weights
 
-# Past this size, the op's many small products lose to a few large ones.
-_MAX_UNITS = 96
+# With more, the op spreads each step's products over threads that are busy, and loses to a loop.
+_MAX_WEIGHTS = 2**15
 _SPARE_UNITS = 2
 
 
 def suits(cell: Cell, weights: Weights) -> bool:
     """Whether the op has this cell, and is the fastest way to run it."""
-    return isinstance(cell, LSTM) and weights.recurrent_kernel.shape[0] <= _MAX_UNITS
+    count = weights.kernel.shape.num_elements() + weights.recurrent_kernel.shape.num_elements()
+    return isinstance(cell, LSTM) and count <= _MAX_WEIGHTS
 
 
 def widened(weights: Weights) -> Weights:
