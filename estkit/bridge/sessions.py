@@ -22,15 +22,15 @@ def allows_prepared_calls(session: tf.compat.v1.Session) -> bool:
 
 
 def prepare(
-    session: tf.compat.v1.Session, fetches: Sequence[tf.Tensor | tf.Operation]
+    session: tf.compat.v1.Session, fetches: Sequence[tf.Tensor | tf.Operation], pool: int = 0
 ) -> PreparedCall:
-    """A call that has the results and the errors of `session.run`."""
+    """A call that has the results and the errors of `session.run`, on one of its thread pools."""
     # `_do_call` adds the failing op to an error, and the place where it was made.
-    return functools.partial(session._do_call, _bare_call(session, fetches))
+    return functools.partial(session._do_call, _bare_call(session, fetches, pool))
 
 
 def _bare_call(
-    session: tf.compat.v1.Session, fetches: Sequence[tf.Tensor | tf.Operation]
+    session: tf.compat.v1.Session, fetches: Sequence[tf.Tensor | tf.Operation], pool: int
 ) -> PreparedCall:
     # This refuses what `run` would. A server keeps a callable's state, so there it is also used.
     portable = session.make_callable({fetch.name: fetch for fetch in fetches})
@@ -38,7 +38,7 @@ def _bare_call(
         return portable
     targets = sorted({fetch.name for fetch in fetches if isinstance(fetch, tf.Operation)})
     names = sorted({fetch.name for fetch in fetches}.difference(targets))
-    call = session._make_callable_from_options(
-        config_pb2.CallableOptions(fetch=names, target=targets)
-    )
+    options = config_pb2.CallableOptions(fetch=names, target=targets)
+    options.run_options.inter_op_thread_pool = pool
+    call = session._make_callable_from_options(options)
     return lambda: dict(zip(names, call(), strict=True))

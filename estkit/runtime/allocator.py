@@ -1,9 +1,10 @@
-"""Keeps glibc from returning each training step's buffers to the system."""
+"""Less time on giving memory back: glibc's to the system, and Python's search for cycles."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import os
 import platform
 import threading
@@ -20,6 +21,8 @@ LIMITS = dict(zip(_MALLOPT_NUMBERS, (128 << 20, 64 << 20, 32 << 20), strict=True
 # but never again after a call of mallopt. So they are left where that rise ends: fixed at their
 # starting 128 KiB, every later array would be mapped and faulted in afresh.
 _LIMITS_AFTERWARDS = dict(zip(_MALLOPT_NUMBERS, (64 << 20, 128 << 10, 32 << 20), strict=True))
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 _lock = threading.Lock()
 _open_blocks = 0
@@ -50,6 +53,17 @@ def keeping_freed_memory() -> Iterator[None]:
             if not _open_blocks:
                 _set_limits(libc, _LIMITS_AFTERWARDS)
                 libc.malloc_trim(0)
+
+
+@contextlib.contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Importing TensorFlow and building graphs make millions of objects, nearly all to keep."""
+    before = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _set_limits(libc: ctypes.CDLL, limits: Mapping[str, int]) -> None:

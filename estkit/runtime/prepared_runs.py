@@ -6,20 +6,22 @@ hooks, that takes over half as long as a small model's step.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, final
 
 import tensorflow as tf
 
 from estkit.bridge import sessions
+from estkit.runtime import lone_thread
 
 
 @final
 class PreparedRuns:
     """Runs a session, and keeps a prepared call for each set of fetches."""
 
-    def __init__(self, session: tf.compat.v1.Session) -> None:
-        self._session = session
+    def __init__(self, session: tf.compat.v1.Session, has_lone_thread: bool = False) -> None:
+        self._session, self._has_lone_thread = session, has_lone_thread
         self._calls: dict[frozenset[int], sessions.PreparedCall] = {}
 
     def run(
@@ -35,12 +37,21 @@ class PreparedRuns:
             return _filled(fetches, call())
         return self._session.run(fetches, feed_dict, options, run_metadata)
 
+    def repeated(self, fetches: list[Any]) -> Callable[[], list[Any]]:
+        """`run` for one list of fetches, which it does not look up again."""
+        if all(map(_is_simple, fetches)) and (call := self._find(fetches)):
+            names = [fetch.name for fetch in fetches]
+            return lambda: list(map(call().get, names))
+        return functools.partial(self.run, fetches)
+
     def _find(self, leaves: list[object]) -> sessions.PreparedCall | None:
         if not sessions.allows_prepared_calls(self._session):
             return None
         key = frozenset(map(id, leaves))  # Only ops and tensors are kept, and the graph holds them.
         if key not in self._calls and leaves and all(map(_is_simple, leaves)):
-            self._calls[key] = sessions.prepare(self._session, leaves)
+            call = sessions.prepare(self._session, leaves)
+            lone = functools.partial(sessions.prepare, self._session, leaves, lone_thread.POOL)
+            self._calls[key] = lone_thread.quicker_of(call, lone) if self._has_lone_thread else call
         return self._calls.get(key)
 
 

@@ -78,12 +78,14 @@ class StepHook(tf.compat.v1.train.SessionRunHook):
         max_steps: int,
         is_chief: bool,
         trainers: int,
+        has_lone_thread: bool,
     ) -> None:
         self.specs: list[tf.estimator.EstimatorSpec] = []  # one for each replica
         self._observer = observer
         self._model_dir = Path(config.model_dir)
         self._max_steps = max_steps
         self._is_chief = is_chief
+        self._has_lone_thread = has_lone_thread
         self._lockstep = config.train_distribute is not None and trainers > 1
         # In lockstep, saves and summaries may hold collective ops, which every trainer must run.
         self._saves = is_chief or self._lockstep
@@ -121,7 +123,7 @@ class StepHook(tf.compat.v1.train.SessionRunHook):
         self._summaries = tf.nest.flatten(
             collection(v1.GraphKeys.SUMMARY_OP) if own_summary is None else own_summary
         )
-        self._prepared = PreparedRuns(session)
+        self._prepared = PreparedRuns(session, self._has_lone_thread)
         self._observer.on_session()
 
     def before_run(
@@ -144,11 +146,14 @@ class StepHook(tf.compat.v1.train.SessionRunHook):
             self._observer.on_summary(int(step), b"".join(summaries))
         # MonitoredSession's bookkeeping can cost as much as a small model's step. Unless the model
         # has hooks that must see every step, run the same fetches directly until the next summary.
+        take_step = None
         while not self._finish_step(session, int(step), float(loss)):
             if self._has_step_hooks or self._summary_is_due():
                 return
-            fetches = [*run_context.original_args.fetches, self._step_after]
-            _, loss, step = self._prepared.run(fetches)
+            take_step = take_step or self._prepared.repeated(
+                [*run_context.original_args.fetches, self._step_after]
+            )
+            _, loss, step = take_step()
         self.end(session)  # Here, unlike later, the session can recover from a lost server.
         run_context.request_stop()
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from estkit.base import Features, Labels
 from estkit.bridge import estimator_parts
+from estkit.runtime import lone_thread
 from estkit.runtime.hook import SpeedHook
 from estkit.training import cluster
 from estkit.training.roles import Role
@@ -61,6 +62,7 @@ def train(
 ) -> None:
     """Trains from `step` until `max_steps`, the input's end, or the observer's request."""
     config = estimator.config
+    bare_config = config.replace(**dict.fromkeys(_STOCK_HOOK_SETTINGS))
     hook = StepHook(
         config,
         observer,
@@ -68,6 +70,7 @@ def train(
         max_steps=max_steps,
         is_chief=task.is_chief,
         trainers=task.trainers,
+        has_lone_thread=lone_thread.add_pool(bare_config),
     )
     settings = {name: getattr(config, name) for name in _STOCK_HOOK_SETTINGS}
 
@@ -85,7 +88,6 @@ def train(
         replicas = input_context.num_replicas_in_sync // shards
         return train_input(Position(step, shard, shards, replicas))
 
-    bare_config = config.replace(**dict.fromkeys(settings))
     if config.train_distribute is None and config.master and task.cluster:
         cluster.start_server(task, config.protocol)
         # A session that could see the other trainers would wait for them, and fail with them.

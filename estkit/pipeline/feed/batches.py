@@ -22,6 +22,7 @@ WEIGHT_KEY = "weight"
 
 _EVALUATION_ROWS = 512
 _EVALUATION_STEPS = 8192
+_FEW_BATCHES = 4
 # Without it, the same rows would share a batch in every epoch.
 _LENGTH_JITTER = 0.1
 
@@ -70,7 +71,19 @@ def evaluation_batches(spool: Spool) -> tf.data.Dataset:
                 cuts.append(min(rows, cuts[-1] + min(max(fitting, 1), _EVALUATION_ROWS)))
             yield arrays, order, np.array(list(itertools.pairwise(cuts)))
 
+    if len(spool.shard_rows) == 1 and spool.rows <= _FEW_BATCHES * _EVALUATION_ROWS:
+        for arrays, order, bounds in plans():
+            if len(bounds) <= _FEW_BATCHES:
+                # A dataset without functions starts in a tenth of the time, at every evaluation.
+                batches = (_batch(spool, _parts(arrays), _unsized(order[a:b])) for a, b in bounds)
+                datasets = map(tf.data.Dataset.from_tensors, batches)
+                return _plain(functools.reduce(tf.data.Dataset.concatenate, datasets))
     return _dataset(spool, plans)
+
+
+def _unsized(rows: np.ndarray) -> tf.Tensor:
+    """So that the model's graph is the same however many rows there are."""
+    return tf.compat.v1.placeholder_with_default(rows, [None])
 
 
 def _bounds(rows: int, batch_size: int) -> np.ndarray:
@@ -86,20 +99,10 @@ def _shuffled(arrays: Arrays, rows: int, random: np.random.Generator) -> np.ndar
 
 
 def _dataset(spool: Spool, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Dataset:
-    # A generator would pass a ragged array row by row, so it passes the two parts of each.
-    def parts(arrays: Arrays) -> Arrays:
-        return {
-            k: (a.values, a.row_splits) if isinstance(a, Ragged) else a for k, a in arrays.items()
-        }
-
     @tf.autograph.experimental.do_not_convert  # Converting takes longer than building the graph.
     def cut(shard: Arrays, order: tf.Tensor, bounds: tf.Tensor) -> tf.data.Dataset:
-        def batch(bound: tf.Tensor) -> tuple[Features, tf.Tensor]:
-            rows = order[bound[0] : bound[1]]
-            features = pad({key: _gather(a, rows) for key, a in shard.items()}, spool.aligned_keys)
-            return features, features.pop(LABEL_KEY)
-
-        return tf.data.Dataset.from_tensor_slices(bounds).map(batch)
+        batches = tf.data.Dataset.from_tensor_slices(bounds)
+        return batches.map(lambda bound: _batch(spool, shard, order[bound[0] : bound[1]]))
 
     numbers = tf.TensorSpec([None], tf.int64)
     shard_specs = {
@@ -109,14 +112,28 @@ def _dataset(spool: Spool, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Data
         for key, spec in spool.specs.items()
     }
     shards = tf.data.Dataset.from_generator(
-        lambda: ((parts(arrays), order, bounds) for arrays, order, bounds in plans()),
+        lambda: ((_parts(arrays), order, bounds) for arrays, order, bounds in plans()),
         output_signature=(shard_specs, numbers, tf.TensorSpec([None, 2], tf.int64)),
     )
+    return _plain(shards.flat_map(cut).prefetch(8))
+
+
+def _plain(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     options.experimental_optimization.apply_default_optimizations = False
     options.autotune.enabled = False
-    return shards.flat_map(cut).prefetch(8).with_options(options)
+    return dataset.with_options(options)
+
+
+def _parts(arrays: Arrays) -> Arrays:
+    """A generator would pass a ragged array row by row, so it passes the two parts of each."""
+    return {k: (a.values, a.row_splits) if isinstance(a, Ragged) else a for k, a in arrays.items()}
+
+
+def _batch(spool: Spool, shard: Arrays, rows: tf.Tensor) -> tuple[Features, tf.Tensor]:
+    features = pad({key: _gather(a, rows) for key, a in shard.items()}, spool.aligned_keys)
+    return features, features.pop(LABEL_KEY)
 
 
 def _gather(column: tf.Tensor | tuple[tf.Tensor, tf.Tensor], rows: tf.Tensor) -> Feature:

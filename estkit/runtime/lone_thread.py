@@ -1,0 +1,70 @@
+"""Runs a step's ops on one thread where that is as quick as several.
+
+Handing a small op to another thread takes longer than running it, and idle threads spin. The
+results are the same bit for bit, so the choice can go by the clock and need not be stored.
+"""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+import tensorflow as tf
+
+from estkit.bridge.sessions import PreparedCall
+
+POOL = 1
+
+_CALLS_BEFORE_TRIAL = 100
+_TURNS, _CALLS_A_TURN = 3, 8
+# A longer step is mostly large ops, and preparing it a second time is costly.
+_LONGEST_SECONDS = 0.03
+_ALLOWANCE = 1.05
+
+
+def add_pool(config: tf.estimator.RunConfig) -> bool:
+    """Gives a local run on CPUs the pool `POOL`, unless it has pools of its own."""
+    pools = config.session_config.session_inter_op_thread_pool
+    if pools or config.master or config.train_distribute or tf.config.get_visible_devices("GPU"):
+        return False
+    pools.add()
+    # The caller's own thread would not do: unlike a pool's, it keeps denormal numbers.
+    pools.add(num_threads=1)
+    return True
+
+
+def quicker_of(usual: PreparedCall, prepare_lone: Callable[[], PreparedCall]) -> PreparedCall:
+    """A call that tries both in turns, and then keeps to one."""
+    choices = _choices(usual, prepare_lone)
+    return lambda: next(choices)()
+
+
+def _choices(
+    usual: PreparedCall, prepare_lone: Callable[[], PreparedCall]
+) -> Iterator[PreparedCall]:
+    chosen, first = usual, _Timed(usual)
+    yield from [first] * _CALLS_BEFORE_TRIAL
+    if first.seconds() <= _LONGEST_SECONDS:
+        many, one = _Timed(usual), _Timed(prepare_lone())
+        yield from ([one] * _CALLS_A_TURN + [many] * _CALLS_A_TURN) * _TURNS
+        if one.seconds() <= _ALLOWANCE * many.seconds():
+            chosen = one.call
+    while True:
+        yield chosen
+
+
+class _Timed:
+    def __init__(self, call: PreparedCall) -> None:
+        self.call = call
+        self._times: list[float] = []
+
+    def __call__(self) -> Mapping[str, object]:
+        start = time.perf_counter()
+        try:
+            return self.call()
+        finally:
+            self._times.append(time.perf_counter() - start)
+
+    def seconds(self) -> float:
+        return statistics.median(self._times)
