@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tasks import TASKS, Task
 
@@ -27,16 +27,24 @@ def estkit(*arguments: str) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def run(task: Task, data: Path, seed: int, family: str = "auto") -> tuple[dict[str, Any], float]:
-    """The test scores, and the seconds from the command's start to its export."""
+class Outcome(NamedTuple):
+    """The test scores, and the times from the command's start to its export."""
+
+    scores: dict[str, Any]
+    seconds: float
+    cpu_seconds: float
+
+
+def run(task: Task, data: Path, seed: int, family: str = "auto") -> Outcome:
     with tempfile.TemporaryDirectory() as scratch:
         train, test = task.files(data, Path(scratch))
         model = f"--model_dir={scratch}/model"
-        started = time.perf_counter()
+        before = os.times()
         flags = f"--seed={seed}", f"--model={family}", *task.train_flags
         estkit("train", f"--train_data={train}", model, *flags)
-        seconds = time.perf_counter() - started
-        return estkit("evaluate", f"--data={test}", model, *task.test_flags), seconds
+        *_, user, system, seconds = (a - b for a, b in zip(os.times(), before, strict=True))
+        scores = estkit("evaluate", f"--data={test}", model, *task.test_flags)
+        return Outcome(scores, seconds, user + system)
 
 
 def main() -> None:
@@ -51,9 +59,9 @@ def main() -> None:
         runs = [
             run(TASKS[name], options.data, seed, options.model) for seed in range(options.seeds)
         ]
-        longest = max(seconds for _, seconds in runs)
+        longest = max(each.seconds for each in runs)
         for metric in TASKS[name].metrics:
-            values = [scores[metric] for scores, _ in runs]
+            values = [each.scores[metric] for each in runs]
             each = ", ".join(f"{value:.4f}" for value in values)
             mean = statistics.mean(values)
             print(f"| {name} | {metric} | {mean:.4f} | {each} | {longest:.0f} s |", flush=True)

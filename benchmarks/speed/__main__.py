@@ -6,6 +6,7 @@ import argparse
 import json
 import operator
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -13,36 +14,38 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed.race import ROOT, Row, race
-from benchmarks.speed.rows import ROWS
+from benchmarks.speed.race import ROOT, SHORT_RUN_STEPS, Row, race
+from benchmarks.speed.rows import rows
 
 _PEERS = ("stock", "keras", "torch")
 _HEADER = (
-    "| Work | System | Median ms | Range | Over estkit | Start s | Pause s | Peak MiB |\n"
-    "|---|---|--:|--:|--:|--:|--:|--:|"
+    f"| Work | System | Median ms | Range | Over estkit | In {SHORT_RUN_STEPS} steps | Start s "
+    "| Pause s | Peak MiB |\n|---|---|--:|--:|--:|--:|--:|--:|--:|"
 )
 
 
 def main() -> None:
-    names = [*ROWS, "predictor"]
+    names = [*rows(0), "predictor"]
     parser = argparse.ArgumentParser(description="Times estkit's training beside its peers'.")
     parser.add_argument("--rows", nargs="+", choices=names, default=names)
-    parser.add_argument("--data", type=Path, help="the folder with adult, sms_spam and ud_ewt_pos")
+    parser.add_argument("--data", type=Path, help="the folder with the data; see docs/speed.md")
+    parser.add_argument("--seed", type=int, default=random.randrange(1000), help="of the shapes")
     for peer in _PEERS:
         parser.add_argument(f"--{peer}", help="its Python; without it, this peer is left out")
     parser.add_argument("--json", type=Path, help="also write every figure here")
     flags = parser.parse_args()
-    if flags.data is None and {"sms", "ud", "adult"} & set(flags.rows):
-        parser.error("the rows sms, ud and adult need --data")
+    if flags.data is None and {"sms", "ud", "minilm", "adult"} & set(flags.rows):
+        parser.error("the rows sms, ud, minilm and adult need --data")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     pythons = {"estkit": sys.executable, "launcher": sys.executable}
     pythons |= {peer: os.path.abspath(path) for peer in _PEERS if (path := getattr(flags, peer))}
 
     everything: dict[str, Any] = {}
-    print(_HEADER)
-    for name in (name for name in flags.rows if name in ROWS):
+    makers = rows(flags.seed)
+    print(f"The shapes are drawn with --seed {flags.seed}.\n\n{_HEADER}")
+    for name in (name for name in flags.rows if name in makers):
         with tempfile.TemporaryDirectory() as scratch:
-            row = ROWS[name](flags.data and flags.data.resolve(), Path(scratch))
+            row = makers[name](flags.data and flags.data.resolve(), Path(scratch))
             jobs = [job for job in row.jobs if job.system in pythons]
             everything[name] = race(row, jobs, pythons, Path(scratch))
         _print_row(row, everything[name])
@@ -53,18 +56,21 @@ def main() -> None:
 
 
 def _print_row(row: Row, results: dict[str, Any]) -> None:
-    ours = results["estkit"]["blocks_ms"]
+    ours = results["estkit"]
     for label, found in results.items():
         if label.startswith("estkit, "):  # Another model, for the peers listed after it.
-            ours = found["blocks_ms"]
+            ours = found
         # Round by round, since the machine's speed drifts more between rounds than within one.
-        found["ratio"] = statistics.median(map(operator.truediv, found["blocks_ms"], ours))
+        ratios = map(operator.truediv, found["blocks_ms"], ours["blocks_ms"])
+        found["ratio"] = statistics.median(ratios)
+        found["short_run_ratio"] = found["short_run_s"] / ours["short_run_s"]
         _print_line(
             row.title,
             label,
             _figure(found["ms"]),
             f"{_figure(min(found['blocks_ms']))} to {_figure(max(found['blocks_ms']))}",
             f"{found['ratio']:.2f}",
+            f"{found['short_run_ratio']:.2f}",
             f"{found['start_s']:.1f}",
             f"{found['pause_s']:.1f}",
             f"{found['peak_mib']:.0f}",
@@ -93,7 +99,7 @@ def _figure(ms: float) -> str:
 
 
 def _print_line(*cells: str) -> None:
-    print("| " + " | ".join([*cells, *[""] * (8 - len(cells))]) + " |", flush=True)
+    print("| " + " | ".join([*cells, *[""] * (9 - len(cells))]) + " |", flush=True)
 
 
 if __name__ == "__main__":

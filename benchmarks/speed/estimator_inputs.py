@@ -12,7 +12,9 @@ from benchmarks.speed.jobs import Clock, Job, load_batches
 fc = tf.feature_column
 
 
-def config() -> Any:
+def config(saves: bool = False) -> Any:
+    if saves:
+        return tf.estimator.RunConfig(save_checkpoints_steps=1, keep_checkpoint_max=1)
     return tf.estimator.RunConfig(save_checkpoints_secs=None)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from benchmarks.speed.jobs import MARK, Job
 from estkit.runtime.allocator import LIMITS
 
+SHORT_RUN_STEPS = 300
 ROOT = Path(__file__).parents[2]
 # estkit raises malloc's limits by itself. They speed up the peers too, so everyone gets them.
 _MALLOC = {name: str(size) for name, size in LIMITS.items()}
@@ -27,7 +28,7 @@ class Row:
     title: str
     jobs: list[Job]
     steps: int = 1
-    rounds: int = 15
+    rounds: int = 11
     input_seconds: float | None = None
 
 
@@ -78,6 +79,9 @@ def race(row: Row, jobs: list[Job], pythons: Mapping[str, str], scratch: Path) -
             "blocks_ms": times,
             "pause_s": warm_up["longest"],
             "start_s": first["seconds"],
+            "short_run_s": first["seconds"]
+            + warm_up["seconds"]
+            + (SHORT_RUN_STEPS - 2 - job.warm_up) * statistics.median(times) / row.steps / 1000,
             "peak_mib": blocks[-1]["peak_mib"],
         }
     return results

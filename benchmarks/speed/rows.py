@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import gzip
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,18 @@ from benchmarks.speed.jobs import Job, save_batches
 from benchmarks.speed.race import Row
 from benchmarks.tasks import ADULT_COLUMNS
 
-# Batch, steps, input width and units; and the steps in a block.
-_SHAPES = {
-    "small": ((32, 30, 32, 64), 50),
-    "medium": ((64, 100, 64, 128), 5),
-    "large": ((128, 50, 128, 256), 2),
-}
+# Batch, steps, input width and units.
+Shape = Sequence[int]
+_SHAPES = {"small": (32, 30, 32, 64), "medium": (64, 100, 64, 128), "large": (128, 50, 128, 256)}
+_LEAST, _MOST = (16, 20, 16, 32), (128, 120, 128, 256)
+_DRAWN_SHAPES = 6
+# About a tenth of a second's worth.
+_PRODUCTS_A_BLOCK = 3e8
 
 
-def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:
-    (batch, steps, width, units), block = _SHAPES[size]
+def recurrent(cell: str, shape: Shape, everyone: bool, data: Path, scratch: Path) -> Row:
+    batch, steps, width, units = shape
+    block = math.ceil(_PRODUCTS_A_BLOCK / (batch * steps * (width + units) * units))
     random = np.random.default_rng(0)
     batches = [
         {
@@ -35,15 +38,12 @@ def recurrent(cell: str, size: str, data: Path, scratch: Path) -> Row:
     ]
     options = {"cell": cell, "width": width, "units": units}
     path = save_batches(scratch / "batches", batches)
-    ours = Job("estkit", "estkit", "recurrent", options, path, max(block, 3), block)
+    ours = Job("estkit", "estkit", "recurrent", options, path, 3, block)
     peer = functools.partial(dataclasses.replace, ours)
-    jobs = [
-        ours,
-        peer(label="estkit with compile", options=options | {"compile": True}),
-        peer(label="stock", system="stock"),
-        peer(label="Keras", system="keras"),
-        peer(label="PyTorch", system="torch"),
-    ]
+    jobs = [ours, peer(label="Keras", system="keras"), peer(label="PyTorch", system="torch")]
+    if everyone:
+        jobs.append(peer(label="stock", system="stock"))
+        jobs.append(peer(label="estkit with compile", options=options | {"compile": True}))
     return Row(f"{cell.upper()} step: {batch}, {steps}, {width}, {units}", jobs)
 
 
@@ -70,6 +70,14 @@ def table(sequence: bool, data: Path, scratch: Path) -> Row:
     return Row(f"{'RNN' if sequence else 'DNN'} step with a 1,000,000 x 32 table", jobs)
 
 
+def saving(data: Path, scratch: Path) -> Row:
+    ours, _, plain, _ = (
+        dataclasses.replace(job, options=job.options | {"saves": True}, warm_up=1, block=1)
+        for job in table(False, data, scratch).jobs
+    )
+    return Row("Step and checkpoint with a 1,000,000 x 32 table", [ours, plain], rounds=5)
+
+
 def adult(data: Path, scratch: Path) -> Row:
     lines = gzip.decompress((data / "adult/adult.data.gz").read_bytes()).strip().splitlines()
     cells = np.array([line.split(b", ") for line in lines])
@@ -88,27 +96,36 @@ def adult(data: Path, scratch: Path) -> Row:
         {key: values[start : start + 128] for key, values in (columns | {"label": labels}).items()}
         for start in range(0, len(labels), 128)
     ]
-    systems = {"estkit": "estkit", "estkit with training.fit": "launcher", "stock": "stock"}
     options = {"numbers": numbers, "vocabularies": vocabularies}
     path = save_batches(scratch / "batches", batches)
+    ours = Job("estkit", "launcher", "adult", options, path, len(batches), 2 * len(batches))
+    other = functools.partial(dataclasses.replace, ours, system="estkit")
+    bare = {"average_decay": None, "clip_norm": None}
     jobs = [
-        Job(label, system, "adult", options, path, len(batches), 2 * len(batches))
-        for label, system in systems.items()
+        ours,
+        other(label="estkit under Estimator.train"),
+        other(label="the same with compile", options=options | {"compile": True}),
+        other(label="the same without clipping or averaging", options=options | bare),
+        other(label="stock", system="stock"),
     ]
-    compiled = options | {"compile": True}
-    jobs.insert(1, dataclasses.replace(jobs[0], label="estkit with compile", options=compiled))
-    return Row("DNN step on Adult, batch 128", jobs)
+    return Row("DNN step on Adult under training.fit, batch 128", jobs)
 
 
-ROWS: dict[str, Callable[[Path, Path], Row]] = {
-    **{
-        f"{cell}_{size}": functools.partial(recurrent, cell, size)
-        for cell in ("lstm", "gru")
-        for size in _SHAPES
-    },
-    "sms": text_rows.sms,
-    "ud": text_rows.ud,
-    "table_dnn": functools.partial(table, False),
-    "table_rnn": functools.partial(table, True),
-    "adult": adult,
-}
+def rows(seed: int) -> dict[str, Callable[[Path, Path], Row]]:
+    """By name. `seed` draws the shapes of `lstm_1`, `gru_1` and so on."""
+    drawn = np.random.default_rng(seed).integers(_LEAST, _MOST, [_DRAWN_SHAPES, 4], endpoint=True)
+    shapes = _SHAPES | {str(number): shape for number, shape in enumerate(drawn.tolist(), 1)}
+    return {
+        **{
+            f"{cell}_{name}": functools.partial(recurrent, cell, shape, name in _SHAPES)
+            for cell in ("lstm", "gru")
+            for name, shape in shapes.items()
+        },
+        "sms": text_rows.sms,
+        "ud": text_rows.ud,
+        "minilm": text_rows.minilm,
+        "table_dnn": functools.partial(table, False),
+        "table_rnn": functools.partial(table, True),
+        "saving": saving,
+        "adult": adult,
+    }

@@ -1,9 +1,11 @@
-"""The rows for an epoch of real text. The peers get the ids that the launcher makes of it."""
+"""The rows for real text. estkit reads it raw, and the peers get its ids."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
+import gzip
 import time
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,36 @@ def sms(data: Path, scratch: Path) -> Row:
 
 def ud(data: Path, scratch: Path) -> Row:
     return _row("UD English", data / "ud_ewt_pos/train.jsonl.gz", "tags", None, scratch)
+
+
+def minilm(data: Path, scratch: Path) -> Row:
+    """TREC's questions, in batches of 16 by length."""
+    import huggingface_hub
+    import tokenizers
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    path = huggingface_hub.hf_hub_download(name, "tokenizer.json")
+    tokenizer = tokenizers.Tokenizer.from_file(path).compile()
+    lines = gzip.decompress((data / "trec/train_5500.label.gz").read_bytes()).splitlines()
+    kinds, texts = zip(*(line.split(b" ", 1) for line in lines[:2000]), strict=True)
+    classes, labels = np.unique([kind.split(b":")[0] for kind in kinds], return_inverse=True)
+    found = tokenizer.encode_batch([text.decode("latin-1") for text in texts], padding=None)
+    # Every twentieth batch, from the shortest to the longest.
+    chosen = np.argsort([len(each.ids) for each in found]).reshape(-1, 16)[10::20]
+    raw = [{"text": np.take(texts, rows), "label": labels[rows]} for rows in chosen]
+    ids = [
+        {"ids": _padded([np.array(found[row].ids) for row in rows]).clip(0), "label": labels[rows]}
+        for rows in chosen
+    ]
+    options, count = {"name": name, "classes": len(classes)}, len(chosen)
+    ours = Job(
+        "estkit", "estkit", "encoder", options, save_batches(scratch / "raw", raw), count, count
+    )
+    peer = dataclasses.replace(
+        ours, label="PyTorch", system="torch", batches=save_batches(scratch / "ids", ids)
+    )
+    whole = dataclasses.replace(peer, label="PyTorch, whole", options=options | {"whole": True})
+    return Row("Fine-tuning step of MiniLM, batch 16", [ours, peer, whole])
 
 
 def _row(title: str, path: Path, label: str, names: Any, scratch: Path) -> Row:

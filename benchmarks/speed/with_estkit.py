@@ -27,8 +27,10 @@ def recurrent(
     estimator_inputs.train(model, job, clock)
 
 
-def table(job: Job, clock: Clock, rows: int, sequence: bool, **params: Any) -> None:
-    columns, config = estimator_inputs.table_columns(rows, sequence), estimator_inputs.config()
+def table(
+    job: Job, clock: Clock, rows: int, sequence: bool, saves: bool = False, **params: Any
+) -> None:
+    columns, config = estimator_inputs.table_columns(rows, sequence), estimator_inputs.config(saves)
     if sequence:
         model = estkit.RNNClassifier(columns, units=[64], cell_type="lstm", config=config, **params)
     else:
@@ -36,11 +38,19 @@ def table(job: Job, clock: Clock, rows: int, sequence: bool, **params: Any) -> N
     estimator_inputs.train(model, job, clock)
 
 
-def adult(job: Job, clock: Clock, compile: bool = False, **columns: Any) -> None:
-    model = estkit.DNNClassifier(
-        [128, 64],
-        estimator_inputs.adult_columns(**columns),
-        config=estimator_inputs.config(),
-        compile=compile,
-    )
+def adult(job: Job, clock: Clock, numbers: Any, vocabularies: Any, **params: Any) -> None:
+    columns = estimator_inputs.adult_columns(numbers, vocabularies)
+    model = estkit.DNNClassifier([128, 64], columns, config=estimator_inputs.config(), **params)
+    estimator_inputs.train(model, job, clock)
+
+
+def encoder(job: Job, clock: Clock, name: str, classes: int) -> None:
+    params = {
+        "head": estkit.heads.MultiClassHead(classes),
+        "pretrained": name,
+        "text_key": "text",
+        "optimizer": "LazyAdam",
+    }
+    config = estimator_inputs.config()
+    model = tf.estimator.Estimator(estkit.transformer_model_fn, params=params, config=config)
     estimator_inputs.train(model, job, clock)

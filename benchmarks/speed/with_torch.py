@@ -42,6 +42,22 @@ def text(
     _train([*bags.values(), layer, output], logits, job, clock)
 
 
+def encoder(job: Job, clock: Clock, name: str, classes: int, whole: bool = False) -> None:
+    import transformers
+
+    # Unless it is trained whole, it has no dropout and frozen embeddings, as in estkit.
+    bert = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False).train(whole)
+    bert.embeddings.requires_grad_(whole)
+    output = nn.Linear(bert.config.hidden_size, classes)
+
+    def logits(batch: dict[str, torch.Tensor]) -> torch.Tensor:
+        real = batch["ids"] > 0
+        vectors = bert(batch["ids"], real).last_hidden_state * real[..., None]
+        return output(vectors.sum(1) / real.sum(1, keepdim=True))
+
+    _train([bert, output], logits, job, clock)
+
+
 def _train(modules: list[nn.Module], logits_of: Callable[..., Any], job: Job, clock: Clock) -> None:
     torch.set_flush_denormal(True)  # As TensorFlow does.
     weights = list(nn.ModuleList(modules).parameters())
