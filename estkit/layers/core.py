@@ -54,12 +54,22 @@ def dense(
         return activation(with_xla(_project)(*tensors, None))
 
 
+def affine(rows: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    """`rows @ kernel + bias`, as two ops.
+
+    Grappler would fuse them into one that rearranges the kernel on every call, and takes up to
+    four times as long. It does not look past the check of a shape.
+    """
+    product = tf.matmul(rows, kernel)
+    return tf.nn.bias_add(tf.ensure_shape(product, [None, kernel.shape[1]]), bias)
+
+
 def _project(
     inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, activation: Activation | None
 ) -> tf.Tensor:
     width, units = kernel.shape
     rows = inputs if inputs.shape.rank == 2 else tf.reshape(inputs, [-1, width])
-    outputs = tf.nn.bias_add(tf.matmul(rows, kernel), bias)
+    outputs = affine(rows, kernel, bias)
     if inputs.shape.rank != 2:
         outputs = tf.reshape(outputs, [*tf.unstack(tf.shape(inputs))[:-1], units])
     return outputs if activation is None else activation(outputs)

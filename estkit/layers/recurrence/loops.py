@@ -14,6 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estkit.layers.core import affine
 from estkit.layers.recurrence import lists
 from estkit.layers.recurrence.cells import Cell, Tensors, Weights
 
@@ -100,9 +101,10 @@ def _zero_state(cell: Cell, inputs: tf.Tensor, weights: Weights) -> Tensors:
 
 
 def _step(cell: Cell, constants: Tensors, state: Tensors, x: tf.Tensor) -> tuple[Tensors, Tensors]:
-    kernel, *bias = constants
-    h = tf.matmul(state[0], kernel)
-    products = (x + h,) if cell.products == 1 else (x, tf.nn.bias_add(h, *bias))
+    if cell.products == 1:
+        products: Tensors = (x + tf.matmul(state[0], *constants),)
+    else:
+        products = x, affine(state[0], *constants)
     return cell.forward(products, state, axis=1)
 
 
