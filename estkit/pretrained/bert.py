@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import final
 
 import tensorflow as tf
@@ -15,6 +16,8 @@ from estkit.pretrained.description import Architecture
 from estkit.pretrained.store import checkpoint_name
 
 v1 = tf.compat.v1
+
+_Move = Callable[[tf.Tensor], tf.Tensor]
 
 _ROWS_AT_ONCE = 16
 MASKED = -1e9
@@ -56,7 +59,10 @@ class Bert:
 
     def __call__(self, ids: tf.RaggedTensor) -> tf.Tensor:
         """From [rows, pieces], with the start and end marks, to a vector for each of the ids."""
-        rows = _Rows(ids)
+        return self._encode(ids, training=True)
+
+    def _encode(self, ids: tf.RaggedTensor, training: bool) -> tf.Tensor:
+        rows = _Rows(ids, self._architecture, training)
         net = tf.gather(self._weights["embeddings.word_embeddings.weight"], ids.values)
         net += tf.gather(self._weights["embeddings.position_embeddings.weight"], rows.positions)
         net += tf.gather(self._weights["embeddings.token_type_embeddings.weight"], 0)
@@ -80,7 +86,7 @@ class Bert:
             splits = ids.row_splits[index * _ROWS_AT_ONCE : (index + 1) * _ROWS_AT_ONCE + 1]
             values = ids.values[splits[0] : splits[-1]]
             block = tf.RaggedTensor.from_row_splits(values, splits - splits[0], validate=False)
-            return index + 1, done.write(index + 1, self(block))
+            return index + 1, done.write(index + 1, self._encode(block, training=False))
 
         done = tf.TensorArray(tf.float32, blocks + 1, infer_shape=False)
         start = tf.constant(0), done.write(0, tf.zeros([0, width]))  # A batch may have no rows.
@@ -92,12 +98,11 @@ class Bert:
     def _attention(self, net: tf.Tensor, rows: _Rows, prefix: str) -> tf.Tensor:
         heads, width = self._architecture.num_attention_heads, self._architecture.hidden_size
         query, key, value = (
-            rows.by_head(self._dense(net, prefix + part), heads)
-            for part in ("query", "key", "value")
+            rows.by_head(self._dense(net, prefix + part)) for part in ("query", "key", "value")
         )
         scores = tf.matmul(query, key, transpose_b=True) * math.sqrt(heads / width)
         mixed = tf.matmul(tf.nn.softmax(scores + rows.penalties), value)
-        return rows.end_to_end(tf.transpose(mixed, [0, 2, 1, 3]), width)
+        return rows.end_to_end(mixed)
 
     def _dense(self, net: tf.Tensor, name: str) -> tf.Tensor:
         product = tf.matmul(net, self._weights[f"{name}.weight"], transpose_b=True)
@@ -114,22 +119,39 @@ class Bert:
 
 @final
 class _Rows:
-    """Moves vectors between lying end to end and being padded."""
+    """Moves vectors between lying end to end and being padded, as [rows, heads, longest, size].
 
-    def __init__(self, ids: tf.RaggedTensor) -> None:
-        owners = ids.value_rowids()
+    Each way is one gather, and the other's gradient. Padding repeats the first vector, which is
+    harmless: attention gives it no weight, and so no gradient.
+    """
+
+    def __init__(self, ids: tf.RaggedTensor, architecture: Architecture, training: bool) -> None:
+        heads, self._width = architecture.num_attention_heads, architecture.hidden_size
+        self._size, self._training = self._width // heads, training
+        owners, head = ids.value_rowids(), tf.range(heads, dtype=ids.row_splits.dtype)
         self.positions = tf.range(ids.row_splits[-1]) - tf.gather(ids.row_splits, owners)
-        self._count, self._longest = ids.nrows(), tf.maximum(tf.reduce_max(ids.row_lengths()), 1)
-        self._places = (owners * self._longest + self.positions)[:, None]
-        is_real = tf.sequence_mask(ids.row_lengths(), self._longest)
+        longest = tf.maximum(tf.reduce_max(ids.row_lengths()), 1)
+        is_real = tf.sequence_mask(ids.row_lengths(), longest)
+        pieces = tf.where(is_real, ids.row_starts()[:, None] + tf.range(longest), 0)
+        self._sources = pieces[:, None] * heads + head[:, None]
+        self._places = (owners[:, None] * heads + head) * longest + self.positions[:, None]
+        self._real = tf.cast(is_real, tf.float32)[:, None, :, None]
         self.penalties = tf.where(is_real, 0.0, MASKED)[:, None, None]
 
-    def by_head(self, net: tf.Tensor, heads: int) -> tf.Tensor:
-        """To [rows, heads, longest, width / heads]."""
-        width = net.shape[1]
-        padded = tf.scatter_nd(self._places, net, [self._count * self._longest, width])
-        padded = tf.reshape(padded, [self._count, self._longest, heads, width // heads])
-        return tf.transpose(padded, [0, 2, 1, 3])
+    def by_head(self, net: tf.Tensor) -> tf.Tensor:
+        return self._moved(net, self._padded, self._unpadded)
 
-    def end_to_end(self, padded: tf.Tensor, width: int) -> tf.Tensor:
-        return tf.gather_nd(tf.reshape(padded, [-1, width]), self._places)
+    def end_to_end(self, padded: tf.Tensor) -> tf.Tensor:
+        return self._moved(padded, self._unpadded, lambda d: self._padded(d) * self._real)
+
+    def _padded(self, net: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.reshape(net, [-1, self._size]), self._sources)
+
+    def _unpadded(self, padded: tf.Tensor) -> tf.Tensor:
+        net = tf.gather(tf.reshape(padded, [-1, self._size]), self._places)
+        return tf.reshape(net, [-1, self._width])
+
+    def _moved(self, values: tf.Tensor, move: _Move, gradient: _Move) -> tf.Tensor:
+        if not self._training:  # An export cannot hold a gradient of ours.
+            return move(values)
+        return tf.custom_gradient(lambda values: (move(values), gradient))(values)
