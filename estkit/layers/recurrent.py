@@ -15,6 +15,7 @@ from estkit.layers.pooling import POOLINGS, pool, pool_time_major
 from estkit.layers.recurrence import paths
 from estkit.layers.recurrence.cells import CELLS, Cell, Weights
 from estkit.layers.recurrence.foreign import scan_cell
+from estkit.runtime.devices import has_gpu
 
 __all__ = ["POOLINGS", "pool", "recurrent_layer"]
 
@@ -60,7 +61,7 @@ def recurrent_layer(
         # Padding comes last in either direction, so it cannot reach a real step, and the loop
         # needs no mask. It runs to the longest row, and at least once so that no list is empty.
         values = _fit(inputs, tf.maximum(tf.reduce_max(lengths), 1))
-        split = split and training and isinstance(cell, str)
+        split = split and training and isinstance(cell, str) and not has_gpu()
         if isinstance(cell, str):
             scan = _built_in(cell, units, values.shape[2], training, compile)
         elif compile and training:

@@ -18,6 +18,7 @@ from estkit.bridge.variables import (
     single_variable,
 )
 from estkit.optimizers.kernels import descend, fused, overwrite
+from estkit.runtime.devices import has_gpu
 
 v1 = tf.compat.v1
 
@@ -39,11 +40,7 @@ class Decay:
         self._weight = weight
         self._weight_as = functools.cache(lambda dtype: tf.cast(weight, dtype))
         # The one-op form below divides by the decay in float32, with a kernel only CPUs have.
-        self._can_fuse = (
-            isinstance(limit, float)
-            and 0.1 <= limit <= 0.9999
-            and not tf.config.get_visible_devices("GPU")
-        )
+        self._can_fuse = isinstance(limit, float) and 0.1 <= limit <= 0.9999 and not has_gpu()
 
     def blend(self, average: tf.Variable, variable: tf.Variable) -> tf.Operation:
         """`average = decay * average + (1 - decay) * variable`."""

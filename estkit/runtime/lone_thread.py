@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 import tensorflow as tf
 
 from estkit.bridge.sessions import PreparedCall
+from estkit.runtime.devices import has_gpu
 
 POOL = 1
 
@@ -26,7 +27,7 @@ _ALLOWANCE = 1.05
 def add_pool(config: tf.estimator.RunConfig) -> bool:
     """Gives a local run on CPUs the pool `POOL`, unless it has pools of its own."""
     pools = config.session_config.session_inter_op_thread_pool
-    if pools or config.master or config.train_distribute or tf.config.get_visible_devices("GPU"):
+    if pools or config.master or config.train_distribute or has_gpu():
         return False
     pools.add()
     # The caller's own thread would not do: unlike a pool's, it keeps denormal numbers.

@@ -71,10 +71,9 @@ def without_gpu_kernel(model_fn, params, model_dir):
             TABLE | {"hidden_units": [4], "optimizer": "AdamW", "ensemble_size": 2, "dropout": 0.1},
         ),
         (RNN, TEXT | {"units": [128], "bidirectional": True, "pooling": "max", "dropout": 0.1}),
-        (RNN, TEXT | {"units": [4]}),
         (RNN, TEXT | {"units": [4], "cell_type": "gru", "optimizer": "Adam"}),
     ],
-    ids=["wide and deep", "ensemble", "lstm", "fused lstm", "gru"],
+    ids=["wide and deep", "ensemble", "lstm", "gru"],
 )
 def test_the_canned_models(model_fn, params, tmp_path):
     assert without_gpu_kernel(model_fn, params, tmp_path) == set()
@@ -89,3 +88,11 @@ def test_the_transformer(tiny_encoder, tmp_path):
 def test_the_two_sparse_updates_that_the_docs_warn_of(name, tmp_path):
     params = TABLE | {"hidden_units": [4], "optimizer": name}
     assert without_gpu_kernel(DNN, params, tmp_path) == {f"ResourceSparseApply{name}"}
+
+
+@pytest.mark.parametrize("units", [32, 256])
+def test_an_lstm_is_neither_halved_nor_widened_nor_looped(units):
+    with tf.Graph().as_default() as graph:
+        estkit.layers.recurrent_layer(tf.ones([4, 3, 2]), [3] * 4, "lstm", units, training=True)
+    fused = [op for op in graph.get_operations() if op.type == "BlockLSTMV2"]
+    assert [op.outputs[0].shape[2] for op in fused] == [units]

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from estkit.layers.compiled import require_xla
 from estkit.layers.recurrence import chunks, fused, loops
-from estkit.layers.recurrence.cells import Cell, Tensors, Weights
+from estkit.layers.recurrence.cells import LSTM, Cell, Tensors, Weights
+from estkit.runtime.devices import has_gpu
 
 # From time-major inputs to their outputs, which may be followed by spare units.
 Scan = Callable[[tf.Tensor], tf.Tensor]
@@ -27,6 +28,8 @@ def for_training(cell: Cell, weights: Weights, compile: bool) -> Scan:
     """Ops with a fast gradient."""
     if compile:
         require_xla()
+    elif isinstance(cell, LSTM) and has_gpu():
+        return functools.partial(fused.train, weights=weights)
     elif fused.suits(cell, weights):
         return functools.partial(fused.train, weights=fused.widened(weights))
     path = chunks if compile else loops
