@@ -173,11 +173,10 @@ class Classifier(ClassifierMixin, _Estimator):
         return self.classes_[[ids[str(name)] for name in predicted]]
 
     def predict_proba(self, X: Rows) -> np.ndarray:
-        """A column for each of `classes_`."""
+        """A column for each of `classes_`, as float32, which is what the model computes in."""
         found = np.reshape(self._outputs(X, "probabilities"), [-1, len(self._names)])
         places = {name: index for index, name in enumerate(self.result_.classes)}
-        ordered = found[:, [places[name] for name in self._names]]
-        return ordered / ordered.sum(1, keepdims=True)  # To float64's precision.
+        return found[:, [places[name] for name in self._names]].astype(np.float32)
 
     def _positive_name(self, classes: list[object], names: Sequence[str]) -> str | None:
         if self.positive_label is None:
@@ -205,8 +204,9 @@ class Regressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Rows) -> np.ndarray:
-        """A number for each row."""
-        return np.array(self._outputs(X, "prediction"), np.float64)
+        """A number for each row, as float32 unless the label needed float64."""
+        found = self._outputs(X, "prediction")
+        return np.array(found, self._export.predictor.signature.outputs["prediction"].dtype)
 
 
 def _name_of(y: object) -> str:
