@@ -6,6 +6,7 @@ results are the same bit for bit, so the choice can go by the clock and need not
 
 from __future__ import annotations
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -21,6 +22,8 @@ _CALLS_BEFORE_TRIAL = 100
 _TURNS, _CALLS_A_TURN = 3, 8
 # A longer step is mostly large ops, and preparing it a second time is costly.
 _LONGEST_SECONDS = 0.03
+# Where batches differ in size, as those of text do, a trial would compare the batches.
+_MOST_UNEVENNESS = 1.25
 _ALLOWANCE = 1.05
 
 
@@ -46,7 +49,7 @@ def _choices(
 ) -> Iterator[PreparedCall]:
     chosen, first = usual, _Timed(usual)
     yield from [first] * _CALLS_BEFORE_TRIAL
-    if first.seconds() <= _LONGEST_SECONDS:
+    if first.seconds() <= _LONGEST_SECONDS and first.unevenness() <= _MOST_UNEVENNESS:
         many, one = _Timed(usual), _Timed(prepare_lone())
         yield from ([one] * _CALLS_A_TURN + [many] * _CALLS_A_TURN) * _TURNS
         if one.seconds() <= _ALLOWANCE * many.seconds():
@@ -69,3 +72,7 @@ class _Timed:
 
     def seconds(self) -> float:
         return statistics.median(self._times)
+
+    def unevenness(self) -> float:
+        """The usual ratio of a call's time to its neighbour's, so whatever the machine's drift."""
+        return statistics.median(max(pair) / min(pair) for pair in itertools.pairwise(self._times))

@@ -8,11 +8,9 @@ import estkit
 from estkit.runtime import lone_thread
 
 
-@pytest.mark.parametrize(
-    ("usual", "lone", "kept"),
-    [(2, 1, "lone"), (2, 2.05, "lone"), (2, 3, "usual"), (100, 1, "usual")],
-)
-def test_the_quicker_is_kept_unless_steps_are_long(usual, lone, kept, monkeypatch):
+@pytest.fixture
+def call(monkeypatch):
+    """Takes so many milliseconds on a made-up clock, and returns its name."""
     clock = types.SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
     monkeypatch.setattr(lone_thread, "time", clock)
 
@@ -20,9 +18,26 @@ def test_the_quicker_is_kept_unless_steps_are_long(usual, lone, kept, monkeypatc
         clock.now += milliseconds / 1000
         return name
 
+    return call
+
+
+@pytest.mark.parametrize(
+    ("usual", "lone", "kept"),
+    [(2, 1, "lone"), (2, 2.05, "lone"), (2, 3, "usual"), (100, 1, "usual")],
+)
+def test_the_quicker_is_kept_unless_steps_are_long(usual, lone, kept, call):
     step = lone_thread.quicker_of(lambda: call("usual", usual), lambda: lambda: call("lone", lone))
     assert {step() for _ in range(300)} == {"usual", *(["lone"] if usual < 30 else [])}
     assert {step() for _ in range(50)} == {kept}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_run_of_short_batches_does_not_win_the_trial_for_the_slower_way(seed, call):
+    sizes = iter(np.random.default_rng(seed).lognormal(1, 1, 300))
+    step = lone_thread.quicker_of(
+        lambda: call("usual", next(sizes)), lambda: lambda: call("lone", 1.5 * next(sizes))
+    )
+    assert [step() for _ in range(300)][-1] == "usual"
 
 
 def test_either_choice_ends_with_the_same_checkpoint(monkeypatch):
