@@ -3,12 +3,12 @@ import pytest
 import tensorflow as tf
 
 from estkit import layers
-from estkit.layers.recurrence import chunks, fused
+from estkit.layers.recurrence import fused
 from tests.layers import graphs
 
 v1 = tf.compat.v1
 
-WIDTH, UNITS, CHUNK = 3, 4, 8
+WIDTH, UNITS = 3, 4
 NAMES = ("kernel", "recurrent_kernel", "bias")
 
 
@@ -56,7 +56,6 @@ def reference_slope(cell, values, lengths, reverse, cotangent, which, direction)
 )
 def test_every_path_matches_numpy_and_the_plain_path(cell, units, small, reverse, monkeypatch):
     monkeypatch.setattr(fused, "_MAX_WEIGHTS", 10**9 if small else 0)
-    monkeypatch.setattr(chunks, "chunk_steps", lambda _: CHUNK)
     inputs = v1.placeholder(tf.float32, [None, None, WIDTH])
     cotangent = v1.placeholder(tf.float32, [None, None, units])
     lengths = v1.placeholder(tf.int32, [None])
@@ -74,10 +73,10 @@ def test_every_path_matches_numpy_and_the_plain_path(cell, units, small, reverse
     with graphs.session() as session:
         found = graphs.randomize(session)
         weights = [found[f"recurrent/{name}"] for name in NAMES]
-        # Several chunks, exactly one, extra padding, a single step, and only empty rows.
+        # An odd number of steps, an even one, extra padding, a single step, and only empty rows.
         for steps, rows in [
-            (2 * CHUNK + 3, [2 * CHUNK + 3, 0, 7]),
-            (CHUNK, [1, CHUNK, 2, 5]),
+            (19, [19, 0, 7]),
+            (8, [1, 8, 2, 5]),
             (6, [2, 4, 3]),
             (1, [1, 1, 0]),
             (0, [0, 0, 0]),

@@ -8,6 +8,8 @@ from typing import NamedTuple, final
 import numpy as np
 import tensorflow as tf
 
+from estkit.layers.compiled import with_xla
+
 Tensors = tuple[tf.Tensor, ...]
 
 
@@ -20,10 +22,7 @@ class Weights(NamedTuple):
 
 
 class Cell(abc.ABC):
-    """The element-wise part of a step. The loops do the matrix products.
-
-    Its tensors are matrices, with the units along `axis` and the batch along the other.
-    """
+    """The element-wise part of a step. The loops do the matrix products."""
 
     gates: int
     states: int
@@ -35,11 +34,11 @@ class Cell(abc.ABC):
         return np.zeros(self.gates * units, np.float32)
 
     @abc.abstractmethod
-    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+    def forward(self, products: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
         """The next state, which starts with the output, and a record for `backward`."""
 
     @abc.abstractmethod
-    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
         """The gradients of `products` and of `state`.
 
         The last output's leaves out the path through its product, and is None if that is all.
@@ -57,11 +56,11 @@ class Basic(Cell):
 
     gates, states, records, products = 1, 1, 1, 1
 
-    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+    def forward(self, products: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
         output = tf.tanh(products[0])
         return (output,), (output,)
 
-    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
         return (_d_tanh(record[0], d_state[0]),), (None,)
 
 
@@ -74,14 +73,14 @@ class LSTM(Cell):
     def initial_bias(self, units: int) -> np.ndarray:
         return np.repeat(np.array([0, 1, 0, 0], np.float32), units)  # Forget little at first.
 
-    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
-        i, f, g, o = tf.split(products[0], 4, axis)
+    def forward(self, products: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+        i, f, g, o = tf.split(products[0], 4, 1)
         i, f, g, o = tf.sigmoid(i), tf.sigmoid(f), tf.tanh(g), tf.sigmoid(o)
         memory = f * state[1] + i * g
         squashed = tf.tanh(memory)
         return (o * squashed, memory), (i, f, g, o, state[1], squashed)
 
-    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
         i, f, g, o, old_memory, squashed = record
         d_memory = d_state[1] + _d_tanh(squashed, d_state[0] * o)
         d_gates = (
@@ -90,7 +89,7 @@ class LSTM(Cell):
             _d_tanh(g, d_memory * i),
             _d_sigmoid(o, d_state[0] * squashed),
         )
-        return (tf.concat(d_gates, axis),), (None, d_memory * f)
+        return (tf.concat(d_gates, 1),), (None, d_memory * f)
 
 
 @final
@@ -102,20 +101,36 @@ class GRU(Cell):
     def initial_bias(self, units: int) -> np.ndarray:
         return np.zeros([2, 3 * units], np.float32)
 
-    def forward(self, products: Tensors, state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
-        x_keep, x_reset, x_new = tf.split(products[0], 3, axis)
-        h_keep, h_reset, h_new = tf.split(products[1], 3, axis)
+    def forward(self, products: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+        x_keep, x_reset, x_new = tf.split(products[0], 3, 1)
+        h_keep, h_reset, h_new = tf.split(products[1], 3, 1)
         keep, reset = tf.sigmoid(x_keep + h_keep), tf.sigmoid(x_reset + h_reset)
         new = tf.tanh(x_new + reset * h_new)
         gap = state[0] - new
         return (new + keep * gap,), (keep, reset, new, h_new, gap)
 
-    def backward(self, record: Tensors, d_state: Tensors, axis: int) -> tuple[Tensors, Tensors]:
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
         keep, reset, new, h_new, gap = record
         d_kept = d_state[0] * keep
         d_new = _d_tanh(new, d_state[0] - d_kept)
         shared = _d_sigmoid(keep, d_state[0] * gap), _d_sigmoid(reset, d_new * h_new)
-        return tuple(tf.concat([*shared, d], axis) for d in (d_new, d_new * reset)), (d_kept,)
+        return tuple(tf.concat([*shared, d], 1) for d in (d_new, d_new * reset)), (d_kept,)
+
+
+@final
+class Compiled(Cell):
+    """Another cell under XLA. It sees a single step, so one compilation serves every length."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.gates, self.states = cell.gates, cell.states
+        self.records, self.products = cell.records, cell.products
+        self._forward, self._backward = with_xla(cell.forward), with_xla(cell.backward)
+
+    def forward(self, products: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+        return self._forward(products, state)
+
+    def backward(self, record: Tensors, d_state: Tensors) -> tuple[Tensors, Tensors]:
+        return self._backward(record, d_state)
 
 
 CELLS: dict[str, Cell] = {"lstm": LSTM(), "gru": GRU(), "basic_rnn": Basic()}

@@ -28,15 +28,6 @@ def put(items: tf.Tensor, index: tf.Tensor, item: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.TensorListSetItem(input_handle=items, index=index, item=item)
 
 
-def get(items: tf.Tensor, index: tf.Tensor, item_shape: _Shape) -> tf.Tensor:
-    """One item, with a static shape."""
-    item = tf.raw_ops.TensorListGetItem(
-        input_handle=items, index=index, element_shape=_ANY_SHAPE, element_dtype=tf.float32
-    )
-    item.set_shape(item_shape)
-    return item
-
-
 def push(items: tf.Tensor, new: Tensors) -> tf.Tensor:
     """The list with `new` at its end."""
     for item in new:
@@ -61,29 +52,6 @@ def stack(items: tf.Tensor, item_shape: _Shape) -> tf.Tensor:
     return tf.raw_ops.TensorListStack(
         input_handle=items, element_shape=item_shape, element_dtype=tf.float32
     )
-
-
-def concat(items: tf.Tensor, item_shape: _Shape) -> tf.Tensor:
-    """The items joined along their first axis."""
-    return tf.raw_ops.TensorListConcatV2(
-        input_handle=items, element_shape=item_shape, leading_dims=[], element_dtype=tf.float32
-    ).tensor
-
-
-def loop(
-    step: Callable[[tf.Tensor, Tensors], tuple[Tensors, Tensors]],
-    start: Tensors,
-    results: int,
-    count: tf.Tensor,
-    reverse: bool = False,
-) -> tuple[Tensors, Tensors]:
-    """Calls `step(index, state)` `count` times, and collects each of its `results` in a list."""
-
-    def collecting(index: tf.Tensor, state: Tensors, found: Tensors) -> tuple[Tensors, Tensors]:
-        state, items = step(index, state)
-        return state, tuple(put(one, index, item) for one, item in zip(found, items, strict=True))
-
-    return repeat(collecting, (start, (empty(count),) * results), count, reverse)
 
 
 def repeat(

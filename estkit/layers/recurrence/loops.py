@@ -51,14 +51,14 @@ def backward(
     records: Tensors,
     d_outputs: tf.Tensor,
 ) -> tuple[tf.Tensor, Weights]:
-    """The gradients of the inputs and of the weights."""
+    """The gradients of the inputs' projection, with a row for each input, and of the weights."""
     kernel, start = tf.transpose(weights.recurrent_kernel), _zero_state(cell, inputs, weights)
     (sides, stack), d_outputs = records, _whole_turns(d_outputs)
 
     def step(t: tf.Tensor, d_state: Tensors, found: Tensors, stack: tf.Tensor) -> Any:
         stack, record = lists.pop(stack, cell.records, start[0].shape)
         d_state = d_state[0] + tf.gather(d_outputs, t), *d_state[1:]
-        d_products, d_state = cell.backward(record, d_state, axis=1)
+        d_products, d_state = cell.backward(record, d_state)
         found = tuple(lists.put(items, t, d) for items, d in zip(found, d_products, strict=True))
         return cell.with_product(d_state, tf.matmul(d_products[-1], kernel)), found, stack
 
@@ -69,8 +69,7 @@ def backward(
     d_x, d_h = _rows(d_products[0]), _rows(d_products[-1][1:])  # No output precedes the first step.
     d_kernel = tf.matmul(_rows(sides[:real]), d_x, transpose_a=True)
     d_biases = [tf.raw_ops.BiasAddGrad(out_backprop=_rows(d)) for d in d_products[1:]]
-    d_inputs = tf.matmul(d_x, weights.kernel, transpose_b=True)
-    return tf.reshape(d_inputs, tf.shape(inputs)), Weights(
+    return d_x, Weights(
         d_kernel[:-1],
         tf.matmul(_rows(outputs[:-1]), d_h, transpose_a=True),
         tf.reshape([d_kernel[-1], *d_biases], weights.bias.shape),
@@ -105,7 +104,7 @@ def _step(cell: Cell, constants: Tensors, state: Tensors, x: tf.Tensor) -> tuple
         products: Tensors = (x + tf.matmul(state[0], *constants),)
     else:
         products = x, affine(state[0], *constants)
-    return cell.forward(products, state, axis=1)
+    return cell.forward(products, state)
 
 
 def _stacked(items: tf.Tensor, inputs: tf.Tensor, width: int) -> tf.Tensor:

@@ -9,9 +9,10 @@ from typing import Any
 import tensorflow as tf
 
 from estkit.layers.compiled import require_xla
-from estkit.layers.recurrence import chunks, fused, loops
-from estkit.layers.recurrence.cells import LSTM, Cell, Tensors, Weights
+from estkit.layers.recurrence import fused, loops
+from estkit.layers.recurrence.cells import LSTM, Cell, Compiled, Tensors, Weights
 from estkit.runtime.devices import has_gpu
+from estkit.runtime.serial import serially
 
 # From time-major inputs to their outputs, which may be followed by spare units.
 Scan = Callable[[tf.Tensor], tf.Tensor]
@@ -32,8 +33,7 @@ def for_training(cell: Cell, weights: Weights, compile: bool) -> Scan:
         return functools.partial(fused.train, weights=weights)
     elif fused.suits(cell, weights):
         return functools.partial(fused.train, weights=fused.widened(weights))
-    path = chunks if compile else loops
-    forward, backward = _traced(path.forward, cell), _traced(path.backward, cell)
+    forward, backward = _passes(cell, compile, has_gpu())
 
     @tf.custom_gradient
     def recurrence(inputs: tf.Tensor, *tensors: tf.Tensor) -> tuple[tf.Tensor, object]:
@@ -41,10 +41,10 @@ def for_training(cell: Cell, weights: Weights, compile: bool) -> Scan:
         outputs, records = forward(*given)
 
         def gradient(d_outputs: tf.Tensor) -> Tensors:
-            d_inputs, d_weights = backward(
-                *given, outputs, records, tf.convert_to_tensor(d_outputs)
-            )
-            return d_inputs, *d_weights
+            d_x, d_weights = backward(*given, outputs, records, tf.convert_to_tensor(d_outputs))
+            # Outside the function, this product is pruned where the inputs are plain data.
+            d_inputs = tf.matmul(d_x, given[1].kernel, transpose_b=True)
+            return tf.reshape(d_inputs, tf.shape(inputs)), *d_weights
 
         return outputs, gradient
 
@@ -52,6 +52,9 @@ def for_training(cell: Cell, weights: Weights, compile: bool) -> Scan:
 
 
 @functools.cache
-def _traced(function: Callable[..., Any], cell: Cell) -> Callable[..., Any]:
+def _passes(cell: Cell, compile: bool, gpu: bool) -> list[Callable[..., Any]]:
     """Traced once for each kind of layer, however many directions, halves and graphs use it."""
-    return tf.function(functools.partial(function, cell), autograph=False)
+    if compile:
+        cell = Compiled(cell)
+    trace = functools.partial(tf.function, autograph=False) if gpu else serially
+    return [trace(functools.partial(each, cell)) for each in (loops.forward, loops.backward)]
