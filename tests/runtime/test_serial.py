@@ -27,10 +27,10 @@ def test_results_keep_their_values_structure_and_shapes():
             assert (found["others"][0], found["others"][1].shape) == (count, (count, 3))
 
 
-def test_one_trace_serves_every_graph():
+def test_each_signature_is_traced_once():
     traces = []
     doubled = serially(lambda values: traces.append(values.shape) or 2 * values)
-    for values in ([1.0], [3.0], [1.0, 2.0]):
-        with tf.Graph().as_default(), v1.Session() as session:
+    with tf.Graph().as_default(), v1.Session() as session:
+        for values in ([1.0], [3.0], [1.0, 2.0]):
             assert session.run(doubled(tf.constant(values))).tolist() == [2 * v for v in values]
     assert traces == [[1], [2]]

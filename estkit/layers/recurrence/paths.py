@@ -53,7 +53,7 @@ def for_training(cell: Cell, weights: Weights, compile: bool) -> Scan:
 
 @functools.cache
 def _passes(cell: Cell, compile: bool, gpu: bool) -> list[Callable[..., Any]]:
-    """Traced once for each kind of layer, however many directions, halves and graphs use it."""
+    """Traced once for each kind of layer in a graph, however many directions and halves use it."""
     if compile:
         cell = Compiled(cell)
     trace = functools.partial(tf.function, autograph=False) if gpu else serially
