@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NoReturn, final
 
 import tensorflow as tf
+from tensorflow.python.keras.utils import losses_utils
 
 V1_LEGACY = "tf_keras.api._v1.keras.__internal__.legacy"
 
@@ -46,7 +47,9 @@ def tensorflow_with_keras_2() -> Any:
     compat = _View(
         tf.compat, v1=_View(tf.compat.v1, keras=keras_v1), v2=_View(tf.compat.v2, keras=keras_v2)
     )
-    return _View(tf, keras=keras_v2, compat=compat)
+    # Estimator wants a few names from here, and `tf.losses` would import Keras 3 for them.
+    losses = _View(tf.losses, Reduction=losses_utils.ReductionV2)
+    return _View(tf, keras=keras_v2, compat=compat, losses=losses)
 
 
 def absent_module(name: str) -> ModuleType:

@@ -14,6 +14,7 @@ from typing import final
 
 import tqdm
 
+from estkit.bridge import lazy_keras
 from estkit.errors import printable
 
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
@@ -59,7 +60,7 @@ def quiet_tensorflow(load: bool) -> Iterator[None]:
             warnings.filterwarnings("ignore", module="tensorflow|keras")
             if load:
                 # Some lines are written while its libraries load, before any log level applies.
-                with _held_back_stderr():
+                with _held_back_stderr(), lazy_keras.deferred():
                     importlib.import_module("tensorflow")
                 for logger in map(logging.getLogger, ("tensorflow", "absl")):
                     stack.callback(setattr, logger, "disabled", logger.disabled)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -58,6 +59,7 @@ def keeping_freed_memory() -> Iterator[None]:
 @contextlib.contextmanager
 def collecting_seldom() -> Iterator[None]:
     """Importing TensorFlow and building graphs make millions of objects, nearly all to keep."""
+    atexit.register(gc.freeze)  # Or Python searches them all again as it exits.
     before = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

@@ -71,3 +71,17 @@ print(len(calls))
 def test_a_name_that_never_existed_is_still_not_found():
     assert importlib.util.find_spec("tensorflow.python.estimator.exporter") is not None
     assert importlib.util.find_spec("tensorflow.python.estimator.no_such_module") is None
+
+
+@pytest.mark.skipif(support.HAS_KERAS_2, reason="Estimator imports Keras 2 where there is one")
+def test_the_train_command_leaves_keras_unloaded_but_usable(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{n}.5,{n}.25\n" for n in range(50)))
+    program = """
+import json, sys
+from estkit.cli.main import main
+code = main("train --train_data rows.csv --label y --model_dir model --max_steps 2".split())
+loaded = "keras" in sys.modules
+import tensorflow as tf
+print(json.dumps([code, loaded, tf.keras.optimizers.SGD(momentum=0.5).momentum]))
+"""
+    assert support.report(support.start("-c", program, cwd=tmp_path)) == [0, False, 0.5]
