@@ -1,7 +1,7 @@
 """Runs a step's ops on one thread where that is as quick as several.
 
-Handing a small op to another thread takes longer than running it, and idle threads spin. The
-results are the same bit for bit, so the choice can go by the clock and need not be stored.
+Handing a small op to another thread takes longer than running it. The results are the same bit for
+bit, so the choice can go by the clock and need not be stored.
 """
 
 from __future__ import annotations
@@ -28,13 +28,17 @@ _ALLOWANCE = 1.05
 
 
 def add_pool(config: tf.estimator.RunConfig) -> bool:
-    """Gives a local run on CPUs the pool `POOL`, unless it has pools of its own."""
+    """Gives a local run on CPUs the pool `POOL`, and idle threads that sleep instead of spinning.
+
+    A run that has pools of its own is left as it is.
+    """
     pools = config.session_config.session_inter_op_thread_pool
     if pools or config.master or config.train_distribute or has_gpu():
         return False
     pools.add()
     # The caller's own thread would not do: unlike a pool's, it keeps denormal numbers.
     pools.add(num_threads=1)
+    config.session_config.experimental.disable_thread_spinning = True
     return True
 
 
