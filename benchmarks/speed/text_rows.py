@@ -103,11 +103,11 @@ def _encoded_epoch(
         keys = [column.categorical_column.name for column in inputs.sequence_columns]
         ids = {key: np.atleast_3d(inputs.features[key]) for key in keys}
         found.append(ids | {"label": labels.numpy()})
-    seconds = []
-    for epochs in (1, 3):  # The difference leaves out the cost of starting.
+    seconds = {}
+    for epochs in (0, 1, 11):  # The first warms up; the others' difference leaves out the start.
         start = time.perf_counter()
         dataset.take(epochs * epoch).reduce(0, lambda count, _: count + 1)
-        seconds.append(time.perf_counter() - start)
+        seconds[epochs] = time.perf_counter() - start
     stack.close()
 
     params = run.settings.params
@@ -124,7 +124,7 @@ def _encoded_epoch(
         "tags": found[0]["label"].ndim == 2,
         "dropouts": [params["input_dropout"], params["dropout"]],
     }
-    return found, model, (seconds[1] - seconds[0]) / 2
+    return found, model, (seconds[11] - seconds[1]) / 10
 
 
 def _mixed(batches: list[Batch]) -> list[Batch]:
