@@ -5,16 +5,18 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import functools
 import gc
 import os
 import platform
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
+_THRESHOLD = "MALLOC_MMAP_THRESHOLD_"
 _MALLOPT_NUMBERS = {
     "MALLOC_TRIM_THRESHOLD_": -1,
     "MALLOC_TOP_PAD_": -2,
-    "MALLOC_MMAP_THRESHOLD_": -3,
+    _THRESHOLD: -3,
 }
 # In bytes, under the names of their environment variables.
 LIMITS = dict(zip(_MALLOPT_NUMBERS, (128 << 20, 64 << 20, 32 << 20), strict=True))
@@ -30,16 +32,19 @@ _open_blocks = 0
 
 
 @contextlib.contextmanager
-def keeping_freed_memory() -> Iterator[None]:
+def keeping_freed_memory() -> Iterator[Callable[[], object]]:
     """Raises the process's limits while any such block is open, unless the user has tuned them.
 
     TensorFlow takes every CPU tensor from malloc. By default glibc unmaps a thread's newest heap
     once it is empty, which is after every step, and the next step faults it in page by page.
+
+    Yields a function that raises the mmap threshold again. TensorFlow 2.22 drops it to 128 KiB
+    when a process first opens a `from_generator` dataset, which can be at any step.
     """
     global _open_blocks
     tuned = os.environ.keys() & LIMITS or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
     if tuned or platform.libc_ver()[0] != "glibc":
-        yield
+        yield lambda: None
         return
     libc = ctypes.CDLL(None)
     with _lock:
@@ -47,7 +52,7 @@ def keeping_freed_memory() -> Iterator[None]:
             _set_limits(libc, LIMITS)
         _open_blocks += 1
     try:
-        yield
+        yield functools.partial(libc.mallopt, _MALLOPT_NUMBERS[_THRESHOLD], LIMITS[_THRESHOLD])
     finally:
         with _lock:
             _open_blocks -= 1

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from typing import Any, final
+from typing import Any, TypeVar, final
 
 import tensorflow as tf
 
 from estkit.bridge import sessions
 from estkit.runtime import allocator
 from estkit.runtime.prepared_runs import PreparedRuns
+
+_T = TypeVar("_T")
 
 
 @final
@@ -29,7 +31,9 @@ class SpeedHook(tf.compat.v1.train.SessionRunHook):
         """Diverts the session's next call, and no other. A hook has no other way to take a step."""
         if not self._started:
             self._started = True
-            _hold_until_stopped(allocator.keeping_freed_memory(), self._coordinator)
+            limits = allocator.keeping_freed_memory()
+            self._raise_threshold = _hold_until_stopped(limits, self._coordinator)
+        self._raise_threshold()
         if sessions.allows_prepared_calls(self._session):
             vars(self._session).setdefault("run", self._run_once)
 
@@ -39,11 +43,11 @@ class SpeedHook(tf.compat.v1.train.SessionRunHook):
 
 
 def _hold_until_stopped(
-    block: contextlib.AbstractContextManager[None], coordinator: tf.train.Coordinator
-) -> None:
+    block: contextlib.AbstractContextManager[_T], coordinator: tf.train.Coordinator
+) -> _T:
     """A hook's `end` is skipped after an error, but its coordinator's threads are always joined."""
     held = contextlib.ExitStack()
-    held.enter_context(block)
+    value = held.enter_context(block)
 
     def release() -> None:
         with held:
@@ -52,3 +56,4 @@ def _hold_until_stopped(
     thread = threading.Thread(target=release, name="estkit-run", daemon=True)
     coordinator.register_thread(thread)
     thread.start()
+    return value

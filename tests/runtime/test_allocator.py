@@ -8,7 +8,7 @@ import estkit
 from estkit.runtime import allocator
 
 # In glibc's malloc.h and mallopt(3).
-M_TOP_PAD, DEFAULT_TOP_PAD = -2, 128 * 1024
+M_TOP_PAD, M_MMAP_THRESHOLD, DEFAULT_TOP_PAD = -2, -3, 128 * 1024
 RAISED = 64 * 2**20
 
 
@@ -74,3 +74,20 @@ def test_a_run_that_fails_lowers_the_limits_and_leaves_its_session_as_it_was(pad
 
     estkit.training.fit(estimator, input_fn, {}, max_steps=2, progress=False)
     assert paddings == [RAISED, DEFAULT_TOP_PAD] * 2
+
+
+def test_a_threshold_that_is_lowered_during_a_run_is_raised_for_the_next_step(
+    paddings, monkeypatch, tmp_path
+):
+    options, seen = {}, []
+    libc = mock.Mock(mallopt=options.__setitem__)
+    monkeypatch.setattr(allocator, "ctypes", mock.Mock(CDLL=lambda _: libc))
+
+    class Lower(tf.estimator.SessionRunHook):
+        def after_run(self, context, values):
+            seen.append(options[M_MMAP_THRESHOLD])
+            libc.mallopt(M_MMAP_THRESHOLD, 128 * 1024)
+
+    estimator = tf.estimator.Estimator(estkit.dnn_model_fn, tmp_path, params={"hidden_units": []})
+    estimator.train(input_fn, [Lower()], steps=3)
+    assert seen == [32 * 2**20] * 3
