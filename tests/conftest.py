@@ -4,6 +4,7 @@ import os
 # Set before TensorFlow loads; child processes inherit them.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime without estkit.
 
 import hypothesis
 import pytest

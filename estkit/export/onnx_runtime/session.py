@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,9 +17,13 @@ from estkit.export.loaded import PREDICT_METHOD, LoadedExport, Runner, Signature
 from estkit.export.onnx_runtime.requests import RequestReader
 from estkit.export.onnx_runtime.texts import TextInputs
 
+# ONNX Runtime reports to Microsoft unless this is set when it starts. A user's own value stands.
+_wants_telemetry = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "0"
 with needing_extra("onnx"):
     import onnxruntime
     from onnxruntime.capi import onnxruntime_pybind11_state as status
+if not _wants_telemetry:
+    onnxruntime.disable_telemetry_events()  # The program may have started it before estkit did.
 
 # ONNX has no assertion. A check is a node that fails, with this and its message for a name.
 REFUSAL = "Refusal"
