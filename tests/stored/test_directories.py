@@ -1,5 +1,6 @@
 """Model directories that were stored on TensorFlow 2.15.1 still serve, export and train."""
 
+import copy
 import json
 import shutil
 import tarfile
@@ -9,8 +10,7 @@ import numpy as np
 import pytest
 
 import estkit
-from estkit import pipeline
-from estkit.data import Schema
+from estkit import pipeline, report
 from estkit.training.scoreboard import stored_history
 from tests.stored import make_directories
 
@@ -52,40 +52,91 @@ def test_a_directory_with_every_kind_of_column_opens_whole(tmp_path):
     assert pipeline.train(data, "label", model, max_steps=25).global_step == 25
 
 
+FORMAT_1 = [
+    f"{family}-{task}"
+    for family in ("dnn", "rnn")
+    for task in ("binary", "multiclass", "multilabel", "regression", "tagging")
+    if (family, task) != ("dnn", "tagging")
+]
+# Format 1 did not store the positive class. It was the second, in alphabetical order.
+POSITIVE_IN_FORMAT_1 = {"dnn-binary": "yes", "rnn-binary": "no"}
+
+
+def in_todays_terms(name, stage, rows):
+    """What format 1 gave, under the documented changes of meaning."""
+    stage = copy.deepcopy(stage)
+    if name.endswith("tagging"):  # It gave the tags without their tokens.
+        for prediction, row in zip(stage["predictions"], rows, strict=True):
+            prediction["tokens"] = row["tokens"]
+    if name.endswith("binary"):  # It summed the Brier score over both classes.
+        stage["metrics"]["brier_score"] /= 2
+        stage["metrics"]["positive_label"] = POSITIVE_IN_FORMAT_1[name]
+    if name.endswith(("binary", "multilabel")):
+        stage["metrics"]["threshold"] = 0.5
+    return stage
+
+
+def assert_predicts_and_scores(folder, expected, tolerance):
+    model, test = folder / "model", folder / "test.jsonl"
+    assert_close(list(pipeline.predict(model, test)), expected["predictions"], tolerance)
+    assert_close(pipeline.evaluate(model, test), expected["metrics"], 1e-4)
+
+
+def resume(folder):
+    model, train = folder / "model", folder / "train.jsonl"
+    settings = {"max_steps": make_directories.RESUMED_STEPS, "progress": False}
+    if folder.name == "dnn-binary":  # Its evaluation set has moved.
+        with pytest.raises(estkit.UsageError, match="Give --eval_data again"):
+            pipeline.train(train, None, model, **settings)
+        settings["eval_data"] = folder / "test.jsonl"
+    shutil.rmtree(model / "export")  # Today's code makes the next, from the stored encoding.
+    return pipeline.train(train, None, model, **settings)
+
+
 @pytest.fixture(scope="module")
-def by_task(tmp_path_factory):
+def format_1(tmp_path_factory):
     return unpack("format_1_by_task.tar.xz", tmp_path_factory.mktemp("stored"))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", make_directories.RUNS)
-def test_each_family_and_task_predicts_and_resumes_as_it_did(by_task, name):
-    folder = by_task / name
-    model, train, test = folder / "model", folder / "train.jsonl", folder / "test.jsonl"
-    expected = json.loads((folder / "expected.json").read_text())
-    if name.endswith("tagging"):  # Format 1 gave the tags without their tokens.
-        for stage in ("stored", "resumed"):
-            for prediction, row in zip(expected[stage]["predictions"], rows_of(test), strict=True):
-                prediction["tokens"] = row["tokens"]
-    assert_close(list(pipeline.predict(model, test)), expected["stored"]["predictions"], 1e-5)
-    metrics, label = expected["stored"]["metrics"], Schema.load(model / "schema.json").label
-    if name.endswith("binary"):  # Format 1 took the second class, and summed Brier over both.
-        metrics |= {"positive_label": label.classes[1], "brier_score": metrics["brier_score"] / 2}
-    if name.endswith(("binary", "multilabel")):
-        metrics["threshold"] = 0.5
-    assert_close(pipeline.evaluate(model, test), metrics, 1e-4)
+@pytest.fixture(scope="module")
+def format_2(tmp_path_factory):
+    return unpack("format_2_by_task.tar.xz", tmp_path_factory.mktemp("stored"))
 
-    settings = {"max_steps": make_directories.RESUMED_STEPS, "progress": False}
-    if "eval_data" in make_directories.RUNS[name]:
-        with pytest.raises(estkit.UsageError, match="Give --eval_data again"):
-            pipeline.train(train, None, model, **settings)
-        settings["eval_data"] = test
-    shutil.rmtree(model / "export")  # Today's code makes the next, from the stored encoding.
-    result = pipeline.train(train, None, model, **settings)
-    assert_close(list(pipeline.predict(model, test)), expected["resumed"]["predictions"], 1e-4)
-    assert result.positive_label == metrics.get("positive_label")
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_format_1_predicts_and_resumes_as_it_did(format_1, name):
+    folder = format_1 / name
+    stages, rows = (
+        json.loads((folder / "expected.json").read_text()),
+        rows_of(folder / "test.jsonl"),
+    )
+    stored, resumed = (in_todays_terms(name, stages[key], rows) for key in ("stored", "resumed"))
+    assert_predicts_and_scores(folder, stored, 1e-5)
+
+    result, model = resume(folder), folder / "model"
+    assert_close(list(pipeline.predict(model, folder / "test.jsonl")), resumed["predictions"], 1e-4)
+    assert result.positive_label == POSITIVE_IN_FORMAT_1.get(name)
     if result.positive_label:  # Old and new checkpoints compete on the old scale.
         scores = {each["step"]: each["metrics"]["validation"] for each in stored_history(model)}
         assert result.best_step == make_directories.RESUMED_STEPS
         doubled = pytest.approx(2 * result.metrics["brier_score"], rel=1e-5)
         assert scores[result.best_step]["brier_score"] == doubled
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", make_directories.RUNS)
+def test_format_2_predicts_reports_and_resumes_as_it_did(format_2, name):
+    folder = format_2 / name
+    model, test = folder / "model", folder / "test.jsonl"
+    expected = json.loads((folder / "expected.json").read_text())
+    assert_predicts_and_scores(folder, expected["stored"], 1e-5)
+    figures = make_directories.figures(report.analyse(model))
+    assert_close(figures, expected["stored"]["report"], 1e-4)
+    if name == make_directories.WITH_ONNX:
+        rebuilt = pipeline.export(model, folder / "rebuilt", format="onnx")
+        for export in (folder / "onnx", rebuilt):
+            assert_close(list(pipeline.predict(export, test)), expected["onnx"], 1e-5)
+
+    assert_close(make_directories.scores(resume(folder)), expected["resumed"]["result"], 1e-4)
+    assert_close(list(pipeline.predict(model, test)), expected["resumed"]["predictions"], 1e-4)
