@@ -134,7 +134,7 @@ def make(name):
 
 
 def main(archive):
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "w:xz") as tar:
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive, "x:xz") as tar:
         for name in RUNS:
             folder = Path(scratch, name)
             folder.mkdir()

@@ -40,7 +40,7 @@ def main(archive):
         data.write_text("".join(json.dumps(row) + "\n" for row in rows()))
         params = {"units": [3], "hidden_units": [4]}
         estkit.pipeline.train(data, "label", model, max_steps=20, params=params)
-        with tarfile.open(archive, "w:gz") as tar:
+        with tarfile.open(archive, "x:gz") as tar:
             for path in (data, model):
                 tar.add(path, path.name, filter=lambda i: None if "events.out" in i.name else i)
 
