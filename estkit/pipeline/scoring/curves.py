@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 _CALIBRATION_BINS = 10
+_ROUNDING = 1e-6  # of a float32 probability, between batches or processors
 
 
 class Events(NamedTuple):
@@ -50,8 +51,9 @@ def calibration(events: Events) -> Curve:
 def best_f1_threshold(events: Events) -> float | None:
     """A short number between the two probabilities that the best F1 divides. None if all are 0."""
     levels, hits, misses = _cuts(events)
-    # No threshold lets a probability of 0 through.
-    f1 = np.where(levels > 0, 2 * hits / (hits + misses + hits[-1]), 0)
+    # No threshold lets a probability of 0 through, or parts two that only rounding tells apart.
+    is_gap = -np.diff(levels, append=0) > _ROUNDING * levels
+    f1 = np.where(is_gap, 2 * hits / (hits + misses + hits[-1]), 0)
     if not f1.any():
         return None
     best = int(np.argmax(f1))

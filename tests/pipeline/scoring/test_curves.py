@@ -45,3 +45,9 @@ def test_with_no_positive_there_is_no_curve_and_no_threshold():
     assert curves.roc(found) is None
     assert curves.precision_recall(found) is None
     assert curves.best_f1_threshold(found) is None
+
+
+def test_a_threshold_does_not_part_probabilities_that_differ_by_rounding():
+    probabilities = np.array([0.9, np.nextafter(np.float32(0.5), 1), 0.5, 0.1], np.float32)
+    events = curves.Events(np.array([True, True, False, False]), probabilities, np.ones(4))
+    assert curves.best_f1_threshold(events) == 0.3  # F1 is 4/5 there, and 2/3 at 0.7.
