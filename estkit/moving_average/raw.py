@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estkit.errors import UsageError
 from estkit.files import PathLike
-from estkit.moving_average.shadows import SUFFIX
+from estkit.moving_average.keys import shadow_keys
 
 v1 = tf.compat.v1
 
@@ -29,15 +29,17 @@ def raw_checkpoint(checkpoint_path: PathLike, directory: PathLike) -> str:
         raise UsageError(f"There is no checkpoint at {given}.")
     if os.path.realpath(directory) == os.path.realpath(os.path.dirname(source)):
         raise UsageError(f"A copy in {directory} would overwrite {source}. Use another directory.")
-    dtypes = tf.train.load_checkpoint(source).get_variable_to_dtype_map()
-    keys = sorted(key for key in dtypes if not key.endswith(SUFFIX))
+    reader = tf.train.load_checkpoint(source)
+    dtypes = reader.get_variable_to_dtype_map()
+    shadows = shadow_keys(reader.get_variable_to_shape_map())
+    keys = sorted(dtypes.keys() - shadows.values())
     whole = [""] * len(keys)
     target = os.path.join(directory, os.path.basename(source))
     tf.io.gfile.makedirs(directory)
     with tf.Graph().as_default(), v1.Session() as session:
         values = tf.raw_ops.RestoreV2(
             prefix=source,
-            tensor_names=[key + SUFFIX if key + SUFFIX in dtypes else key for key in keys],
+            tensor_names=[shadows.get(key, key) for key in keys],
             shape_and_slices=whole,
             dtypes=[dtypes[key] for key in keys],
         )

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estkit.bridge.variables import checkpoint_name, saveables
 from estkit.errors import UsageError
+from estkit.moving_average.keys import shadow_keys
 from estkit.moving_average.shadows import SUFFIX, Shadow
 from estkit.optimizers.nonfinite import SKIPPED_STEPS, skipped_steps
 
@@ -112,13 +113,18 @@ def _substitutes(wanted: Collection[str], checkpoint: str | None) -> dict[str, s
     """The stored key to read in place of each wanted key that is absent or has another role."""
     if checkpoint is None or not tf.io.gfile.exists(f"{checkpoint}.index"):
         return {}  # Saver.restore has the errors for these.
-    stored = v1.train.NewCheckpointReader(str(checkpoint)).get_variable_to_dtype_map()
+    stored = v1.train.NewCheckpointReader(str(checkpoint)).get_variable_to_shape_map()
+    # An average that the graph restores under a name of its own is no variable's raw weights.
+    others = {key for key in wanted if key.removesuffix(SUFFIX) not in wanted}
+    shadows = shadow_keys({key: shape for key, shape in stored.items() if key not in others})
     substitutes = {}
     for key in wanted:
-        if key not in stored and key.removesuffix(SUFFIX) in stored:
-            substitutes[key] = key.removesuffix(SUFFIX)  # Averaging has been turned on.
-        elif key + SUFFIX in stored and key + SUFFIX not in wanted:
-            substitutes[key] = key + SUFFIX  # It has been turned off.
+        name = key.removesuffix(SUFFIX)
+        if name not in shadows:
+            if name != key and name in stored and not (key in stored and key in others):
+                substitutes[key] = name  # Averaging has been turned on.
+        elif shadows[name] != key and (name != key or key + SUFFIX not in wanted):
+            substitutes[key] = shadows[name]  # TensorFlow 1's name, or averaging is now off.
     if SKIPPED_STEPS in wanted and SKIPPED_STEPS not in stored:
         substitutes[SKIPPED_STEPS] = v1.GraphKeys.GLOBAL_STEP  # Any int64 will do: it is reset.
     return substitutes
