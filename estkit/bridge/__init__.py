@@ -20,6 +20,14 @@ __all__ = ["install", "prefer_keras_2"]
 LAST_WITH_ESTIMATOR = (2, 15)
 NEWEST_TESTED = (2, 22)
 
+# Made on every TensorFlow, when the module that needs one is loaded.
+_ESTIMATOR = "tensorflow_estimator.python.estimator"
+_REPAIRS = {
+    f"{_ESTIMATOR}.inputs.queues.feeding_functions": "pandas_strings:repair",
+    f"{_ESTIMATOR}.exporter": "undefined_scores:repair_exporter",
+    f"{_ESTIMATOR}.early_stopping": "undefined_scores:repair_early_stopping",
+}
+
 
 @functools.cache
 def install() -> None:
@@ -30,10 +38,8 @@ def install() -> None:
     wrapt.register_post_import_hook(
         lambda _: importlib.import_module("tensorflow"), "tensorflow_estimator._api"
     )
-    wrapt.register_post_import_hook(
-        "estkit.bridge.pandas_strings:repair",
-        "tensorflow_estimator.python.estimator.inputs.queues.feeding_functions",
-    )
+    for module, repair in _REPAIRS.items():
+        wrapt.register_post_import_hook(f"estkit.bridge.{repair}", module)
     wrapt.register_post_import_hook(_allow_keras_optimizers, "tensorflow_estimator")
 
 

@@ -18,7 +18,7 @@ _BINS = 2**17
 _STRETCH = 16.0
 _LARGEST_LOGIT = 1e4
 
-_ratio = tf.math.divide_no_nan
+_ratio = tf.math.divide_no_nan  # Most bins are empty.
 
 
 def areas(is_positive: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
@@ -54,7 +54,7 @@ def _summarise(histogram: tf.Tensor) -> metrics.Scalars:
     intercept = positives_above - slope * both_above
     integral = slope * (positives + intercept * tf.math.log1p(_ratio(both, both_above)))
     return {
-        "auc": _ratio(ordered_pairs, all_positives * tf.reduce_sum(negatives)),
-        "auc_precision_recall": _ratio(tf.reduce_sum(integral), all_positives),
-        "average_precision": _ratio(tf.reduce_sum(positives * precision), all_positives),
+        "auc": ordered_pairs / (all_positives * tf.reduce_sum(negatives)),
+        "auc_precision_recall": tf.reduce_sum(integral) / all_positives,
+        "average_precision": tf.reduce_sum(positives * precision) / all_positives,
     }

@@ -1,7 +1,8 @@
 """Streaming metrics: float64 totals in local variables, and scalars computed from the totals.
 
 Related metrics share one variable and one update op, which keeps the graph small. Weights are
-float64 matrices that broadcast against the values.
+float64 matrices that broadcast against the values. A score that divides nothing by nothing is
+undefined, and is NaN.
 """
 
 from __future__ import annotations
@@ -15,8 +16,6 @@ from estkit.base import MetricOps
 from estkit.errors import UsageError
 
 Scalars = Mapping[str, tf.Tensor]
-
-_ratio = tf.math.divide_no_nan
 
 
 def totals_variable(shape: Sequence[int]) -> tf.Variable:
@@ -71,7 +70,7 @@ def means(
         weighted = [value * weights for value in weighted]
 
     def summarise(totals: tf.Tensor) -> Scalars:
-        return finish(dict(zip(values, tf.unstack(_ratio(totals, totals[-1])), strict=False)))
+        return finish(dict(zip(values, tf.unstack(totals / totals[-1]), strict=False)))
 
     return accumulated([tf.reduce_sum(value) for value in weighted], summarise)
 
@@ -110,7 +109,7 @@ def class_scores(
             n_classes = tf.math.count_nonzero(tf.reduce_sum(totals, 0), dtype=tf.float64)
         scalars = {f"micro_{name}": v for name, v in _scores(tf.reduce_sum(totals, 1)).items()}
         for name, by_class in _scores(totals).items():
-            scalars[f"macro_{name}"] = _ratio(tf.reduce_sum(by_class), n_classes)
+            scalars[f"macro_{name}"] = _macro_mean(by_class, n_classes)
             if keys:
                 chosen = tf.unstack(tf.gather(by_class, list(keys.values())))
                 scalars |= {name + key: value for key, value in zip(keys, chosen, strict=True)}
@@ -148,7 +147,14 @@ def at_threshold(
 def _scores(counts: tf.Tensor) -> Scalars:
     right, predicted, true = tf.unstack(counts)
     return {
-        "precision": _ratio(right, predicted),
-        "recall": _ratio(right, true),
-        "f1": _ratio(2 * right, predicted + true),
+        "precision": right / predicted,
+        "recall": right / true,
+        "f1": 2 * right / (predicted + true),
     }
+
+
+def _macro_mean(by_class: tf.Tensor, n_classes: tf.Tensor | int) -> tf.Tensor:
+    """An undefined score counts as 0, or a model would gain by never predicting a hard class."""
+    is_defined = ~tf.math.is_nan(by_class)
+    mean = tf.reduce_sum(tf.where(is_defined, by_class, tf.zeros_like(by_class))) / n_classes
+    return tf.where(tf.reduce_any(is_defined), mean, tf.constant(math.nan, tf.float64))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 import numbers
 from typing import Literal, final
 
@@ -24,6 +25,8 @@ from estkit.training.trainer import TrainInput
 
 StopReason = Literal["max_steps", "patience", "signal", "ended"]
 
+_log = logging.getLogger("estkit")
+
 
 @final
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +35,7 @@ class FitResult:
 
     Attributes:
         global_step: The step of the last checkpoint.
-        best_step: The step of the best checkpoint, or of the last if none has been scored.
+        best_step: The step of the best checkpoint, or of the last if none has a defined score.
         best_checkpoint: Its path. None only if a signal came before the very first step.
         metrics: Its scores, by evaluation set.
         stop: Why training stopped. "ended" means that the input ran out, or that one of the
@@ -157,6 +160,11 @@ def _result(run: role_loops.Run, scorer: CheckpointScorer, step: int) -> FitResu
     board = scorer.board
     if board.best is None:
         last = Checkpoint(run.model_dir, step).path if step else None
-        return FitResult(step, step, last, {}, stop, [])
+        metrics = board.history[-1]["metrics"] if step and board.last_step == step else {}
+        if board.history:
+            _log.warning(
+                "%s was undefined at every checkpoint, so the last is taken.", board.goal.metric
+            )
+        return FitResult(step, step, last, metrics, stop, board.history)
     best = Checkpoint(board.directory, board.best["step"])
     return FitResult(step, best.step, best.path, board.best["metrics"], stop, board.history)

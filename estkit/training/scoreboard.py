@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, final
 
@@ -14,7 +15,7 @@ from estkit.training import checkpoints
 from estkit.training.checkpoints import BEST_DIR, Checkpoint
 
 SCORES_FILE = "scores.json"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # Version 1 has NaN where this has null.
 # A hard link shares any damage to its original, so the best but one stays as a fallback.
 _KEPT = 2
 
@@ -50,9 +51,9 @@ class Goal:
         return evaluation["metrics"][self.eval_set][self.metric]
 
     def cost(self, evaluation: Evaluation) -> float:
-        """The score as something to minimise. NaN is the worst."""
+        """The score as something to minimise. One that is not finite is the worst."""
         value = self.value(evaluation)
-        if math.isnan(value):
+        if not math.isfinite(value):
             return math.inf
         return -value if self.higher_is_better else value
 
@@ -66,12 +67,30 @@ class _Scores:
     kept: list[Evaluation]  # The best checkpoint comes last.
     history: list[Evaluation]
 
+    @classmethod
+    def load(cls, path: Path) -> _Scores:
+        stored = files.read_json(path, cls, _FORMAT_VERSION)
+        return stored._mapped(lambda score: math.nan if score is None else score)
+
+    def save(self, path: Path) -> None:
+        # JSON has neither NaN nor infinity.
+        plain = self._mapped(lambda score: score if math.isfinite(score) else None)
+        files.write_json(path, plain, _FORMAT_VERSION)
+
+    def _mapped(self, change: Callable[[Any], Any]) -> _Scores:
+        def mapped(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: mapped(each) for key, each in value.items()}
+            return list(map(mapped, value)) if isinstance(value, list) else change(value)
+
+        return _Scores(self.goal, mapped(self.kept), mapped(self.history))
+
 
 def best_checkpoint(model_dir: files.PathLike) -> str | None:
     """The best checkpoint if any was scored, else the newest intact one. Changes no file."""
     directory = Path(model_dir)
     scores = directory / BEST_DIR / SCORES_FILE
-    kept = files.read_json(scores, _Scores, _FORMAT_VERSION).kept if scores.exists() else []
+    kept = _Scores.load(scores).kept if scores.exists() else []
     candidates = checkpoints.committed(directory) or checkpoints.on_disk(directory)
     candidates += [Checkpoint(scores.parent, evaluation["step"]) for evaluation in kept]
     for candidate in reversed(candidates):
@@ -84,7 +103,7 @@ def best_checkpoint(model_dir: files.PathLike) -> str | None:
 def stored_history(model_dir: files.PathLike) -> list[Evaluation]:
     """Every evaluation so far."""
     path = Path(model_dir, BEST_DIR, SCORES_FILE)
-    return files.read_json(path, _Scores, _FORMAT_VERSION).history if path.exists() else []
+    return _Scores.load(path).history if path.exists() else []
 
 
 @final
@@ -101,7 +120,7 @@ class Scoreboard:
 
     @property
     def best(self) -> Evaluation | None:
-        """The best checkpoint's scores, if any was scored."""
+        """The best checkpoint's scores, if any has had a finite score on the goal."""
         return self._kept[-1] if self._kept else None
 
     @property
@@ -111,8 +130,8 @@ class Scoreboard:
 
     @property
     def evaluations_since_best(self) -> int:
-        """What patience counts."""
-        best_step = self.best["step"] if self.best else 0
+        """What patience counts. It does not start before there is a best."""
+        best_step = self.best["step"] if self.best else self.last_step
         return sum(evaluation["step"] > best_step for evaluation in self.history)
 
     def reload(self) -> None:
@@ -120,7 +139,7 @@ class Scoreboard:
         path = self.directory / SCORES_FILE
         if not path.exists():
             return
-        scores = files.read_json(path, _Scores, _FORMAT_VERSION)
+        scores = _Scores.load(path)
         if scores.goal != self.goal:
             raise UsageError(
                 f"The run in {self.directory.parent} keeps the checkpoint with {scores.goal}, not "
@@ -130,7 +149,7 @@ class Scoreboard:
 
     def record(self, evaluation: Evaluation) -> None:
         """Notes the scores of a checkpoint that is already linked into `directory`."""
-        if self.best is None or self.goal.cost(evaluation) < self._bar():
+        if self.goal.cost(evaluation) < self._bar():
             self._kept = [*self._kept, evaluation][-_KEPT:]
         scalars = {
             name: {key: value for key, value in metrics.items() if not isinstance(value, list)}
@@ -147,21 +166,20 @@ class Scoreboard:
             lost = Checkpoint(self.directory, self._kept.pop()["step"])
             _log.warning("The best checkpoint, %s, is damaged. Choosing another.", lost.path)
             step = self._kept[-1]["step"] if self._kept else 0
-        if self.best is None:
-            step = 0
         self.history = [evaluation for evaluation in self.history if evaluation["step"] <= step]
+        if self.best is None and self._bar() < math.inf:
+            self.history = []  # The best of them is gone, so what is on disk is scored again.
         if len(self.history) != before:
             self._save()
         self._prune()
 
     def _bar(self) -> float:
         """From the lowest cost ever, so that the best cannot drift from it in small steps."""
-        lowest = min(map(self.goal.cost, self.history))
+        lowest = min(map(self.goal.cost, self.history), default=math.inf)
         return lowest + self._tolerance * abs(lowest) if math.isfinite(lowest) else lowest
 
     def _save(self) -> None:
-        scores = _Scores(self.goal, self._kept, self.history)
-        files.write_json(self.directory / SCORES_FILE, scores, _FORMAT_VERSION)
+        _Scores(self.goal, self._kept, self.history).save(self.directory / SCORES_FILE)
         self._prune()
 
     def _prune(self) -> None:

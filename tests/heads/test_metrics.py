@@ -28,7 +28,9 @@ def sigmoid(logits):
 def class_scores(labels, predicted, weights, by_class):
     expected = {}
     options = {"sample_weight": weights, "zero_division": 0}
-    each = sklearn.metrics.precision_recall_fscore_support(labels, predicted, **options)
+    each = sklearn.metrics.precision_recall_fscore_support(
+        labels, predicted, sample_weight=weights, zero_division=np.nan
+    )
     for average in "macro", "micro":
         means = sklearn.metrics.precision_recall_fscore_support(
             labels, predicted, average=average, **options
@@ -40,7 +42,8 @@ def class_scores(labels, predicted, weights, by_class):
 
 
 def assert_includes(found, expected, tolerance=1e-6):
-    assert {key: found[key] for key in expected} == pytest.approx(expected, abs=tolerance)
+    close = pytest.approx(expected, abs=tolerance, nan_ok=True)
+    assert {key: found[key] for key in expected} == close
 
 
 def test_binary(rng, weights):
@@ -198,3 +201,38 @@ def test_binary_with_a_positive_class_and_a_threshold(rng, weights, positive):
         flags, scores, **options
     )
     assert_includes(found, expected, 1e-4)
+
+
+AREAS = {"auc", "auc_precision_recall", "average_precision"}
+
+
+@pytest.mark.parametrize(
+    ("label", "logit", "undefined"),
+    [
+        (0, -1, AREAS | {"precision", "recall", "f1"}),
+        (0, 1, AREAS | {"recall"}),
+        (1, -1, {"auc", "precision"}),
+        (1, 1, {"auc"}),
+    ],
+)
+def test_with_one_class_just_the_scores_that_divide_by_nothing_are_nan(label, logit, undefined):
+    logits, labels = np.full((2, 1), logit, np.float32), np.full(2, label)
+    found = evaluate(heads.BinaryClassHead(), logits, labels)
+    assert {key for key, value in found.items() if np.isnan(value)} == undefined
+    assert found["accuracy"] == (label == (logit > 0))
+
+
+@pytest.mark.parametrize(
+    ("head", "labels"),
+    [
+        (heads.BinaryClassHead("w", [0.3]), [0, 1]),
+        (heads.MultiClassHead(3, "w", top_k=2), [0, 1]),
+        (heads.MultiLabelHead(2, "w", classes_for_class_based_metrics=[1]), [[0, 1], [1, 0]]),
+        (heads.RegressionHead(1, "w"), [0, 1]),
+    ],
+)
+def test_with_no_weight_no_score_is_defined(head, labels):
+    logits = np.ones((2, head.logits_dimension), np.float32)
+    found = evaluate(head, logits, np.array(labels), {"w": np.zeros(2)})
+    assert "average_loss" in found
+    assert not {key for key, value in found.items() if not np.isnan(value)}

@@ -190,3 +190,14 @@ def test_another_goal_is_refused_and_overwrites_nothing(trained, assert_as_unbro
     with pytest.raises(UsageError, match="lowest average_loss on 'valid', not the highest weight"):
         toy.fit(toy.estimator(trained), metric="weight", higher_is_better=True, max_steps=60)
     assert_as_unbroken(toy.fit(toy.estimator(trained)))
+
+
+def test_a_score_that_is_never_defined_leaves_the_last_checkpoint(tmp_path, caplog):
+    undefined = {"valid": toy.targets(math.nan)}
+    result = training.fit(
+        toy.estimator(tmp_path), toy.counting, undefined, max_steps=30, patience=1, progress=False
+    )
+    assert (result.stop, toy.steps_of(result)) == ("max_steps", [10, 20, 30])
+    assert toy.weight(result.best_checkpoint) == result.metrics["valid"]["weight"] == total(30)
+    assert training.best_checkpoint(tmp_path) == result.best_checkpoint
+    assert "average_loss was undefined at every checkpoint" in caplog.text
