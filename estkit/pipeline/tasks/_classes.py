@@ -8,7 +8,7 @@ import tensorflow as tf
 from estkit import data, heads
 from estkit.arrays import Arrays
 from estkit.files import Json
-from estkit.heads.metrics import MetricOps, accumulated
+from estkit.heads.metrics import MetricOps
 from estkit.pipeline.class_outputs import ClassOutputs
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
@@ -80,9 +80,7 @@ class OneClassTask(ClassTask):
         if self.positive is None:
             return brier_score(probabilities, expected, weights)
         only = slice(None), slice(self.positive, self.positive + 1)
-        predicted = tf.equal(batch.predictions["class_ids"], self.positive)
-        undefined = nan_where_undefined(batch.metrics, expected[only] > 0, predicted, weights)
-        return brier_score(probabilities[only], expected[only], weights) | undefined
+        return brier_score(probabilities[only], expected[only], weights)
 
     def final_metrics(self, batch: Scored) -> MetricOps:
         """Counts of each true class (a row) that was predicted to be each class."""
@@ -124,35 +122,6 @@ class OneClassTask(ClassTask):
 def brier_score(probabilities: tf.Tensor, expected: tf.Tensor, weights: tf.Tensor) -> MetricOps:
     errors = tf.reduce_sum(tf.square(probabilities - expected), axis=1)
     return {BRIER: tf.compat.v1.metrics.mean(errors, weights)}
-
-
-def nan_where_undefined(
-    found: MetricOps, is_true: tf.Tensor, predicted: tf.Tensor, weights: tf.Tensor, prefix: str = ""
-) -> MetricOps:
-    """The head's scores that may divide nothing by nothing, where a head gives 0 as Estimator's do.
-
-    `is_true` and `predicted` have a column for each class that the scores describe, and `prefix`
-    starts the names of its precision, recall and F1.
-    """
-
-    def denominators(totals: tf.Tensor) -> dict[str, tf.Tensor]:
-        true, false, called = tf.unstack(tf.sign(totals))
-        return {
-            f"{prefix}precision": called,
-            f"{prefix}recall": true,
-            f"{prefix}f1": true + called,
-            "auc": true * false,
-            "auc_precision_recall": true,
-            "average_precision": true,
-        }
-
-    weights = tf.cast(weights, tf.float64)[:, tf.newaxis]
-    flags = is_true, ~is_true, predicted
-    sums = [tf.reduce_sum(tf.cast(each, tf.float64) * weights) for each in flags]
-    return {
-        key: (tf.where(size > 0, found[key][0], np.nan), tf.group(found[key][1], update))
-        for key, (size, update) in accumulated(sums, denominators).items()
-    }
 
 
 def _without_padding(targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -16,13 +16,7 @@ from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import ManyClasses, Outcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs, Scored
-from estkit.pipeline.tasks._classes import (
-    BRIER,
-    LEAST_SHARE,
-    ClassTask,
-    brier_score,
-    nan_where_undefined,
-)
+from estkit.pipeline.tasks._classes import BRIER, LEAST_SHARE, ClassTask, brier_score
 
 
 @final
@@ -43,10 +37,7 @@ class Multilabel(ClassTask):
         )
 
     def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
-        probabilities = batch.predictions["probabilities"]
-        flags = batch.targets > 0, probabilities > self.decision.threshold
-        undefined = nan_where_undefined(batch.metrics, *flags, batch.weights, "micro_")
-        return brier_score(probabilities, batch.targets, batch.weights) | undefined
+        return brier_score(batch.predictions["probabilities"], batch.targets, batch.weights)
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
         shares = np.clip(totals / weight, LEAST_SHARE, 1 - LEAST_SHARE)
