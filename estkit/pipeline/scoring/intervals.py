@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_Z = statistics.NormalDist().inv_cdf(0.975)
+_LEVEL = 0.95
+_Z = statistics.NormalDist().inv_cdf((1 + _LEVEL) / 2)
 
 
 class Interval(NamedTuple):
@@ -58,11 +59,16 @@ def _effective_size(weights: np.ndarray) -> float:
 
 
 def _student(count: int) -> float:
-    """The t quantile for this many units, by the first terms of its Cornish-Fisher series."""
-    freedom = max(count - 1, 1)
-    terms = (
-        (_Z**3 + _Z) / 4,
-        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
-        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
-    )
-    return _Z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+    """The t quantile for this many units, by bisection on the angle `atan(t / sqrt(freedom))`."""
+    freedom, low, high = max(count - 1, 1), 0.0, math.pi / 2
+    while low < (angle := (low + high) / 2) < high:
+        low, high = (angle, high) if _central_mass(angle, freedom) < _LEVEL else (low, angle)
+    return math.sqrt(freedom) * math.tan(angle)
+
+
+def _central_mass(angle: float, freedom: int) -> float:
+    """The chance of a value between -t and t, which is a finite series in the angle's cosine."""
+    powers = np.arange(freedom % 2, freedom - 1, 2)
+    factors = np.cumprod(np.where(powers > 1, 1 - 1 / np.maximum(powers, 1), 1))
+    series = math.sin(angle) * float(factors @ math.cos(angle) ** powers)
+    return (angle + series) * 2 / math.pi if freedom % 2 else series

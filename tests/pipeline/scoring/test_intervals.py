@@ -34,3 +34,11 @@ def test_both_kinds_cover_the_truth_about_19_times_in_20():
 def test_there_is_none_for_nothing():
     assert intervals.of_share(np.ones(3, bool), np.zeros(3), np.arange(3)) is None
     assert intervals.of_mean(np.ones(3), np.ones(3), np.zeros(3, int)) is None
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 6, 31, 1000, 9999])
+def test_a_mean_gets_students_interval_on_its_logarithm(count):
+    values = np.random.default_rng(count).uniform(1, 2, count)
+    found = intervals.of_mean(values, np.ones(count), np.arange(count))
+    quantile = np.log(found.high / values.mean()) * values.mean() / stats.sem(values)
+    assert quantile == pytest.approx(stats.t.ppf(0.975, count - 1), rel=1e-9)
