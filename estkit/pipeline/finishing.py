@@ -11,6 +11,9 @@ from estkit.data import notices
 from estkit.errors import UsageError
 from estkit.pipeline import store, trained
 from estkit.pipeline.datasets import Dataset, Datasets
+from estkit.pipeline.encoding.categories import Categories
+from estkit.pipeline.encoding.numbers import Numbers
+from estkit.pipeline.encoding.words import Words
 from estkit.pipeline.model import Model
 from estkit.pipeline.result import Record, Result
 from estkit.pipeline.scoring import baselines, curves
@@ -51,10 +54,21 @@ def finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Resu
         intervals=intervals_of(model, checkpoint, first) if datasets.evaluation else {},
         warnings=tuple(dict.fromkeys([*model.run.source.warnings, *notices.so_far()])),
         advice=model.family.advice(model.run),
+        exported_values=_exported_values(model.run),
         **model.task.stated_decision(),
     )
     _record(model, result, datasets, baseline)
     return result
+
+
+def _exported_values(run: store.Run) -> dict[str, tuple[str, ...]]:
+    kinds = {Categories: "repeated categories", Words: "repeated words", Numbers: "quantiles"}
+    found: dict[str, tuple[str, ...]] = {}
+    for encoder in run.encoding.encoders:
+        if kind := kinds.get(type(encoder)):
+            found[kind] = (*found.get(kind, ()), *encoder.specs())
+    label = run.schema.label
+    return found | ({"classes": (label.name,)} if label and label.classes else {})
 
 
 def _best_threshold(model: Model, checkpoint: str, validation: Dataset) -> float | None:

@@ -75,7 +75,7 @@ def new_run(
         count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
     if parent:
         family = FAMILIES[str(given.model)](task)
-        encoding = fitter.extend(parent.encoding)
+        encoding = inheritance.encoding(parent, fitter)
         defaults = inheritance.params(parent, family.default_params(encoding, count))
         params = inheritance.without_ftrl(_params(defaults, given.params))
         inheritance.copy_encoder(parent, directory)

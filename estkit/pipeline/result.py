@@ -10,12 +10,12 @@ from typing import final
 import numpy as np
 
 from estkit import files
-from estkit.errors import printable
+from estkit.errors import listing, printable
 from estkit.files import Json
 
 CONFUSION = "confusion_matrix"
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _MAX_MATRIX_CLASSES = 20
 _LISTED_CONFUSIONS = 10
 STOPS = {
@@ -52,6 +52,7 @@ class Result:
         threshold: The probability above which it, or each of many labels, is predicted.
         warnings: All that were given about the data and the scores.
         advice: What might give a better model.
+        exported_values: The columns whose values the export holds, by what it holds of them.
     """
 
     export_dir: str | None
@@ -72,6 +73,7 @@ class Result:
     threshold: float | None = None
     warnings: tuple[str, ...] = ()
     advice: str = ""
+    exported_values: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
     def summary(self) -> str:
         """Why training stopped, the scores and the export, as text for a terminal."""
@@ -84,6 +86,11 @@ class Result:
             parts.append(self._confusions(np.array(self.confusion)))
         if self.advice:
             parts.append(self.advice)
+        if self.exported_values:
+            held = (
+                f"  {kind} of {listing(names, 100)}" for kind, names in self.exported_values.items()
+            )
+            parts.append("\n".join(["The export holds these values from the data:", *held]))
         if self.export_dir:
             parts.append(f"The model from step {self.best_step:,} is in {self.export_dir}")
         return "\n\n".join(parts)

@@ -18,7 +18,7 @@ from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.settings import Settings
 from estkit.training.locking import model_directory
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ENCODING_FILE = "encoding.json"
 RESULT_FILE = "result.json"
 VALIDATION_FILE = "validation.arrow"
@@ -98,7 +98,8 @@ class Run:
                 "Check --model_dir."
             )
         path = directory / RUN_FILE
-        content = files.read_json(path, _RunFile, FORMAT_VERSION, {1: _from_version_1})
+        migrations = {1: _from_version_1, 2: _from_version_2}
+        content = files.read_json(path, _RunFile, FORMAT_VERSION, migrations)
         try:
             settings = Settings.of(content.settings)
         except UsageError as error:
@@ -132,6 +133,10 @@ def _from_version_1(content: files.Json) -> files.Json:
     for name, digest in settings.pop("eval_data", ()):
         digests["eval_data"], settings["eval_data"] = digest, {name: None}
     return {"settings": settings, "source": {**source, "digests": digests, "first_format": 1}}
+
+
+def _from_version_2(content: files.Json) -> files.Json:
+    return {**content, "source": {"first_format": 2, **content.get("source", {})}}
 
 
 def holds_run(directory: Path) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import given, settings
 
 from estkit import padding
 from estkit.data import Column, Kind, Label, Schema, Task
@@ -93,13 +93,37 @@ def test_a_sample_covers_a_sorted_stream_evenly():
 
 
 def test_categories_are_one_hot_with_missing_as_a_value_and_unseen_as_zeros():
-    encoding = fitted(a=(Kind.CATEGORY, ["x", "x", None]), b=(Kind.CATEGORY, ["x", "true", "true"]))
+    a, b = ["x", "x", None] * 2, ["x", "true", "true"] * 2
+    encoding = fitted(a=(Kind.CATEGORY, a), b=(Kind.CATEGORY, b))
     found = model_features(encoding, a=["x", None, "new"], b=["new", "true", "x"])["one_hot"]
     np.testing.assert_array_equal(found, [[1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 0, 1]])
 
 
+@given(
+    st.lists(st.lists(st.sampled_from(["ann", "Ann", "anna", "bo", "cy"]), max_size=4), min_size=1)
+)
+@settings(max_examples=10)
+def test_a_vocabulary_has_what_two_rows_hold(rows):
+    firsts = [row[0] if row else "none" for row in rows]
+    categories, tokens, text = fitted(
+        a=(Kind.CATEGORY, firsts),
+        b=(Kind.TOKENS, pa.array(rows, TOKENS)),
+        c=(Kind.TEXT, list(map(" ".join, rows))),
+    ).encoders
+
+    def repeated(sets):
+        return {each for one in sets for each in one if sum(each in other for other in sets) > 1}
+
+    assert set(categories.vocabularies["a"]) - {""} == repeated([{each} for each in firsts])
+    lower = [set(map(str.lower, row)) for row in rows]
+    starts = repeated([{f"<{word[:n]:{n}}" for word in row for n in (2, 3, 4)} for row in lower])
+    for encoder in (tokens, text):
+        assert set(encoder.words) == repeated(lower)
+        assert {piece for piece in encoder.pieces if piece[0] == "<"} == starts
+
+
 def test_a_padded_code_is_found_without_its_zeros_unless_they_tell_codes_apart():
-    zips, mixed = ["00123", "00123", "10001"], ["01", "01", "001"]
+    zips, mixed = ["00123", "00123", "10001"] * 2, ["01", "01", "001"] * 2
     encoding = fitted(a=(Kind.CATEGORY, zips), b=(Kind.CATEGORY, mixed))
     found = model_features(encoding, a=["00123", "123", "10001"], b=["01", "1", "001"])["one_hot"]
     np.testing.assert_array_equal(found, [[1, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 1]])

@@ -50,7 +50,9 @@ def test_a_new_category_and_class_leave_the_old_ones_and_are_then_learned(source
     assert new.encoding.encoders[0] == old.encoding.encoders[0]
     for name, values in old.encoding.encoders[1].vocabularies.items():
         assert new.encoding.encoders[1].vocabularies[name][: len(values)] == values
-    assert "u199" in new.encoding.encoders[1].vocabularies["user"]
+    users, counts = np.unique(newer["user"], return_counts=True)
+    added = set(new.encoding.encoders[1].vocabularies["user"]) - set(values)
+    assert set(users[counts > 4]) - set(values) <= added <= set(users[counts > 1])
 
     before, after = probabilities(source, test), probabilities(model, test)
     assert after[:, 2].max() < np.exp(-6)

@@ -115,6 +115,28 @@ class Categories(Encoder):
         first_sizes = self._first_sizes().tolist()
         return dataclasses.replace(self, vocabularies=vocabularies, first_sizes=first_sizes)
 
+    def without_lone_values(self, rows: int, confirmed: Categories) -> Categories:
+        """Blanks what format 2 may have seen in just one of its `rows`, unless it is `confirmed`.
+
+        It kept no counts. But such values end a one-hot vocabulary, in the order of their
+        spelling, and make up its unseen share. A warm start's additions may be such values too.
+        """
+        vocabularies = {}
+        columns = zip(self.vocabularies, self._first_sizes(), self.unseen_shares, strict=True)
+        for name, start, share in columns:
+            values, kept = self.vocabularies[name], {"", *confirmed.vocabularies[name]}
+            earliest = max(start - round(share * rows), 0) if start <= _MAX_ONE_HOT else start
+            for last in range(start - 1, earliest - 1, -1):
+                start = last
+                if values[last - 1] > values[last]:
+                    break
+            # Cells are trimmed, so none matches a blank. It keeps the place of its weights.
+            vocabularies[name] = [
+                value if place < start or value in kept else f" {place}"
+                for place, value in enumerate(values)
+            ]
+        return dataclasses.replace(self, vocabularies=vocabularies)
+
     def _first_sizes(self) -> np.ndarray:
         return np.array(self.first_sizes) if self.first_sizes else self._sizes()
 
@@ -133,15 +155,10 @@ class CategoriesFitter(Fitter):
             tally.add(zip(values.to_pylist(), counts.to_pylist(), strict=True))
 
     def finish(self) -> Categories:
-        # Among many values, one seen once teaches nothing but its own row's label.
-        vocabularies = {
-            name: tally.vocabulary(1 if len(tally.counts) <= _MAX_ONE_HOT else 2, MAX_VALUES)
-            or [""]
-            for name, tally in self._tallies.items()
-        }
+        vocabularies = {name: t.vocabulary(MAX_VALUES) or [""] for name, t in self._tallies.items()}
         shares = [tally.unseen_share(vocabularies[name]) for name, tally in self._tallies.items()]
         padded = [name for name, values in vocabularies.items() if _are_zero_padded(values)]
-        embedded = [len(t.vocabulary(_ROWS_TO_EMBED, MAX_VALUES)) for t in self._tallies.values()]
+        embedded = [len(t.vocabulary(MAX_VALUES, _ROWS_TO_EMBED)) for t in self._tallies.values()]
         return Categories(vocabularies, shares, padded, embedded)
 
 

@@ -8,6 +8,8 @@ from typing import final
 
 import numpy as np
 
+# A value that one example has may be someone's name, and teaches nothing but that example's label.
+_FEWEST_EXAMPLES = 2
 _MAX_SAMPLED_ROWS = 100_000
 _MAX_SAMPLED_VALUES = 5_000_000
 _MAX_TALLIED = 1_000_000
@@ -46,7 +48,7 @@ class Sample:
 
 @final
 class Tally:
-    """Counts strings; when it holds too many, it forgets the rarer half."""
+    """Counts the examples that hold each string. Of too many strings, it forgets the rarer half."""
 
     def __init__(self) -> None:
         self.counts: collections.Counter[str] = collections.Counter()
@@ -59,7 +61,7 @@ class Tally:
         if len(self.counts) > _MAX_TALLIED:
             self.counts = collections.Counter(dict(self.counts.most_common(_MAX_TALLIED // 2)))
 
-    def vocabulary(self, min_count: int, max_size: int) -> list[str]:
+    def vocabulary(self, max_size: int, min_count: int = _FEWEST_EXAMPLES) -> list[str]:
         """The commonest values, with ties broken by spelling so that row order does not matter."""
         ranked = sorted((-n, value) for value, n in self.counts.items() if n >= min_count)
         return [value for _, value in ranked[:max_size]]

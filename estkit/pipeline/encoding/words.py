@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 from collections.abc import Iterator
 from typing import final
@@ -34,7 +33,6 @@ _SUFFIX_LENGTHS = (1, 2, 3, 4)
 _WORD_DIMENSION = 64
 _PIECE_DIMENSION = 32
 _HIDDEN_WORDS = 0.15
-_MIN_COUNT = 2
 # Punctuation, symbols, and characters of scripts written without spaces are words of their own.
 _STANDS_ALONE = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])"
 # Soft hyphens, joiners, direction marks, and what picks the look of an emoji or frames it.
@@ -113,15 +111,19 @@ class WordsFitter(SequenceFitter):
         self._split = GraphFunction(
             {name: text_spec(is_text)}, lambda raw: split_text(raw[name]) if is_text else raw[name]
         )
-        self._tally = Tally()
+        self._forms = GraphFunction({"words": text_spec(True)}, lambda raw: _forms(raw["words"]))
+        self._words, self._pieces = Tally(), Tally()
         self._long_texts = 0
 
     def update(self, batch: pa.RecordBatch) -> None:
         rows = self._split(batch)
         self._count(rows.row_splits)
         self._long_texts += int((np.diff(rows.row_splits) > MAX_TEXT_WORDS).sum())
-        counts = collections.Counter(rows.values)
-        self._tally.add((tf.compat.as_text(word), count) for word, count in counts.items())
+        words = pa.array(rows.values, pa.string()).dictionary_encode()
+        lower, pieces = self._forms(pa.record_batch({"words": words.dictionary}))
+        owners = np.arange(len(batch)).repeat(np.diff(rows.row_splits))
+        for tally, forms in [(self._words, lower), *((self._pieces, each) for each in pieces.T)]:
+            tally.add(_rows_holding(forms, words.indices.to_numpy(), owners))
 
     def raw(self) -> RawText:
         """In place of `finish`, for a model that has its own tokeniser."""
@@ -133,16 +135,19 @@ class WordsFitter(SequenceFitter):
                 f"{self._long_texts:,} texts in {self.name!r} are longer than {MAX_TEXT_WORDS:,} "
                 "words; the model reads only that many of each."
             )
-        counts = self._tally.counts
-        forms = GraphFunction({"words": text_spec(is_text=True)}, lambda raw: _forms(raw["words"]))
-        lower, pieces = forms(pa.record_batch({"words": pa.array(counts.keys(), pa.string())}))
-        tallies = Tally(), Tally()
-        for tally, table in zip(tallies, (lower[:, None], pieces), strict=True):
-            for column in table.T:
-                tally.add(zip(map(bytes.decode, column), counts.values(), strict=True))
-        words, pieces = (tally.vocabulary(_MIN_COUNT, MAX_VOCABULARY) for tally in tallies)
-        unseen_share = tallies[0].unseen_share(words)
+        words, pieces = (each.vocabulary(MAX_VOCABULARY) for each in (self._words, self._pieces))
+        unseen_share = self._words.unseen_share(words)
         return Words(self.name, self.key, False, self._is_text, words, pieces, unseen_share)
+
+
+def _rows_holding(
+    forms: np.ndarray, words: np.ndarray, rows: np.ndarray
+) -> Iterator[tuple[str, int]]:
+    """How many rows hold each form, where row `rows[i]` holds `forms[words[i]]`."""
+    coded = pa.array(forms, pa.string()).dictionary_encode()
+    size = len(coded.dictionary)
+    pairs = pa.array(rows * size + coded.indices.to_numpy()[words]).unique().to_numpy()
+    return zip(coded.dictionary.to_pylist(), np.bincount(pairs % size).tolist(), strict=True)
 
 
 def split_text(texts: tf.Tensor, keeps_invisible: bool = False) -> tf.RaggedTensor:

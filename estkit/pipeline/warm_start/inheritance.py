@@ -15,6 +15,8 @@ from estkit.errors import UsageError, listing
 from estkit.files import Json
 from estkit.models.params import TrainingParams
 from estkit.pipeline import trained
+from estkit.pipeline.encoding import Encoding, EncodingFitter
+from estkit.pipeline.encoding.categories import Categories
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store import Run
 
@@ -64,6 +66,17 @@ def inherit(
     inherited = {name: getattr(old, name) for name in kept if getattr(given, name) is None}
     settings = dataclasses.replace(given, read_options=options, **inherited)
     return settings, dataclasses.replace(schema, label=grown)
+
+
+def encoding(source: Run, fitter: EncodingFitter) -> Encoding:
+    """The source's, with the values that the new rows add."""
+    encoders = list(source.encoding.encoders)
+    for index, each in enumerate(encoders):
+        if isinstance(each, Categories) and source.source.first_format == 2:
+            confirmed = fitter.finish().encoders[index]
+            assert isinstance(confirmed, Categories)
+            encoders[index] = each.without_lone_values(source.source.rows, confirmed)
+    return fitter.extend(dataclasses.replace(source.encoding, encoders=tuple(encoders)))
 
 
 def params(source: Run, usual: Json) -> Json:
