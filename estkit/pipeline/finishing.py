@@ -19,6 +19,7 @@ from estkit.pipeline.result import Record, Result
 from estkit.pipeline.scoring import baselines, curves
 from estkit.pipeline.scoring.metrics import Scorer
 from estkit.pipeline.scoring.rows import RowScorer, intervals_of
+from estkit.pipeline.scoring.validation import ScoredRows
 
 
 def finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Result:
@@ -39,6 +40,8 @@ def finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Resu
         with Scorer(model, dataset.spool) as score:
             eval_metrics[other] = score(checkpoint).metrics
     baselines.warn_unless_better(model, scores, name, first.sample.batch)
+    outcomes = RowScorer(model, checkpoint)(first.sample.batch) if datasets.evaluation else None
+    validation = ScoredRows(first.sample.positions, outcomes) if datasets.evaluation else None
 
     result = dataclasses.replace(
         result,
@@ -51,13 +54,13 @@ def finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Resu
         confusion=scores.confusion,
         headline_metrics=model.task.headline_metrics,
         baseline_metrics=scores.baseline,
-        intervals=intervals_of(model, checkpoint, first) if datasets.evaluation else {},
+        intervals=intervals_of(outcomes, first),
         warnings=tuple(dict.fromkeys([*model.run.source.warnings, *notices.so_far()])),
         advice=model.family.advice(model.run),
         exported_values=_exported_values(model.run),
         **model.task.stated_decision(),
     )
-    _record(model, result, datasets, baseline)
+    _record(model, result, validation, baseline)
     return result
 
 
@@ -82,11 +85,13 @@ def _best_threshold(model: Model, checkpoint: str, validation: Dataset) -> float
     return threshold
 
 
-def _record(model: Model, result: Result, datasets: Datasets, baseline: np.ndarray | None) -> None:
+def _record(
+    model: Model, result: Result, validation: ScoredRows | None, baseline: np.ndarray | None
+) -> None:
     directory = model.run.directory
     try:
-        if first := next(iter(datasets.evaluation.values()), None):
-            first.sample.save(directory / store.VALIDATION_FILE)
+        if validation:
+            validation.save(directory / store.VALIDATION_FILE)
         logits = None if baseline is None else baseline.tolist()
         Record.of(result, logits).save(directory / store.RESULT_FILE)
     except OSError as error:

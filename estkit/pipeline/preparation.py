@@ -25,7 +25,7 @@ from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.holdout import leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
-from estkit.pipeline.settings import Settings
+from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import Run, Source, with_flags
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Task
@@ -97,7 +97,8 @@ def new_run(
         params=params,
     )
     warnings = tuple(notices.so_far())
-    source = Source(label or schema.label.name, digests, count, raw_bytes, copies, warnings)
+    label, path = label or schema.label.name, absolute(train_data)
+    source = Source(label, digests, count, raw_bytes, copies, warnings, path=path)
     return Run(directory, settings, source, schema, encoding), Split(rows, holdout)
 
 

@@ -12,7 +12,7 @@ from estkit.options import options_of
 from estkit.pipeline.decision import named_class
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.model import Model
-from estkit.pipeline.settings import Settings
+from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import Run
 
 _MAY_CHANGE = {name for name, option in options_of(Settings).items() if option.may_change}
@@ -42,7 +42,8 @@ def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings)
     if asked.keys() & {"epochs", "max_steps"}:  # Either limit replaces both.
         stored |= {"epochs": None, "max_steps": None}
     changes = {name: getattr(given, name) for name in _MAY_CHANGE & asked.keys()}
-    return dataclasses.replace(run, settings=Settings.of(stored | changes))
+    source = dataclasses.replace(run.source, path=absolute(train_data))
+    return dataclasses.replace(run, settings=Settings.of(stored | changes), source=source)
 
 
 def _with_positive_labels(run: Run, given: Settings) -> tuple[Run, Settings]:

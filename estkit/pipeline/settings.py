@@ -160,8 +160,8 @@ class Settings:
         """All that is set, as the JSON values from which `of` makes these settings again."""
         found = {**vars(self), **vars(self.read_options)}
         del found["read_options"]
-        found["eval_data"] = {name: _absolute(path) for name, path in self.eval_sets.items()}
-        found |= {name: _absolute(found[name]) for name in ("schema", "warm_start_from")}
+        found["eval_data"] = {name: absolute(path) for name, path in self.eval_sets.items()}
+        found |= {name: absolute(found[name]) for name in ("schema", "warm_start_from")}
         found["ignore"] = sorted(self.ignore or ())
         found |= {name: None for name in ("model", "task") if found[name] == "auto"}
         return {k: _plain(k, value) for k, value in found.items() if value not in (None, [], {})}
@@ -226,7 +226,7 @@ def _plain(name: str, value: object) -> Any:
         ) from None
 
 
-def _absolute(path: object) -> str | None:
+def absolute(path: object) -> str | None:
     """None for what has no path to store."""
     if not isinstance(path, str | os.PathLike):
         return None

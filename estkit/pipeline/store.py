@@ -50,6 +50,7 @@ class Source:
         warnings: Those that were given about the data when the run began.
         first_format: The format version at which it began. A run of format 1 keeps its split,
             and the scale of the scores in its history.
+        path: Where `train_data` was last found, unless it was a frame.
     """
 
     label: str
@@ -59,6 +60,7 @@ class Source:
     copies: bool = False
     warnings: tuple[str, ...] = ()
     first_format: int = FORMAT_VERSION
+    path: str | None = None
 
 
 @final

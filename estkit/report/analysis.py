@@ -14,10 +14,11 @@ import tensorflow as tf
 from estkit import data as sources
 from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, Schema, notices
+from estkit.errors import UsageError
 from estkit.files import Json, PathLike
 from estkit.pipeline import store, trained
 from estkit.pipeline.datasets import DatasetMaker
-from estkit.pipeline.feed.rows import RowSample
+from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.model import Model
 from estkit.pipeline.result import Record, Result
 from estkit.pipeline.scoring import baselines, curves
@@ -25,7 +26,8 @@ from estkit.pipeline.scoring.curves import Curve
 from estkit.pipeline.scoring.metrics import Scorer, without_nan
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass
 from estkit.pipeline.scoring.rows import RowScorer, intervals_of
-from estkit.pipeline.settings import Settings
+from estkit.pipeline.scoring.validation import ScoredRows
+from estkit.pipeline.settings import Settings, absolute
 from estkit.report import mistakes
 from estkit.report.importance import Importance, importances
 from estkit.report.mistakes import ClassScores, Mistake
@@ -84,20 +86,33 @@ def analyse(
 ) -> Analysis:
     """Studies a directory's exported model on labelled `data`, or else on its validation rows.
 
+    Their inputs are read from the file that they came from. Give that as `data` if it has moved,
+    or was a frame.
+
     >>> import tempfile, estkit, numpy as np, pyarrow as pa
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 300))
     >>> rows, folder = pa.table({"x": x, "noise": noise, "y": x + noise / 5}), tempfile.mkdtemp()
     >>> _ = estkit.pipeline.train(rows, "y", folder, max_steps=100)
-    >>> analyse(folder).importance[0].columns
+    >>> analyse(folder, rows).importance[0].columns
     ('x',)
     """
     model, checkpoint = trained.exported_model(model_dir)
     run, record = model.run, _record(model, checkpoint)
-    result, sample = record.result, None
-    if data is not None:
-        result, sample = _scored(model, checkpoint, record, data, read_options)
-    elif (path := run.directory / store.VALIDATION_FILE).exists():
-        sample = RowSample.load(path)
+    result, score, sample = record.result, RowScorer(model, checkpoint), None
+    own = run.source.digests.get("eval_data", run.source.digests["train_data"])
+    origin, path = (
+        own if data is None else sources.digest(data),
+        run.directory / store.VALIDATION_FILE,
+    )
+    if origin == own and path.exists() and (data is None or not run.settings.eval_sets):
+        sample = _with_inputs(ScoredRows.load(path), run, own, data)
+        if sample.batch:
+            sample = dataclasses.replace(sample, outcomes=score(sample.batch))
+        elif not result.stop:  # The stored predictions are those of an earlier export.
+            sample = dataclasses.replace(sample, outcomes=None)
+        origin += sample.positions.tobytes().hex()
+    elif data is not None:
+        result, sample = _scored(model, checkpoint, score, record, data, read_options)
     else:
         notices.warn_once(
             f"{run.directory} keeps no validation rows, so the report has no figures for classes, "
@@ -115,13 +130,31 @@ def analyse(
     )
     if sample is None:
         return analysis
-    digests = run.source.digests
-    origin = (
-        digests.get("eval_data", digests["train_data"]) if data is None else sources.digest(data)
+    analysis = dataclasses.replace(
+        analysis, rows_digest=hashlib.sha256(origin.encode()).hexdigest()
     )
-    digest = hashlib.sha256(origin.encode() + sample.positions.tobytes() * (data is None))
-    analysis = dataclasses.replace(analysis, rows_digest=digest.hexdigest())
-    return _with_row_figures(analysis, model, checkpoint, sample)
+    return _with_row_figures(analysis, model, score, sample)
+
+
+def _with_inputs(stored: ScoredRows, run: store.Run, digest: str, data: Data | None) -> ScoredRows:
+    """From `data`, or else from the run's own file, if that still has this digest."""
+    if stored.batch:
+        return stored
+    path, options = run.source.path, run.settings.read_options
+    for first in [*run.settings.eval_sets.values()][:1]:
+        path, options = absolute(first), dataclasses.replace(options, skip_rows=None)
+    if data is None and path:
+        with contextlib.suppress(UsageError):  # It is gone.
+            data = path if sources.digest(path) == digest else None
+    if data is None:
+        problem = f"{path}, which has moved or changed" if path else "a frame"
+        notices.warn_once(
+            f"The validation rows of {run.directory} came from {problem}, so the report has no "
+            "inputs, nor the columns that matter. Give that data, or other rows, as --data."
+        )
+        return stored
+    with contextlib.closing(TypedRows(data, run.schema, options)) as rows:
+        return dataclasses.replace(stored, batch=rows.take(stored.positions).batch)
 
 
 def _flat_settings(settings: Settings) -> Json:
@@ -160,8 +193,13 @@ def _record(model: Model, checkpoint: str) -> Record:
 
 
 def _scored(
-    model: Model, checkpoint: str, record: Record, data: Data, options: ReadOptions | None
-) -> tuple[Result, RowSample]:
+    model: Model,
+    checkpoint: str,
+    score: RowScorer,
+    record: Record,
+    data: Data,
+    options: ReadOptions | None,
+) -> tuple[Result, ScoredRows]:
     name, earlier = Path(sources.name_of(data)).name, notices.so_far()
     with contextlib.ExitStack() as stack:
         maker = DatasetMaker(model, stack)
@@ -171,6 +209,7 @@ def _scored(
         baseline = dataset.baseline if logits is None else np.array(logits)
         scores = stack.enter_context(Scorer(model, dataset.spool, baseline=baseline))(checkpoint)
     baselines.warn_unless_better(model, scores, name, dataset.sample.batch)
+    outcomes = score(dataset.sample.batch)
     fresh = (warning for warning in notices.so_far() if warning not in earlier)
     result = dataclasses.replace(
         record.result,
@@ -178,17 +217,16 @@ def _scored(
         metrics=scores.metrics,
         raw_metrics={},
         baseline_metrics=scores.baseline,
-        intervals=intervals_of(model, checkpoint, dataset),
+        intervals=intervals_of(outcomes, dataset),
         warnings=tuple(dict.fromkeys([*record.result.warnings, *fresh])),
     )
-    return result, dataset.sample
+    return result, ScoredRows(dataset.sample.positions, outcomes, dataset.sample.batch)
 
 
 def _with_row_figures(
-    analysis: Analysis, model: Model, checkpoint: str, sample: RowSample
+    analysis: Analysis, model: Model, score: RowScorer, sample: ScoredRows
 ) -> Analysis:
-    score, classes = RowScorer(model, checkpoint), model.task.label.classes
-    outcomes = score(sample.batch)
+    outcomes, classes = sample.outcomes, model.task.label.classes
     if outcomes is None or not outcomes.weights.any():
         return analysis
     figures: Json = {}
@@ -203,8 +241,8 @@ def _with_row_figures(
         figures["confusion"] = mistakes.confusion(outcomes, classes)
     return dataclasses.replace(
         analysis,
-        rows=len(sample.batch),
-        importance=importances(model, score, sample.batch),
+        rows=len(sample.positions),
+        importance=importances(model, score, sample.batch) if sample.batch else [],
         importance_metric=outcomes.error_name,
         mistakes=mistakes.worst(outcomes, sample, model.run.schema),
         **figures,

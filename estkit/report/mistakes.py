@@ -9,8 +9,8 @@ import numpy as np
 
 from estkit.data import Schema
 from estkit.files import Json
-from estkit.pipeline.feed.rows import RowSample
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass, Outcomes
+from estkit.pipeline.scoring.validation import ScoredRows
 
 _WORST = 20
 
@@ -32,6 +32,7 @@ class Mistake(NamedTuple):
         example: Its number in the data, from 1.
         truth: A class or a number; or a list, for many labels or for tags.
         probability: That of a predicted class, where the row has exactly one.
+        inputs: Empty, as the id is None, if the row itself was not at hand.
     """
 
     example: int
@@ -60,7 +61,7 @@ def confusion(outcomes: OneClass, classes: Sequence[str]) -> dict[tuple[str, str
     return {(classes[true], classes[predicted]): int(count) for (true, predicted), count in found}
 
 
-def worst(outcomes: Outcomes, sample: RowSample, schema: Schema) -> list[Mistake]:
+def worst(outcomes: Outcomes, sample: ScoredRows, schema: Schema) -> list[Mistake]:
     """The wrongly predicted rows with the greatest squared error."""
     assert schema.label is not None
     is_wrong = (outcomes.truth != outcomes.predicted).reshape(len(outcomes.rows), -1).any(1)
@@ -83,11 +84,12 @@ def worst(outcomes: Outcomes, sample: RowSample, schema: Schema) -> list[Mistake
             probability = float(outcomes.probabilities[row, outcomes.predicted[row]])
         return Mistake(
             int(sample.positions[row]) + 1,
-            values[schema.id_column] if schema.id_column else None,
+            values.get(schema.id_column or ""),
             spelt(outcomes.truth[items]),
             spelt(outcomes.predicted[items]),
             probability,
-            {column.name: values[column.name] for column in schema.features},
+            {column.name: values[column.name] for column in schema.features if values},
         )
 
-    return list(map(mistake, rows, sample.batch.take(rows).to_pylist()))
+    inputs = sample.batch.take(rows).to_pylist() if sample.batch else [{}] * len(rows)
+    return list(map(mistake, rows, inputs))

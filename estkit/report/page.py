@@ -39,6 +39,7 @@ def write(
         model_dirs: One or more directories from `train`.
         output: The HTML file.
         data: Labelled rows on which to study the models; by default each one's validation rows.
+            A model's own training data stands for its validation rows.
         read_options: How to read `data`.
     """
     directories = [model_dirs] if isinstance(model_dirs, str | os.PathLike) else list(model_dirs)

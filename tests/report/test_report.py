@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 from sklearn import metrics
 
 from estkit import UsageError, pipeline, report
@@ -46,7 +47,8 @@ def churn(tmp_path_factory):
     folder, rows = tmp_path_factory.mktemp("churn"), churn_rows(2000, seed=0)
     settings = {"id_column": "key", "validation_fraction": 0.25, "threshold": 0.4}
     settings |= {"max_steps": 100, "save_checkpoints_steps": 50, "hidden_units": [32]}
-    return folder, rows, pipeline.train(rows, "y", folder, progress=False, **settings)
+    parquet.write_table(rows, data := tmp_path_factory.mktemp("data") / "rows.parquet")
+    return folder, rows, pipeline.train(data, "y", folder, progress=False, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,9 @@ def test_a_wide_table_is_searched_for_the_columns_that_matter(tmp_path):
     columns = {f"x{index}": values for index, values in enumerate(inputs)}
     rows = pa.table(columns | {"y": 2 * inputs[71] + inputs[8]})
     pipeline.train(rows, "y", tmp_path, max_steps=60, hidden_units=[32], progress=False)
-    found = report.analyse(tmp_path).importance
+    analysis = report.analyse(tmp_path, rows)
+    assert analysis.rows == 100  # The training data stands for its validation rows.
+    found = analysis.importance
     assert [each.columns for each in found[:2]] == [("x71",), ("x8",)]
     assert sorted(name for each in found for name in each.columns) == sorted(columns)
 
@@ -126,6 +130,29 @@ def test_each_task_has_its_page_even_from_format_1(stored, tmp_path, name, expec
     text = Page(report.write(stored / name / "model", tmp_path / "page.html", rows)).text
     for each in (expected, "30 rows of rows.jsonl", "The columns that matter", "Baseline"):
         assert each in text
+
+
+@pytest.mark.parametrize("task", ["binary", "multilabel", "regression", "tagging"])
+def test_without_its_file_a_report_lacks_only_the_inputs(tmp_path, caplog, task):
+    rows = list(examples.rows(task, 100, seed=0))
+    data, model = examples.write(tmp_path / "rows.jsonl", rows), tmp_path / "model"
+    settings = {"task": task, "id_column": "id", "max_steps": 2, "hidden_units": [4]}
+    sets = {"eval_data": data} if task == "regression" else {}
+    pipeline.train(data, "label", model, progress=False, **settings, **sets)
+    whole = report.analyse(model)
+    assert whole.importance
+    assert [each.id for each in whole.mistakes] == [
+        str(rows[each.example - 1]["id"]) for each in whole.mistakes
+    ]
+
+    examples.write(data, rows[::-1])
+    bare = report.analyse(model)
+    assert "rows.jsonl, which has moved or changed" in caplog.text
+    assert bare.mistakes == [each._replace(id=None, inputs={}) for each in whole.mistakes] != []
+    assert (bare.class_scores, bare.rows, bare.importance) == (whole.class_scores, whole.rows, [])
+    np.testing.assert_equal((bare.roc, bare.residuals), (whole.roc, whole.residuals))
+    data.unlink()
+    assert "inputs were not at hand" in Page(report.write(model, tmp_path / "page.html")).text
 
 
 def test_format_1_without_data_has_its_scores_on_todays_scale(stored, caplog):

@@ -11,6 +11,7 @@ import pytest
 
 import estkit
 from estkit import pipeline, report
+from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.training.scoreboard import stored_history
 from tests.stored import make_directories
 
@@ -139,4 +140,5 @@ def test_format_2_predicts_reports_and_resumes_as_it_did(format_2, name):
             assert_close(list(pipeline.predict(export, test)), expected["onnx"], 1e-5)
 
     assert_close(make_directories.scores(resume(folder)), expected["resumed"]["result"], 1e-4)
+    assert ScoredRows.load(model / "validation.arrow").batch is None
     assert_close(list(pipeline.predict(model, test)), expected["resumed"]["predictions"], 1e-4)

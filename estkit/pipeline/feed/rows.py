@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import final
 
 import numpy as np
@@ -19,7 +18,6 @@ from estkit.pipeline.feed.labels import LabelItems
 _SAMPLE_ROWS = 50_000
 _SAMPLE_BYTES = 32 << 20
 _SAMPLE_PROBABILITIES = 20_000_000
-_SAMPLE_VERSION = {b"format_version": b"1"}
 
 
 @final
@@ -29,27 +27,6 @@ class RowSample:
 
     batch: pa.RecordBatch
     positions: np.ndarray
-
-    def save(self, path: Path) -> None:
-        columns = {"position": self.positions, "row": self.batch.to_struct_array()}
-        batch = pa.record_batch(columns, metadata=_SAMPLE_VERSION)
-        options = pa.ipc.IpcWriteOptions(compression="zstd")
-        with (
-            files.atomic_path(path) as unfinished,
-            pa.ipc.new_file(str(unfinished), batch.schema, options=options) as writer,
-        ):
-            writer.write_batch(batch)
-
-    @classmethod
-    def load(cls, path: Path) -> RowSample:
-        try:
-            batch = pa.ipc.open_file(path.read_bytes()).get_batch(0)
-            batch.validate(full=True)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"{path} is damaged ({error}). Delete it, or train again.") from None
-        if batch.schema.metadata != _SAMPLE_VERSION:
-            raise UsageError(f"{path} has a format that this estkit does not read. Upgrade estkit.")
-        return cls(pa.RecordBatch.from_struct_array(batch["row"]), batch["position"].to_numpy())
 
 
 @final
@@ -105,6 +82,10 @@ class TypedRows:
         positions = np.arange(self.count) if among is None else np.flatnonzero(among)
         if len(positions) > size:
             positions = np.sort(np.random.default_rng(0).choice(positions, size, replace=False))
+        return self.take(positions)
+
+    def take(self, positions: np.ndarray) -> RowSample:
+        """The rows at these rising positions."""
         mask = np.zeros(self.count, bool)
         mask[positions] = True
         (batch,) = pa.Table.from_batches(self.only(mask)).combine_chunks().to_batches()

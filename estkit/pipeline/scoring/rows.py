@@ -48,11 +48,10 @@ class RowScorer:
         return concatenate(parts)
 
 
-def intervals_of(model: Model, checkpoint: str, dataset: Dataset) -> dict[str, Interval]:
-    """For a set that is small enough for them to matter."""
+def intervals_of(outcomes: Outcomes | None, dataset: Dataset) -> dict[str, Interval]:
+    """From the outcomes of a set's sample, if the set is small enough for them to matter."""
     batch, units = dataset.sample.batch, keys.numbered(dataset.units)
     if len(batch) < dataset.spool.rows or units.max() >= _MANY_UNITS:
         return {}
-    outcomes = RowScorer(model, checkpoint)(batch)
     found = outcomes.intervals(units) if outcomes else {}
     return {name: interval for name, interval in found.items() if interval}
