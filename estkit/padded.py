@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 _PADDING: dict[str, str | int] = {"O": "", "S": "", "U": "", "b": False, "u": 0, "i": -1}
 
 
+# A missing step at a list's end would pass for padding, so a request holds this in its place.
+LAST_GAP: dict[str, str | float] = {"O": " ", "f": float(np.finfo(np.float32).min)}
+
+
 def padding_value(dtype: tf.DType | np.dtype) -> str | int | float:
     """What stands for a missing value, or for the steps after a sequence's end."""
     kind = np.dtype(getattr(dtype, "as_numpy_dtype", dtype)).kind
@@ -24,6 +28,12 @@ def padding_value(dtype: tf.DType | np.dtype) -> str | int | float:
 def array_lengths(present: np.ndarray) -> np.ndarray:
     """Each row's steps up to its last value, from the [batch, time] flags of those with one."""
     return (present * np.arange(1, present.shape[1] + 1)).max(axis=1, initial=0)
+
+
+def padded_lengths(padded: np.ndarray) -> np.ndarray:
+    """Each row's steps before its padding, for strings and floats."""
+    present = padded != "" if padded.dtype == object else ~np.isnan(padded)
+    return array_lengths(present.any(axis=tuple(range(2, padded.ndim))))
 
 
 def pad_arrays(rows: Sequence[np.ndarray], least: Sequence[int], dtype: np.dtype) -> np.ndarray:
@@ -49,9 +59,15 @@ def steps_of(
     return filled(column.flatten(), dtype).reshape([-1, *step_shape]), lengths
 
 
-def as_request(column: pa.Array, dtype: np.dtype, step_shape: Sequence[int] | None) -> np.ndarray:
+def as_request(
+    column: pa.Array, dtype: np.dtype, step_shape: Sequence[int] | None, marks_gaps: bool = True
+) -> np.ndarray:
     """A column as a serving request holds it: padded, if it has steps."""
     if step_shape is None:
         return filled(column, dtype)
     steps, lengths = steps_of(column, dtype, step_shape)
-    return pad_arrays(np.split(steps, np.cumsum(lengths)[:-1]), [1, *step_shape], dtype)
+    padded = pad_arrays(np.split(steps, np.cumsum(lengths)[:-1]), [1, *step_shape], dtype)
+    if marks_gaps:
+        rows = np.flatnonzero(padded_lengths(padded) < lengths)
+        padded[rows, lengths[rows] - 1] = LAST_GAP[padded.dtype.kind]
+    return padded

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import final
 
@@ -10,10 +11,10 @@ import pyarrow as pa
 
 from estkit.data.base import Frame
 from estkit.errors import UsageError, listing, suggestion
-from estkit.export.columns import ColumnField, Columns
+from estkit.export.columns import ColumnInputs
 from estkit.export.loaded import LoadedExport, TensorInfo, load
 from estkit.export.results import Results
-from estkit.export.rows import Field, Row, as_rows, check_keys, is_frame
+from estkit.export.rows import Field, Row, RowReader, as_rows, is_frame
 from estkit.files import Json, PathLike
 
 _BATCH_SIZE = 1024
@@ -57,14 +58,13 @@ class Predictor:
 
         self._fields = [_field(*each) for each in sorted(self.signature.inputs.items())]
         self._writer = self.export.example_writer(name)
-        self._columns = Columns.of(self.export_dir, self._fields)
-        self.schema = self._columns.schema if self._columns else None
-        self._readers: Sequence[Field | ColumnField] = (
-            self._columns.fields if self._columns else self._fields
-        )
-        self._names = (
-            self._writer.names if self._writer else frozenset(r.name for r in self._readers)
-        )
+        self._columns = ColumnInputs.of(self.export_dir, self.signature.inputs)
+        self.schema = schema = self._columns.schema if self._columns else None
+        if schema:
+            known = [each.name for each in (*schema.columns, schema.label) if each]
+            self._keys = RowReader([column.name for column in schema.features], known)
+        else:
+            self._keys = RowReader(self._writer.names if self._writer else self.signature.inputs)
 
         shapes = {key: info.shape for key, info in self.signature.outputs.items()}
         wanted = sorted(shapes) if outputs is None else list(outputs)
@@ -84,22 +84,27 @@ class Predictor:
             return [row for arrays in requests for row in self._predictions(arrays)]
         rows, predictions = as_rows(rows), []
         for start in range(0, len(rows), _BATCH_SIZE):
-            predictions += self._predictions(self.arrays(rows[start : start + _BATCH_SIZE], start))
+            predictions += self._predict(rows[start : start + _BATCH_SIZE], start)
         return predictions
 
     def predict_batch(self, arrays: Mapping[str, np.ndarray]) -> list[Json]:
         """As `predict`, from an array for each of the signature's inputs, already padded."""
-        return self._predictions(self.checked(arrays))
+        return self._predictions(self.checked(arrays), padded=True)
+
+    def flat(self, rows: Sequence[Row], first_index: int = 0) -> list[Row]:
+        """The rows with nested objects flattened, and each key spelled as its input or column."""
+        return self._keys.read(rows, first_index)
 
     def arrays(self, rows: Sequence[Row], first_index: int = 0) -> dict[str, np.ndarray]:
         """The first stage of `predict`: the signature's inputs, padded to the longest row.
 
         An error counts the rows from `first_index`.
         """
-        check_keys(rows, self._names, first_index)
-        encoders = [self._writer] if self._writer else self._readers
-        pairs = zip(self._fields, encoders, strict=True)
-        return {field.name: encoder.batch(rows, first_index) for field, encoder in pairs}
+        rows = self.flat(rows, first_index)
+        if self._columns:
+            inputs = self._columns.inputs
+            return {key: each.from_rows(rows, first_index) for key, each in inputs.items()}
+        return {f.name: (self._writer or f).batch(rows, first_index) for f in self._fields}
 
     def request(self, batch: pa.RecordBatch) -> dict[str, np.ndarray]:
         """As `arrays`, from the rows that `data.read_typed` gives for this export's `schema`."""
@@ -108,9 +113,9 @@ class Predictor:
 
     def checked(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The first stage of `predict_batch`: the signature's inputs, in their own types."""
-        for field, reader in zip(self._fields, self._readers, strict=True):
-            if field.name not in arrays and reader.name in arrays:  # The input of a renamed column.
-                arrays = {**arrays, field.name: arrays[reader.name]}
+        for key, each in self._columns.inputs.items() if self._columns else ():
+            if key not in arrays and each.column.name in arrays:  # The input of a renamed column.
+                arrays = {**arrays, key: arrays[each.column.name]}
         if absent := [field.name for field in self._fields if field.name not in arrays]:
             raise UsageError(f"arrays lacks {listing(absent)}. It has {listing(arrays)}.")
         feeds = {field.name: field.checked(arrays[field.name]) for field in self._fields}
@@ -125,11 +130,28 @@ class Predictor:
 
     def rows(self, outputs: Mapping[str, np.ndarray], count: int) -> list[Json]:
         """The last stage: what `run` returned for `count` rows, with the padding dropped."""
-        return self._results.rows(outputs, count)
+        return self._results.rows(outputs, count, padded=self.schema is not None)
 
-    def _predictions(self, arrays: Mapping[str, np.ndarray]) -> list[Json]:
+    def _predict(self, rows: Sequence[Row], first_index: int) -> list[Json]:
+        if self._columns or self._writer:
+            return self._predictions(self.arrays(rows, first_index))
+        # Another program's model may take padding for data, so only rows of one shape go together.
+        rows = self.flat(rows, first_index)
+        parts = {field: field.parts(rows, first_index) for field in self._fields}
+        varying = [parts[field] for field in parts if field.shape is None or None in field.shape]
+        groups = collections.defaultdict(list)
+        for index in range(len(rows)):
+            groups[tuple(getattr(each[index], "shape", ()) for each in varying)].append(index)
+        found: dict[int, Json] = {}
+        for group in groups.values():
+            arrays = {f.name: f.stacked([parts[f][index] for index in group]) for f in parts}
+            found.update(zip(group, self._predictions(arrays), strict=True))
+        return [found[index] for index in sorted(found)]
+
+    def _predictions(self, arrays: Mapping[str, np.ndarray], padded: bool = False) -> list[Json]:
         count = max(map(len, arrays.values()), default=0)
-        return self.rows(self.run(arrays), count) if count else []
+        padded = padded or self.schema is not None
+        return self._results.rows(self.run(arrays), count, padded) if count else []
 
 
 def _field(name: str, info: TensorInfo) -> Field:

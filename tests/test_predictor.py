@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estkit import Predictor, UsageError
+from tests.serve.serving import serving
 
 v1 = tf.compat.v1
 INPUTS = {
@@ -39,7 +40,7 @@ def echo(tmp_path_factory):
     return Predictor(save(tmp_path_factory.mktemp("echo") / "1", outputs).parent)
 
 
-def test_plain_values_come_back_padded(echo):
+def test_plain_values_come_back_as_they_were_given(echo):
     rows = [
         {"unit price (€)": 2, "count": 3.0, "city": "Åre", "points": np.ones((2, 2)), "label": 1},
         {"count": [np.int64(4)], "words": ("a", None, "b"), "points": [[1, None]], "tags": "t"},
@@ -49,9 +50,7 @@ def test_plain_values_come_back_padded(echo):
     columns = {key: [row[key] for row in found] for key in found[0]}
     nan = np.nan
     np.testing.assert_array_equal(columns.pop("unit price (€)"), [2, nan, nan])
-    np.testing.assert_array_equal(
-        columns.pop("points"), [[[1, 1], [1, 1]], [[1, nan], [nan, nan]], [[nan, nan]] * 2]
-    )
+    np.testing.assert_equal(columns.pop("points"), [[[1, 1], [1, 1]], [[1, nan]], []])
     assert columns == {
         "count": [[3], [4], [-1]],
         "city": ["Åre", "", ""],
@@ -69,13 +68,42 @@ def test_a_frames_numbered_columns_are_keys_too(tmp_path):
     assert predictor.predict([{0: 1.5}, {"0": 2}]) == [{"twice": 3}, {"twice": 4}]
 
 
+def test_a_model_that_masks_nothing_sees_no_padding(tmp_path):
+    def outputs(inputs):
+        return {"sum": tf.reduce_sum(inputs["user.ids"], 1), "ids": tf.identity(inputs["user.ids"])}
+
+    export = save(tmp_path / "1", outputs, {"user.ids": (tf.int64, [None, None])})
+    lists = [[], [5], [1, 2, 3], [7]]
+    rows = [{"user": {"ids": ids}} for ids in lists]
+    expected = [{"ids": ids, "sum": sum(ids)} for ids in lists]
+    assert Predictor(export).predict(rows) == expected
+    with serving(export) as client:
+        assert client.predict(*rows) == expected
+        assert client.predict(rows[0]) == expected[:1]
+
+
+def test_another_programs_schema_is_passed_over_and_a_damaged_one_is_not(tmp_path):
+    export = save(tmp_path / "1", lambda inputs: {"y": -inputs["x"]}, {"x": (tf.float32, [None])})
+    (export / "assets.extra").mkdir()
+    (path := export / "assets.extra/schema.json").write_text('{"type": "object"}')
+    assert Predictor(export).schema is None
+    for content, message in [
+        ('{"format_version": 99}', "Upgrade estkit"),
+        ('{"format_version": 2, "ro', "not valid JSON"),
+        ('{"format_version": 2, "rows": 1, "columns": []}', "not the schema of its export"),
+    ]:
+        path.write_text(content)
+        with pytest.raises(UsageError, match=message):
+            Predictor(export)
+
+
 def test_a_number_for_a_string_becomes_its_text(echo):
     texts = {3: "3", 4.0: "4", 2.5: "2.5", True: "true", np.float32(0.1): "0.1", np.nan: ""}
     found = echo.predict([{"city": value} for value in texts])
     assert [row["city"] for row in found] == list(texts.values())
 
 
-@given(st.lists(st.lists(st.text("a é\0\n😀", min_size=1), max_size=4)))
+@given(st.lists(st.lists(st.text("a é\0\n😀"), max_size=4)))
 def test_any_text_survives_the_trip(echo, sentences):
     found = echo.predict([{"words": words} for words in sentences])
     assert [row["words"] for row in found] == sentences
@@ -95,6 +123,8 @@ def test_any_text_survives_the_trip(echo, sentences):
         ({"city": "x", "word": ["a"]}, "rows[1500] has the key 'word' and lacks 'words'"),
         ({"count": 1, "Unit_Price": 2}, "lacks 'unit price (€)'"),
         ({"count": 1, "ctiy": "x"}, "lacks 'city'"),
+        ({"city": {"name": "x"}}, "rows[1500] has 'city.name' ('x') where the model takes 'city'"),
+        ({"city": "x", "city ": "y"}, "rows[1500] has two values for 'city'"),
         ({"colour": "red"}, "the model takes none of them"),
         ("text", "rows[1500] is 'text', not a dict"),
     ],

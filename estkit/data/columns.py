@@ -22,9 +22,10 @@ def convert(
         case Kind.NUMBER:
             return numbers.to_numbers(values, decimal)
         case Kind.CATEGORY:
-            return strings.to_categories(values, plain_codes=column.codes == "plain")
+            categories = strings.to_categories(values, plain_codes=column.codes == "plain")
+            return strings.replace(categories, strings.boolean_synonyms(column.booleans))
         case Kind.DATE:
-            return dates.to_dates(values, date_order, column.first_year)
+            return dates.to_dates(values, date_order, column.first_year, column.time_zone)
         case Kind.TOKENS:
             return lists.to_tokens(values)
         case Kind.NUMERIC_SEQUENCE:

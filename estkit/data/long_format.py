@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from estkit.data.columns import convert, read_values
 from estkit.data.grouping import gathered
-from estkit.data.schema import Kind, Schema, Task
-from estkit.data.values import cells
+from estkit.data.schema import Column, Kind, Schema, Task
+from estkit.data.values import cells, dates, lists
 from estkit.errors import UsageError
 
 SEQUENCE_OF = {Kind.NUMBER: Kind.NUMERIC_SEQUENCE, Kind.CATEGORY: Kind.TOKENS}
 _STEP_OF = {sequence: step for step, sequence in SEQUENCE_OF.items()}
-# A missing category among steps. An empty string would pass for padding at the end of a request.
-_GAP = "?"
 
 
 def row_schema(schema: Schema) -> Schema:
@@ -32,6 +31,16 @@ def row_schema(schema: Schema) -> Schema:
         schema, id_column=schema.sequence_by, sequence_by=None, time_column=None
     )
     return dataclasses.replace(flat, columns=tuple(columns), label=label)
+
+
+def read_steps(column: Column, values: Sequence[object]) -> pa.Array:
+    """As `read_values`, for a column of a long schema, whose tokens were categories in its file."""
+    read = read_values(column, values)
+    if column.kind is not Kind.TOKENS:
+        return read
+    category = dataclasses.replace(column, kind=Kind.CATEGORY)
+    steps = convert(category, read.flatten(), lambda _: None, lambda _: None)
+    return cells.nest(steps.fill_null(lists.GAP), cells.lengths(read))
 
 
 @final
@@ -61,21 +70,27 @@ class Sequences:
         return values.take(firsts), None if row < 0 else row
 
 
+def time_keys(time: Column, values: pa.Array) -> tuple[np.ndarray, ...]:
+    """What puts times in order: numbers as they are, and dates as seconds and their fractions."""
+    is_date = time.kind is Kind.DATE
+    return dates.instants(values, time.time_zone) if is_date else (values.to_numpy(),)
+
+
 def sequences(
-    batches: Iterable[pa.RecordBatch], id_column: str, time_column: str, where: str, by_id: bool
+    batches: Iterable[pa.RecordBatch], id_column: str, time: Column, where: str, by_id: bool
 ) -> Iterator[Sequences]:
     """In the order of their ids if `by_id`, and else in that of their first rows."""
-    checked = _with_ids_and_times(batches, id_column, time_column, where)
+    checked = _with_ids_and_times(batches, id_column, time.name, where)
     for rows, owners in gathered(checked, id_column, by_id, where):
-        keys = pa.table({"owner": owners, "time": rows[time_column]})
-        order = pc.sort_indices(keys, [("owner", "ascending"), ("time", "ascending")])
+        keys = owners, *time_keys(time, rows[time.name])
+        order = np.lexsort(keys[::-1])
         rows, owners = rows.take(order), owners[order]
         found = Sequences(rows, np.bincount(owners - owners[0]), id_column)
-        times = rows[time_column]
-        if (ties := cells.mask(pc.equal(times[1:], times[:-1])) & (np.diff(owners) == 0)).any():
+        if (ties := np.all([np.diff(key[order]) == 0 for key in keys], axis=0)).any():
             row = int(ties.argmax())
+            tied = f"{time.name} {rows[time.name][row]}"
             raise UsageError(
-                f"{where}: {found.id_of(row)} has two rows with {time_column} {times[row]}, so "
+                f"{where}: {found.id_of(row)} has two rows with {tied}, so "
                 "their order is not known. Remove one, or give a finer --time_column."
             )
         yield found
@@ -85,7 +100,7 @@ def examples(
     batches: Iterable[pa.RecordBatch], schema: Schema, where: str, labelled: bool
 ) -> Iterator[pa.RecordBatch]:
     """Labelled examples are sorted by id, so that the order of the rows cannot change a model."""
-    id_column, time_column = str(schema.sequence_by), str(schema.time_column)
+    (time,) = (column for column in schema.columns if column.name == schema.time_column)
     stepwise = {column.name for column in schema.features if column.kind in _STEP_OF}
     names = [*(column.name for column in schema.features), *filter(None, [schema.id_column])]
     if labelled and schema.label:
@@ -96,7 +111,7 @@ def examples(
         values = found.rows[name]
         if name in stepwise:
             if values.null_count:
-                values = values.fill_null(_GAP if pa.types.is_string(values.type) else np.nan)
+                values = values.fill_null(lists.GAP if pa.types.is_string(values.type) else np.nan)
             return cells.nest(values, found.lengths)
         constants, row = found.constants(name)
         if row is not None:
@@ -106,7 +121,7 @@ def examples(
             )
         return constants
 
-    for found in sequences(batches, id_column, time_column, where, by_id=labelled):
+    for found in sequences(batches, str(schema.sequence_by), time, where, by_id=labelled):
         yield pa.record_batch({name: joined(found, name) for name in names})
 
 

@@ -34,11 +34,12 @@ def time_column_of(data: Data, schema: Schema, options: ReadOptions, name: str) 
     with contextlib.suppress(UsageError):
         next(read(data, schema, options, [Column(column.name, Kind.NUMBER)]))
         return Column(column.name, Kind.NUMBER)
+    dated = Column(column.name, Kind.DATE, time_zone=column.time_zone)
     try:
-        next(read(data, schema, options, [Column(column.name, Kind.DATE)]))
+        next(read(data, schema, options, [dated]))
     except UsageError as error:
         raise UsageError(f"{error}\n--time_column must hold dates or numbers.") from None
-    return Column(column.name, Kind.DATE)
+    return dated
 
 
 def read(

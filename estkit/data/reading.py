@@ -104,9 +104,9 @@ def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> formats.E
             headerless.append(tuple(name for name in given if name not in absent))
     known = given or (*(column.name for column in schema.columns), *filter(None, [label]))
     text_format = schema.text_format or ("delimited" if schema.column_names else None)
-    return formats.Expected(
-        known, tuple(headerless), None if labelled else label or "", text_format
-    )
+    absent_label = None if labelled else label or ""
+    inputs = tuple(column.name for column in schema.features)
+    return formats.Expected(known, tuple(headerless), absent_label, text_format, inputs)
 
 
 @final

@@ -16,10 +16,11 @@ from estkit import files
 from estkit.data import limits
 from estkit.data.names import fold
 from estkit.data.options import CHOICES
+from estkit.data.values import zones
 from estkit.data.values.labels import READERS, LabelReader
 from estkit.errors import UsageError, listing, printable, suggestion
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 TextFormat = Literal["conll", "fasttext"]
 _Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -73,6 +74,8 @@ class Column:
         decimal: The decimal mark, for files whose own numbers do not show it.
         first_year: The first of the hundred years that two digits stand for; by default 1969.
         codes: Whether the category `1.0` is `1` ("plain") or not ("as_written").
+        booleans: A category's words for false and true, as which any others are read.
+        time_zone: The zone whose clock gives a date's hour and day; by default UTC.
     """
 
     name: str
@@ -84,6 +87,8 @@ class Column:
     decimal: str | None = None
     first_year: Annotated[int, msgspec.Meta(ge=1, le=9900)] | None = None
     codes: Literal["plain", "as_written"] = "plain"
+    booleans: tuple[str, str] | None = None
+    time_zone: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", member(Kind, self.kind, f"column {self.name!r}"))
@@ -92,6 +97,8 @@ class Column:
                 f"Column {self.name!r} has width {self.width}. "
                 "It must be 1, or more for a numeric_sequence."
             )
+        if self.time_zone not in (None, zones.IGNORED):
+            zones.find(str(self.time_zone))
         _check_choice(self, "date_order")
         _check_choice(self, "decimal")
 
@@ -221,7 +228,7 @@ class Schema:
     def load(cls, path: files.PathLike) -> Schema:
         """Reads a schema's file, of this format version or an earlier one."""
         try:
-            return files.read_json(path, cls, FORMAT_VERSION, {1: _keep_codes_as_written})
+            return files.read_json(path, cls, FORMAT_VERSION, _MIGRATIONS)
         except UsageError as error:
             # msgspec names the wrong value, and not the right ones.
             if wrong := re.search(r"enum value '(.*)' - at .*\.(kind|task)`$", str(error)):
@@ -259,6 +266,8 @@ _WAYS_OF_READING = (
     "decimal",
     "first_year",
     "codes",
+    "booleans",
+    "time_zone",
     "text_format",
     "sequence_by",
     "time_column",
@@ -294,8 +303,23 @@ def _check_choice(record: Column | Label, field: str) -> None:
 
 def _keep_codes_as_written(content: files.Json) -> files.Json:
     """The vocabularies of format 1 may hold "1.0"."""
-    columns = content.get("columns")
-    for column in columns if isinstance(columns, list) else ():
-        if isinstance(column, dict) and column.get("kind") == Kind.CATEGORY:
-            column.setdefault("codes", "as_written")
+    for column in _columns_in(content, Kind.CATEGORY):
+        column.setdefault("codes", "as_written")
     return content
+
+
+def _ignore_time_zones(content: files.Json) -> files.Json:
+    """Up to format 2, inputs and splits went by the clock as it was written."""
+    for column in _columns_in(content, Kind.DATE, Kind.IGNORED):
+        if column.get("name") != content.get("time_column"):
+            column.setdefault("time_zone", zones.IGNORED)
+    return content
+
+
+def _columns_in(content: files.Json, *kinds: Kind) -> list[files.Json]:
+    columns = content.get("columns")
+    listed = columns if isinstance(columns, list) else []
+    return [each for each in listed if isinstance(each, dict) and each.get("kind") in kinds]
+
+
+_MIGRATIONS = {1: _keep_codes_as_written, 2: _ignore_time_zones}

@@ -2,15 +2,36 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import keyword
 from collections.abc import Iterable
 from pathlib import Path
+from typing import final
 
 from estkit import files
 
 INPUTS_FILE = "inputs.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """What an export says of its inputs.
+
+    Attributes:
+        renamed: Those whose names differ from their columns', by column.
+        reads_last_gaps: Whether its graph knows `padded.LAST_GAP`.
+    """
+
+    renamed: dict[str, str]
+    reads_last_gaps: bool = False
+
+    @classmethod
+    def of_export(cls, export_dir: Path) -> Inputs:
+        path = export_dir / "assets.extra" / INPUTS_FILE
+        return files.read_json(path, cls, FORMAT_VERSION) if path.exists() else cls({})
 
 
 def input_names(columns: Iterable[str]) -> dict[str, str]:
@@ -33,14 +54,6 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
             names[column] = next(name for name in choices if name not in owners)
             owners[names[column]] = column
     return {column: names[column] for column in columns}
-
-
-def stored_input_names(export_dir: Path) -> dict[str, str]:
-    """Those that differ from their columns' names."""
-    path = export_dir / "assets.extra" / INPUTS_FILE
-    if not path.exists():
-        return {}
-    return files.read_json(path, dict[str, dict[str, str]], FORMAT_VERSION).get("renamed", {})
 
 
 def _parameter(name: str) -> str:

@@ -24,13 +24,16 @@ _decoded = np.frompyfunc(_decode, 1, 1)
 
 @final
 class Results:
-    """Cuts per-step outputs to each row's length, and drops the padding of lists of strings."""
+    """Cuts per-step outputs to each row's length."""
 
     def __init__(self, shapes: Shapes, wanted: list[str]) -> None:
         self._masks = {key: _mask_of(key, shapes) for key in wanted}
         self.keys = sorted({*wanted, *filter(None, self._masks.values())})
 
-    def rows(self, arrays: Mapping[str, np.ndarray], count: int) -> list[dict[str, Any]]:
+    def rows(
+        self, arrays: Mapping[str, np.ndarray], count: int, padded: bool
+    ) -> list[dict[str, Any]]:
+        """If `padded`, a list of strings ends at its last that is not ""."""
         rows: list[dict[str, Any]] = [{} for _ in range(count)]
         for key, mask_key in self._masks.items():
             array = arrays[key]
@@ -44,7 +47,7 @@ class Results:
             column = array.tolist()
             if mask_key and array.shape[:2] == arrays[mask_key].shape:
                 column = _cut(column, arrays[mask_key] != 0)
-            elif is_text and array.ndim == 2:
+            elif padded and is_text and array.ndim == 2:
                 column = _cut(column, array != padding_value(array.dtype))
             for row, value in zip(rows, column, strict=True):
                 row[key] = value

@@ -5,13 +5,15 @@ from __future__ import annotations
 import difflib
 import functools
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeGuard, final
 
 import numpy as np
 import pyarrow as pa
 
 from estkit.data.base import Frame
+from estkit.data.objects import ObjectReader
+from estkit.data.values.cells import BadCell
 from estkit.errors import UsageError, listing
 from estkit.export import values
 from estkit.padded import pad_arrays, padding_value
@@ -30,12 +32,19 @@ class Field:
 
     def batch(self, rows: Sequence[Row], first_index: int) -> np.ndarray:
         """The rows' values, padded to the longest."""
+        return self.stacked(self.parts(rows, first_index))
+
+    def parts(self, rows: Sequence[Row], first_index: int) -> list[Any]:
+        """Each row's value: an element, or an array."""
         shape = self.shape
         if shape is None:
             shape = (None,) * max(_depth(row.get(self.name)) for row in rows)
         convert = functools.partial(self._array, shape=shape) if shape else self._convert
-        parts = [self.read(row, index, convert) for index, row in enumerate(rows, first_index)]
-        return self._stacked(parts, shape, least=1)
+        return [self.read(row, index, convert) for index, row in enumerate(rows, first_index)]
+
+    def stacked(self, parts: list[Any]) -> np.ndarray:
+        """What `parts` gave, padded to the longest."""
+        return self._stacked(parts, self.shape or (None,) * np.ndim(parts[0] if parts else 0))
 
     def checked(self, batch: Any) -> np.ndarray:
         """A padded batch in this input's type."""
@@ -91,12 +100,12 @@ class Field:
             raise values.Mismatch("a list" if size is None else f"a list of {size}")
         if len(shape) == 1:
             return np.array(list(map(self._convert, value)), self.dtype)
-        return self._stacked([self._array(part, shape[1:]) for part in value], shape[1:], least=0)
+        return self._stacked([self._array(part, shape[1:]) for part in value], shape[1:])
 
-    def _stacked(self, parts: list[Any], shape: Shape, least: int) -> np.ndarray:
+    def _stacked(self, parts: list[Any], shape: Shape) -> np.ndarray:
         if parts and None not in shape:
             return np.array(parts, self.dtype)
-        return pad_arrays(parts, [size or least for size in shape], self.dtype)
+        return pad_arrays(parts, [size or 0 for size in shape], self.dtype)
 
 
 def is_frame(rows: object) -> TypeGuard[Frame]:
@@ -109,37 +118,49 @@ def as_rows(rows: Any) -> list[Row]:
         raise UsageError("predict takes a list of rows, not a dict. For one row, pass [row].")
     if is_frame(rows):
         return pa.table(rows).to_pylist()
-    return [_as_row(row) for row in rows]
+    return [row.to_dict() if hasattr(row, "to_dict") else row for row in rows]
 
 
-def _as_row(row: Any) -> Any:
-    row = row.to_dict() if hasattr(row, "to_dict") else row
-    if isinstance(row, Mapping) and set(map(type, row)) - {str}:  # A frame's columns 0, 1, 2.
-        return {str(key): value for key, value in row.items()}
-    return row
+@final
+class RowReader:
+    """Reads rows' keys as a JSON Lines file's are read. `others` are known, and are no inputs."""
 
+    def __init__(self, inputs: Collection[str], others: Collection[str] = ()) -> None:
+        self._inputs, self._known = frozenset(inputs), frozenset([*inputs, *others])
+        self._objects = ObjectReader(inputs, others)
 
-def check_keys(rows: Sequence[Row], names: frozenset[str], first_index: int) -> None:
-    """Extra keys are ignored, unless they look meant for an input that the row lacks."""
-    for index, row in enumerate(rows, first_index):
+    def read(self, rows: Sequence[Row], first_index: int = 0) -> list[Row]:
+        """Extra keys are ignored, unless they look meant for an input that the row lacks."""
+        return [self._row(row, f"rows[{index}]") for index, row in enumerate(rows, first_index)]
+
+    def _row(self, row: Row, place: str) -> Row:
+        names = self._inputs
         if not isinstance(row, Mapping):
             raise UsageError(
-                f"rows[{index}] is {reprlib.repr(row)}, not a dict. "
+                f"{place} is {reprlib.repr(row)}, not a dict. "
                 f"Pass a list of dicts with the keys {listing(sorted(names))}."
             )
-        if not (absent := names.difference(row)):
-            continue
-        for key in row.keys() - names:
-            if meant := _lookalike(str(key), absent):
+        if row.keys() <= names and dict not in map(type, row.values()):
+            return row
+        try:
+            row = self._objects.row(row)
+        except BadCell as error:
+            raise UsageError(f"{place} {error.problem}") from None
+        except RecursionError:
+            raise UsageError(f"{place} is nested too deeply.") from None
+        absent = names.difference(row)
+        for key in row.keys() - self._known if absent else ():
+            if meant := _lookalike(key, absent):
                 raise UsageError(
-                    f"rows[{index}] has the key {key!r} and lacks {meant!r}. Rename the key, "
+                    f"{place} has the key {key!r} and lacks {meant!r}. Rename the key, "
                     f"or set {meant!r} to None if its value is missing."
                 )
-        if row and absent == names:
+        if row and absent == names and self._known.isdisjoint(row):
             raise UsageError(
-                f"rows[{index}] has the keys {listing(row)}, and the model takes none of them. "
+                f"{place} has the keys {listing(row)}, and the model takes none of them. "
                 f"Its inputs are {listing(sorted(names), 30)}."
             )
+        return row
 
 
 @functools.lru_cache(maxsize=1024)

@@ -13,6 +13,7 @@ import numpy as np
 
 from estkit import data
 from estkit.data import Schema, named_columns, notices
+from estkit.data.inference.time_zones import with_time_zones
 from estkit.errors import UsageError
 from estkit.files import Json
 from estkit.pipeline import resuming
@@ -48,6 +49,8 @@ def new_run(
     else:
         schema = _schema(train_data, label, given)
     schema = with_flags(_with_split_columns(schema, given), given.read_options)
+    if parent or given.schema:
+        schema = with_time_zones(train_data, schema, given.read_options)
     _check_split_settings(given, schema)
     assert schema.label is not None
     if not parent:

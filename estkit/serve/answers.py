@@ -23,8 +23,12 @@ def predictions(endpoint: Endpoint, outputs: Arrays) -> Json:
             f'The outputs cannot be split into rows: their shapes are {shapes}. Send "inputs" in '
             'place of "instances".'
         )
-    rows = endpoint.predictor.rows(outputs, *counts.pop())
-    for key in filter(_is_binary, outputs):
+    return of_rows(endpoint.predictor.rows(outputs, *counts.pop()))
+
+
+def of_rows(rows: list[Json]) -> Json:
+    """Row form, from Predictor's rows."""
+    for key in filter(_is_binary, rows[0] if rows else ()):
         for row in rows:
             row[key] = _strings(row[key], as_bytes=True)
     return {"predictions": list(map(_unless_only, rows))}

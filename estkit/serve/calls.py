@@ -24,11 +24,11 @@ _ON_EXAMPLES: dict[str, tuple[set[str], answers.Answer]] = {
 
 
 class Call(NamedTuple):
-    """`group`, `rows` and `width` are the batcher's."""
+    """`group`, `rows` and `width` are the batcher's. With no `feed`, Predictor takes the rows."""
 
     endpoint: Endpoint
     rows: Sequence[Row]
-    feed: Feed
+    feed: Feed | None
     answer: answers.Answer
     width: int
     group: Hashable
@@ -78,9 +78,13 @@ class Reader:
         takes_examples = endpoint.features is not None and key not in endpoint.features
         if takes_examples and all(key in row for row in rows):
             return self._call(rows, endpoint.serialized, answer, may_merge=False)
+        rows = endpoint.by_column(rows)
+        is_raw = not endpoint.is_trained and endpoint.features is None
+        if is_raw and answer is answers.predictions and sizes.are_uneven(rows, endpoint.inputs):
+            return self._call(rows, None, answer, may_merge=False)
         # Row form drops the padding. Column form would show how long the batch's other rows are.
         may_merge = answer is answers.predictions or endpoint.has_fixed_outputs
-        return self._call(endpoint.by_column(rows), endpoint.predictor.arrays, answer, may_merge)
+        return self._call(rows, endpoint.predictor.arrays, answer, may_merge)
 
     def _examples(self, method: str, request: Json) -> Call:
         endpoint, (outputs, answer) = self._endpoint, _ON_EXAMPLES[method]
@@ -104,10 +108,11 @@ class Reader:
             rows.append({**context, **example})
         if endpoint.features is None:
             return self._call(rows, _guessed_examples, answer, may_merge=False)
-        return self._call(rows, endpoint.predictor.arrays, answer, may_merge=True)
+        predictor = endpoint.predictor
+        return self._call(predictor.flat(rows), predictor.arrays, answer, may_merge=True)
 
     def _call(
-        self, rows: Sequence[Row], feed: Feed, answer: answers.Answer, may_merge: bool
+        self, rows: Sequence[Row], feed: Feed | None, answer: answers.Answer, may_merge: bool
     ) -> Call:
         endpoint = self._endpoint
         extents = sizes.extents(rows, endpoint.spelled)

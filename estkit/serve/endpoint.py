@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import final
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from estkit.data import Kind
 from estkit.errors import UsageError, listing
-from estkit.export.inputs import stored_input_names
+from estkit.export.inputs import Inputs
 from estkit.export.loaded import LoadedExport, TensorInfo
 from estkit.export.rows import Field, Row
 from estkit.predictor import Predictor
@@ -48,7 +49,7 @@ class Endpoint:
         writer, schema = export.example_writer(name), self.predictor.schema
         self.features = writer.names if writer else None
         self.is_trained = schema is not None
-        renamed = stored_input_names(export.export_dir) if schema else {}
+        renamed = Inputs.of_export(export.export_dir).renamed if schema else {}
         self._columns = {key: column for column, key in renamed.items()}
 
         self.has_batch_axis = all(
@@ -66,10 +67,16 @@ class Endpoint:
         self.spelled = frozenset(each.name for each in columns if each.kind in _LIST_KINDS)
 
     def by_column(self, rows: Sequence[Row]) -> Sequence[Row]:
-        """A client may know a renamed column by its input's name, and Predictor does not."""
-        if not self._columns:
+        """The rows as Predictor takes them.
+
+        A client of TensorFlow Serving knows a renamed column by its input's name, and pads lists.
+        """
+        if self._columns:
+            rows = [{self._columns.get(key, key): row[key] for key in row} for row in rows]
+        rows = self.predictor.flat(rows)
+        if not self.spelled:
             return rows
-        return [{self._columns.get(key, key): value for key, value in row.items()} for row in rows]
+        return [{k: _unpadded(v) if k in self.spelled else v for k, v in r.items()} for r in rows]
 
     def serialized(self, rows: Sequence[Row]) -> Arrays:
         """The only input, from rows that hold Examples which the client has written."""
@@ -83,6 +90,15 @@ class Endpoint:
             key: Field(key, info.dtype, info.shape).batch(rows, 0)[0, ...]
             for key, info in self.inputs.items()
         }
+
+
+def _unpadded(steps: object) -> object:
+    def is_padding(value: object) -> bool:
+        return all(map(is_padding, value)) if type(value) is list else value == "" or value != value
+
+    if type(steps) is not list:
+        return steps
+    return [*itertools.dropwhile(is_padding, reversed(steps))][::-1]
 
 
 def _fits_json(info: TensorInfo) -> bool:

@@ -11,7 +11,7 @@ from typing import final
 from estkit.errors import UsageError, suggestion
 from estkit.export.loaded import load
 from estkit.files import Json
-from estkit.serve import codec
+from estkit.serve import answers, codec
 from estkit.serve.batching import Batcher
 from estkit.serve.calls import Call, Reader
 from estkit.serve.endpoint import Endpoint
@@ -70,6 +70,8 @@ def _answers(calls: Sequence[Call]) -> list[bytes]:
     """Runs calls of one group together. If this raises, the batcher runs them apart."""
     first = calls[0]
     endpoint, rows = first.endpoint, [row for call in calls for row in call.rows]
+    if first.feed is None:
+        return [codec.encode(answers.of_rows(endpoint.predictor.predict(rows)))]
     outputs = endpoint.predictor.run(first.feed(rows))
     if len(calls) == 1:
         return [codec.encode(first.answer(endpoint, outputs))]

@@ -31,6 +31,12 @@ def extents(rows: Iterable[Row], spelled: Collection[str] = ()) -> dict[str, Ext
     return found
 
 
+def are_uneven(rows: Iterable[Row], keys: Collection[str]) -> bool:
+    """Whether the rows' values under these keys could not be stacked without padding."""
+    lists = ((row.get(key) for key in keys) for row in rows)
+    return len({tuple(_extent(v) if type(v) is list else () for v in row) for row in lists}) > 1
+
+
 def width(found: Mapping[str, Extent], least: Mapping[str, Extent]) -> int:
     """The values in one padded row. `least` has the sizes that even a missing value takes.
 

@@ -33,7 +33,7 @@ ABSENT = [None, math.nan, np.float32("nan"), pd.NA, pd.NaT, np.datetime64("NaT")
             Kind.DATE,
             [
                 datetime.datetime(2024, 1, 31, 12),
-                pd.Timestamp(NOON, tz="Asia/Tokyo"),
+                pd.Timestamp(NOON),
                 np.datetime64(NOON, "ns"),
                 "1/31/2024 12:00 PM",
                 "31/1/2024 12:00",

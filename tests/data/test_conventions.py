@@ -148,7 +148,7 @@ def test_a_schema_of_format_1_keeps_its_spellings_when_saved_again(files):
     columns = [{"name": "x", "kind": "category"}, {"name": "z", "kind": "number"}]
     path = files.write(json.dumps({"format_version": 1, "rows": 2, "columns": columns}))
     Schema.load(path).save(path)
-    assert json.loads(path.read_text())["format_version"] == 2
+    assert json.loads(path.read_text())["format_version"] == 3
     rows = files.read("x;z;unused\n1.0;1.500;0,5\n", Schema.load(path), labelled=False)
     assert rows == [{"x": "1.0", "z": 1500}]
 

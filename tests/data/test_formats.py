@@ -120,7 +120,7 @@ def test_parquet_types_are_reduced_to_kinds(files):
         "day": "2024-02-29T00:00:00",
         "flag": "true",
         "money": 1.1,
-        "moment": "2024-01-31T13:00:00",
+        "moment": "2024-01-31T13:00:00.000999+01:00",
         "pair": [1, 2],
         "user.age": 30,
         "y": 0,

@@ -60,7 +60,8 @@ def test_the_table_of_decisions():
         ('["2", "10"]', '["2", "ten"]', "integer"),
         ('"tagging"', '"regression"', "regression label has 0 classes"),
         ('"id_column": null', '"id_column": "tags"', "'tags'.*only once"),
-        ('"format_version": 2', '"format_version": 3', "Upgrade estkit"),
+        ('"format_version": 3', '"format_version": 4', "Upgrade estkit"),
+        ('"kind": "date", ', '"kind": "date", "time_zone": "Mars", ', "'Mars' is not a time zone"),
     ],
 )
 def test_a_bad_edit_is_explained(files, old, new, message):

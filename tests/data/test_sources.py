@@ -203,7 +203,8 @@ def test_times_beyond_nanoseconds_and_odd_zones(files):
     assert files.read(path, schema, labelled=False) == [{"t": "9999-12-31T00:00:00"}]
     for zone, hour in {"Z": "00", "UTC+02:00": "02", "+05:00": "05"}.items():
         table = pa.table({"t": pa.array([0], pa.timestamp("s", zone))})
-        assert files.read(table, schema, labelled=False) == [{"t": f"1970-01-01T{hour}:00:00"}]
+        expected = f"1970-01-01T{hour}:00:00+{hour}:00"
+        assert files.read(table, schema, labelled=False) == [{"t": expected}]
     with pytest.raises(UsageError, match="tz=Mars"):
         files.read(pa.table({"t": pa.array([0], pa.timestamp("s", "Mars"))}), schema, False)
 
@@ -253,6 +254,20 @@ def test_failed_formulas_and_merged_cells_are_warnings(files, caplog):
     book.save(path)
     with pytest.raises(UsageError, match="reaches XFD1048576"):
         files.load(path)
+
+
+def test_a_row_of_failed_formulas_keeps_its_place(files, caplog):
+    rows = [["x", "y"], [1, "a"], ["#DIV/0!", "#N/A"], [None, None], [4, "b"], ["#REF!", "=A2"]]
+    path = files.workbook(other=[["z"], [None], [None], ["#NUM!"]], data=rows)
+    schema = files.infer([{"x": 1, "y": "a"}, {"x": 2, "y": "b"}])
+    assert [row["x"] for row in files.read(path, schema, labelled=False)] == [1, None, 4, None]
+    assert "skipped blank rows" in caplog.text
+    assert "#NUM!" not in caplog.text
+    with pytest.raises(UsageError, match=r"row 3, column 'y': the label is missing"):
+        files.infer(path)
+    unlabelled = files.workbook(data=[row[:1] for row in rows])
+    found = files.read(unlabelled, schema, labelled=False)
+    assert [row["x"] for row in found] == [1, None, None, 4, None]
 
 
 SENTENCES = [[("Ann", "B-per"), ('"', "O"), ("#", "O")], [("NA", "O"), ("Rome", "B-loc")]]

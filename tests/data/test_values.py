@@ -45,10 +45,9 @@ def test_an_ambiguous_comma_is_settled_by_another_column_or_the_flag(files):
     st.sampled_from(
         [
             ("%Y-%m-%d %H:%M:%S", None),
-            ("%Y-%m-%dT%H:%M:%S.%f+05:30", None),
             ("%Y/%m/%d %H:%M:%S", None),
             ("%d.%m.%Y %H:%M:%S", None),
-            ("%a, %d %b %Y %H:%M:%S GMT", None),
+            ("%a, %d %b %Y %H:%M:%S", None),
             ("%B %d, %Y %I:%M:%S %p", None),
             ("%d/%m/%Y %H:%M:%S", "dmy"),
             ("%m-%d-%Y %I:%M:%S %p", "mdy"),
@@ -126,19 +125,22 @@ def test_each_token_needs_one_known_tag(files):
 
 
 @pytest.mark.parametrize(
-    "written",
+    ("written", "ending"),
     [
-        "2019-03-02 14:26:28 PST",
-        "2019-03-02 14:26:28 +0100 CET",
-        "2019-03-02T14:26:28+01:00[Europe/Paris]",
-        "Sat Mar 02 14:26:28 +0000 2019",
-        "Sat Mar  2 14:26:28 2019",
-        "02/Mar/2019:14:26:28 -0700",
-        "02.03.19 2:26:28 PM EST",
+        ("2019-03-02 14:26:28 PST", "-08:00"),
+        ("2019-03-02 14:26:28 +0100 CET", "+01:00"),
+        ("2019-03-02T14:26:28+01:00[Europe/Paris]", "+01:00"),
+        ("2019-03-02T14:26:28.000Z[UTC]", "+00:00"),
+        ("2019-03-02 14:26:28,0250 GMT+530", ".025+05:30"),
+        ("Sat Mar 02 14:26:28 +0000 2019", "+00:00"),
+        ("Sat Mar  2 14:26:28 2019", ""),
+        ("02/Mar/2019:14:26:28 -0700", "-07:00"),
+        ("02.03.19 2:26:28 PM EST", "-05:00"),
     ],
 )
-def test_times_as_logs_and_services_write_them(files, written):
-    assert read(files, Kind.DATE, [written, "0000-00-00 00:00:00"]) == ["2019-03-02T14:26:28", None]
+def test_times_as_logs_and_services_write_them(files, written, ending):
+    found = read(files, Kind.DATE, [written, "0000-00-00 00:00:00"])
+    assert found == [f"2019-03-02T14:26:28{ending}", None]
 
 
 @given(st.lists(st.text("ab '\"\\,]é", min_size=1).map(str.strip).filter(bool), max_size=30))

@@ -58,12 +58,14 @@ def test_every_activation(name):
     np.testing.assert_allclose(found, own(values), atol=1e-5)
 
 
-def test_dates_give_the_same_numbers_over_many_centuries():
+@pytest.mark.parametrize("zone", [None, "ignored", "America/St_Johns"])
+def test_dates_give_the_same_numbers_over_many_centuries(zone):
     seconds = np.random.default_rng(0).integers(-(6 * 10**10), 25 * 10**10, 2000)
     edges = ["", "1900-03-01T00:00:00", "2000-02-29T23:59:59", "2100-12-31T12:00:00"]
+    edges += ["2024-03-10T05:30:00+00:00", "2024-03-10T01:59:59.5-03:30", "2001-01-01T00:00+14:00"]
     texts = strings([*map(str, seconds.astype("datetime64[s]")), *edges])
-    found = in_onnx(lambda texts: tf.stack(dates.parts(texts, "day"), 1), texts)
-    np.testing.assert_allclose(found, tensorflow_dates.parts(tf.constant(texts)), rtol=1e-14)
+    found = in_onnx(lambda texts: tf.stack(dates.parts(texts, "day", zone), 1), texts)
+    np.testing.assert_allclose(found, tensorflow_dates.parts(tf.constant(texts), zone), rtol=1e-14)
 
 
 @pytest.mark.parametrize("keeps_invisible", [False, True])

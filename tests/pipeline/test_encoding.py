@@ -1,5 +1,6 @@
 import datetime
 import functools
+import zoneinfo
 
 import hypothesis.strategies as st
 import numpy as np
@@ -45,8 +46,8 @@ def model_features(encoding, **columns):
 
 
 @functools.cache
-def date_parts():
-    return GraphFunction({"day": STRINGS}, lambda tensors: dates.parts(tensors["day"]))
+def date_parts(zone=None):
+    return GraphFunction({"day": STRINGS}, lambda tensors: dates.parts(tensors["day"], zone))
 
 
 @given(st.lists(st.datetimes(), min_size=1))
@@ -57,6 +58,34 @@ def test_dates_agree_with_datetime(moments):
         assert days == pytest.approx(since / datetime.timedelta(days=1), abs=1e-6)
         assert weekday == moment.weekday()
         assert hour == pytest.approx(moment.hour + moment.minute / 60, rel=1e-12)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Australia/Lord_Howe", "Etc/GMT+11"])
+@given(
+    st.lists(
+        st.datetimes(datetime.datetime(1920, 1, 1), datetime.datetime(2099, 1, 1)), min_size=1
+    ),
+    st.integers(-12 * 60, 14 * 60),
+)
+def test_a_date_with_an_offset_is_put_on_the_columns_clock(zone, moments, offset):
+    written = datetime.timezone(datetime.timedelta(minutes=offset))
+    change = datetime.datetime(2024, 3, 31, 1, tzinfo=datetime.timezone.utc)
+    edges = [change.astimezone(written) - datetime.timedelta(minutes=n) for n in (0, 1)]
+    moments = [moment.replace(tzinfo=written) for moment in moments] + edges
+    found = date_parts(zone)(pa.record_batch({"day": [m.isoformat() for m in moments]}))
+    clocks = [m.astimezone(zoneinfo.ZoneInfo(zone)).replace(tzinfo=None) for m in moments]
+    naive = date_parts(zone)(pa.record_batch({"day": [m.isoformat() for m in clocks]}))
+    np.testing.assert_array_equal(found, naive)
+
+
+@given(st.dates())
+def test_the_day_of_the_year_is_that_of_a_common_year(day):
+    days = [day, *(datetime.date(day.year, *each) for each in [(2, 28), (3, 1), (12, 31)])]
+    found = date_parts()(pa.record_batch({"day": [f"{each}T00:00:00" for each in days]}))
+    first_days = [datetime.date(2023, each.month, 1).timetuple().tm_yday for each in days]
+    assert found[:, 1].tolist() == [
+        n + each.day - 2 for n, each in zip(first_days, days, strict=True)
+    ]
 
 
 def test_a_date_may_be_missing():

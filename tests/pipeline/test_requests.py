@@ -83,6 +83,10 @@ FORMATS = [
     "%Y-%m-%d",
     "%Y/%m/%d %H:%M",
     "%Y-%m-%dT%H:%M:%S+02:00",
+    "%Y-%m-%d %H:%M:%S -0330",
+    "%Y-%m-%d %H:%M IST",
+    "%Y-%m-%d %H:%M+25",
+    "%a %b %d %H:%M:%S CEST %Y",
     "%d.%m.%Y",
     "%d/%m/%Y %I:%M:%S %p",
     "%m/%d/%y",
@@ -94,12 +98,13 @@ FORMATS = [
 
 
 @pytest.mark.parametrize(
-    ("order", "first_year"), [("dmy", None), ("mdy", 1930), ("ymd", None), (None, None)]
+    ("order", "first_year", "zone"),
+    [("dmy", None, None), ("mdy", 1930, "UTC"), ("ymd", None, "ignored"), (None, None, None)],
 )
 @settings(max_examples=60)
 @given(st.datetimes(), st.sampled_from(FORMATS), st.sampled_from(["", "31", "00", "29"]))
-def test_a_date_is_read_or_refused_as_in_a_file(order, first_year, moment, form, wrong_day):
-    column = Column("day", Kind.DATE, date_order=order, first_year=first_year)
+def test_a_date_is_read_or_refused_as_in_a_file(order, first_year, zone, moment, form, wrong_day):
+    column = Column("day", Kind.DATE, date_order=order, first_year=first_year, time_zone=zone)
     text = moment.strftime(form.replace("%d", wrong_day or "%d"))
     try:
         expected = data.read_values(column, [text, "NaT"]).fill_null("").to_pylist()

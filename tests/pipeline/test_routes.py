@@ -115,7 +115,7 @@ def untidy(text):
 AS_TEXT = {
     "city": [str, untidy],
     "shop_code": [str, lambda code: f"{code}.0"],
-    "open": [str, lambda flag: str(flag).upper(), lambda flag: str(flag).lower()],
+    "open": [str, lambda flag: str(flag).upper(), "{:d}".format, ("no", "Yes").__getitem__],
     "day": [str, "{:%d/%m/%Y}".format, "{:%d %b %Y}".format, "{:%Y/%m/%d 00:00}".format],
     "review": [str, untidy],
 }
@@ -127,7 +127,7 @@ TYPED = {
         lambda price: decimal.Decimal(str(price)),
     ],
     "shop_code": [int, float, np.int16],
-    "open": [bool, np.bool_],
+    "open": [bool, np.bool_, int, float],
     "day": [lambda day: day, pd.Timestamp, np.datetime64],
     "steps": [np.array, tuple, json.dumps],
 }
@@ -203,12 +203,13 @@ def test_a_row_is_refused_by_every_route(model, predictor, serve, bad):
 @pytest.mark.parametrize(
     ("change", "warning"),
     [
-        ({"city": str.upper, "open": lambda _: "yes"}, "'city', 'open' are not among those seen"),
+        ({"city": str.upper, "open": lambda _: "ajar"}, "'city', 'open' are not among those seen"),
         ({"review": lambda _: "ganz andere Wörter hier"}, "'review' are not among those seen"),
         ({"price": lambda price: 1000 * price}, "'price' are far outside"),
         ({"day": lambda day: day.replace(year=1923)}, "'day' are far outside"),
         ({"steps": lambda steps: [step + 99 for step in steps]}, "'steps' are far outside"),
         ({"price": lambda _: None, "steps": lambda _: []}, "'price', 'steps' are missing"),
+        ({"day": "{} 10:00+02:00".format}, "'day' are in a time zone, and are read in UTC"),
         ({}, None),
     ],
 )

@@ -36,12 +36,18 @@ class Expected:
         absent_label: A label that need not be there. Where it is not, a row of bare delimiters
             is an example with no values rather than a blank line.
         text_format: "delimited" if text is nothing else; or what bare words or lines are.
+        inputs: The columns that a model reads.
     """
 
     names: tuple[str, ...] = ()
     headerless: tuple[tuple[str, ...], ...] = ()
     absent_label: str | None = None
     text_format: str | None = None
+    inputs: tuple[str, ...] = ()
+
+    def has_empty_examples(self, names: Iterable[str]) -> bool:
+        """Whether, under this header, a row with no values is an example."""
+        return self.absent_label is not None and not match([self.absent_label], names)
 
 
 @final
@@ -165,6 +171,11 @@ class Chunk:
             yield
         except cells.BadCell as error:
             raise UsageError(self._explain(name, error)) from None
+
+
+def flat_names(table: pa.Table) -> list[str]:
+    """The names of its columns, where a struct is a column for each of its fields."""
+    return [name for name, _ in _flattened(table.column_names, table.columns)]
 
 
 def _flattened(

@@ -17,7 +17,6 @@ from estkit.data.formats.chunk import Chunk, Source
 from estkit.data.formats.layout import Layout, of_text, warn_of_unnamed
 from estkit.data.formats.quoting import Quoting
 from estkit.data.formats.records import records, single_spaced
-from estkit.data.names import match
 from estkit.data.notices import warn_once
 from estkit.data.values import cells
 from estkit.errors import UsageError
@@ -125,8 +124,7 @@ def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -
 
     if layout.width == 1 and _has_blank_line(text.rstrip("\n"), layout.delimiter, quoted):
         warn_once(f'{source.name}: skipped blank lines. To give an empty value, write "".')
-    label = source.expected.absent_label
-    if label is None or match([label], layout.names):
+    if not source.expected.has_empty_examples(layout.names):
         empty = _empty_rows(columns, table)
         if empty.any():
             warn_once(f"{source.name}: skipped blank rows, which have delimiters but no values.")

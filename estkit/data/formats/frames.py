@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from estkit.data.formats.chunk import Chunk, Source, check_names, counted_place
 from estkit.data.values import cells, plain
@@ -42,7 +43,9 @@ def content(frame: object) -> Iterator[bytes]:
 
 
 def _bytes(values: pa.Array) -> Iterator[bytes]:
-    values = plain.from_arrow(values)
+    is_time, values = pa.types.is_timestamp(values.type), plain.from_arrow(values)
+    if is_time and values.type == pa.string():  # Stored digests have the clock's whole seconds.
+        values = pc.utf8_slice_codeunits(values, 0, 19)
     yield cells.mask(values.is_valid()).tobytes()
     if pa.types.is_struct(values.type):
         yield str(values.type).encode()

@@ -6,7 +6,6 @@ import functools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +13,8 @@ import pyarrow.json
 
 from estkit.data import limits
 from estkit.data.formats import streams
-from estkit.data.formats.chunk import Chunk, Source, check_names
+from estkit.data.formats.chunk import Chunk, Source, check_names, flat_names
+from estkit.data.objects import ObjectReader
 from estkit.data.values import cells, plain
 from estkit.errors import UsageError
 
@@ -30,6 +30,8 @@ _MOST_CELLS = 2**22
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
     """A row for each object, and a column for each key of its chunk."""
     keys_counted, dates = False, dict[str, pa.DataType]()
+    inputs = source.expected.inputs
+    objects = ObjectReader(inputs, source.expected.names if inputs else ())
     for first, block in blocks:
         if _is_too_sparse(block) and not keys_counted:
             _refuse_many_keys(source)
@@ -37,8 +39,8 @@ def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
         for line, text in _parts(first, block) if keys_counted else [(first, block)]:
             if text.strip():
                 table = _parse_with_arrow(text.encode(errors="replace"), dates)
-                if table is None:
-                    table = _parse_with_python(source.name, line, text)
+                if table is None or not objects.keeps(flat_names(table)):
+                    table = _parse_with_python(source.name, line, text, objects)
                 yield Chunk(source, table, functools.partial(_place, line, text), sparse=True)
 
 
@@ -112,14 +114,16 @@ def _without_timestamps(type_: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_timestamp(type_) else type_
 
 
-def _parse_with_python(path: str, first: int, text: str) -> pa.Table:
+def _parse_with_python(path: str, first: int, text: str, objects: ObjectReader) -> pa.Table:
     rows = []
     for number, line in streams.numbered_lines(first, text):
         try:
             row = json.loads(line)
             if not isinstance(row, dict):
                 raise ValueError("not an object")
-            rows.append(dict(_flattened(row)))
+            rows.append(objects.row(row))
+        except cells.BadCell as error:
+            raise UsageError(f"{path}, line {number} {error.problem}") from None
         except (ValueError, RecursionError) as error:
             raise UsageError(
                 f"{path}, line {number} is not a JSON object "
@@ -130,17 +134,8 @@ def _parse_with_python(path: str, first: int, text: str) -> pa.Table:
     check_names(names, path)
     try:
         columns = [plain.from_python([row.get(name) for row in rows]) for name in names]
-        readable = [name.encode(errors="replace").decode() for name in names]
     except RecursionError:
         raise UsageError(f"{path} has lists nested too deeply to read.") from None
     if not columns:  # Objects with no keys are still rows.
         return pa.table({"": pa.nulls(len(rows))}).select([])
-    return pa.table(columns, readable)
-
-
-def _flattened(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in row.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+    return pa.table(columns, names)

@@ -7,8 +7,9 @@ import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import IO
+from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import (
@@ -27,28 +28,32 @@ from estkit.data.notices import warn_once
 from estkit.data.values import plain
 from estkit.errors import UsageError, listing, printable, suggestion
 
+_Rows = Iterator[tuple[int, list[object]]]
+
 _CHUNK_CELLS = 2**18
 _TOP_ROWS = 250
-_ERROR_CELL = re.compile(rb't="e"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(#[\w/!?]{1,20})<')
-_NO_VALUE = re.compile(rb'(?<!t="str")><f>[^<]*</f>(?:<v ?/>|<v></v>|</c>)')
+_FAILED_CELL = re.compile(
+    rb"<c (?P<attributes>[^>]*)>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(?P<error>#[\w/!?]{1,20})<"
+    rb"|<c (?P<pending>[^>]*)><f>[^<]*</f>(?:<v ?/>|<v></v>|</c>)"
+)
 
 
 def read(source: Source) -> Iterator[Chunk]:
     """The rows below the header, with each cell in its own type."""
     with streams.open_seekable(source.path) as file:
         try:
-            _check_xml(file, source)
+            _check_size(file, source)
             file.seek(0)
             sheet = _sheet(CalamineWorkbook.from_filelike(file), source)
-        except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+            failed = _failed_rows(file, sheet.name, source) if sheet else set()
+        except (CalamineError, ElementTree.ParseError, zipfile.BadZipFile, zlib.error) as error:
             raise UsageError(
                 f"{source.name} cannot be read as a workbook ({printable(str(error))[:100]}). "
                 "Save it from Excel again with no password, or save the sheet as CSV."
             ) from None
     if sheet is None:
         return
-    rows = _rows(sheet, source.options.skip_rows or 0)
-    top = list(itertools.islice(rows, _TOP_ROWS))
+    top = list(itertools.islice(_rows(sheet, source.options.skip_rows or 0), _TOP_ROWS))
     found = layout.of_records([_record(*row) for row in top], source)
     if found is None:
         return
@@ -58,7 +63,8 @@ def read(source: Source) -> Iterator[Chunk]:
             f"{source.name}, row {min(merged) + 1} has merged cells, of which all but the first "
             "are read as empty. Unmerge them and fill them in."
         )
-    body = (row for row in itertools.chain(top, rows) if row[0] > found.lines_above)
+    body = _rows(sheet, found.lines_above, failed)
+    body = _with_blank_rows(body, source, source.expected.has_empty_examples(found.names))
     while batch := list(itertools.islice(body, max(_CHUNK_CELLS // sheet.width, 1))):
         numbers, values = zip(*batch, strict=True)
         columns = list(zip(*values, strict=True))
@@ -71,8 +77,7 @@ def read(source: Source) -> Iterator[Chunk]:
         yield Chunk(source, pa.table(arrays, found.names), place, has_header=has_header)
 
 
-def _check_xml(file: IO[bytes], source: Source) -> None:
-    """Looks in an .xlsx file for what Calamine would not report."""
+def _check_size(file: IO[bytes], source: Source) -> None:
     if not zipfile.is_zipfile(file):
         return
     with zipfile.ZipFile(file) as archive:
@@ -81,18 +86,45 @@ def _check_xml(file: IO[bytes], source: Source) -> None:
                 f"{source.name} unpacks to more than the limit of {limits.WORKBOOK_BYTES:,} "
                 "bytes. Save the sheet as CSV."
             )
-        failures: set[str] = set()
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
             with archive.open(name) as part:
-                while xml := part.read(streams.BLOCK_BYTES):
-                    _refuse_far_cells(xml[:4096], source)
-                    failures.update(each.decode() for each in _ERROR_CELL.findall(xml))
-                    failures.update(["a formula with no value"] if _NO_VALUE.search(xml) else [])
+                _refuse_far_cells(part.read(4096), source)
+
+
+def _failed_rows(file: IO[bytes], sheet: str, source: Source) -> set[int]:
+    """The numbers of an .xlsx sheet's rows with a failed formula, which Calamine reads as empty."""
+    rows, failures = set[int](), set[str]()
+    for xml in _sheet_xml(file, sheet):
+        for cell in _FAILED_CELL.finditer(xml) if b't="e"' in xml or b"<f>" in xml else ():
+            attributes = cell["attributes"] or cell["pending"]
+            if b't="e"' in attributes if cell["error"] else b't="str"' not in attributes:
+                failures.add((cell["error"] or b"a formula with no value").decode())
+                rows.update(map(int, re.findall(rb'\br="[A-Z]+(\d+)"', attributes)))
     if failures:
         warn_once(
             f"{source.name} has spreadsheet errors, which are read as missing: "
             f"{listing(sorted(failures))}. Correct the formulas, and save it from Excel."
         )
+    return rows
+
+
+def _sheet_xml(file: IO[bytes], sheet: str) -> Iterator[bytes]:
+    """In blocks of whole rows. There are none unless the file is an .xlsx."""
+    if not zipfile.is_zipfile(file):
+        return
+    with zipfile.ZipFile(file) as archive:
+        indexes = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+        if not set(indexes) <= set(archive.namelist()):
+            return
+        book, links = (ElementTree.fromstring(archive.read(name)) for name in indexes)
+        entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == sheet)
+        (link,) = (value for key, value in entry.items() if key.endswith("}id"))
+        target = next(each.get("Target", "") for each in links if each.get("Id") == link)
+        with archive.open("xl/" + target.lstrip("/").removeprefix("xl/")) as part:
+            rest = b""
+            while block := part.read(streams.BLOCK_BYTES):
+                rows, _, rest = (rest + block).rpartition(b"row>")
+                yield rows
 
 
 def _refuse_far_cells(xml: bytes, source: Source) -> None:
@@ -136,11 +168,25 @@ def _sheet(book: CalamineWorkbook, source: Source) -> CalamineSheet | None:
     return chosen
 
 
-def _rows(sheet: CalamineSheet, skip: int) -> Iterator[tuple[int, list[object]]]:
-    """The rows that are not blank, with their numbers."""
+def _rows(sheet: CalamineSheet, skip: int, failed: Collection[int] = ()) -> _Rows:
+    """The rows that are not blank, with their numbers. Those that `failed` only look blank."""
     for number, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        if number > skip and any(not isinstance(cell, str) or cell.strip() for cell in row):
+        is_filled = any(not isinstance(cell, str) or cell.strip() for cell in row)
+        if number > skip and (is_filled or number in failed):
             yield number, [_value(cell) for cell in row]
+
+
+def _with_blank_rows(rows: _Rows, source: Source, are_examples: bool) -> _Rows:
+    """Blank rows between others are treated as they would be if the sheet were saved as CSV."""
+    following = None
+    for number, row in rows:
+        if blanks := range(following or number, number):
+            if are_examples:
+                yield from ((blank, list[object]([None] * len(row))) for blank in blanks)
+            else:
+                warn_once(f"{source.name}: skipped blank rows between the others.")
+        yield number, row
+        following = number + 1
 
 
 def _value(cell: object) -> object:

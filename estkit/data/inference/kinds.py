@@ -9,7 +9,7 @@ from estkit.data.inference import vocabulary
 from estkit.data.inference.profile import Profile
 from estkit.data.inference.vocabulary import last_word
 from estkit.data.schema import Column, Kind
-from estkit.data.values import cells, numbers
+from estkit.data.values import cells, numbers, strings
 
 _ORDER_NOTES = {"dmy": "day first", "mdy": "month first", "ymd": "year first", None: ""}
 
@@ -52,6 +52,7 @@ def decide(
             note=_ORDER_NOTES[order],
             date_order=order,
             first_year=dates.years.first_year(name, order),
+            time_zone=dates.zones.zone(name),
         )
         return Verdict(column, doubtful=strays > 0 or not dates.all_read_as(order))
     return _string(profile, missing)
@@ -128,8 +129,23 @@ def _string(profile: Profile, missing: int) -> Verdict:
     last_resort = Kind.TEXT if varied or words >= 2 else None
     # Among other codes, 250.0 and 250.00 may be two diagnoses.
     apart = distinct.differ_in_zeros()
-    column = Column(name, Kind.CATEGORY, missing=missing, codes="as_written" if apart else "plain")
+    column = Column(
+        name,
+        Kind.CATEGORY,
+        missing=missing,
+        codes="as_written" if apart else "plain",
+        booleans=_booleans(distinct.few()),
+    )
     return Verdict(column, last_resort=last_resort)
+
+
+def _booleans(values: list[str]) -> tuple[str, str] | None:
+    """A column's false and true, if that is all it has. A tick box may have just one of them."""
+    own = {value.lower(): value for value in values}
+    for no, yes in strings.BOOLEAN_WORDS:
+        if len(values) == len(own) >= 1 + (len(no) == 1) and own.keys() <= {no, yes}:
+            return own.get(no, no), own.get(yes, yes)
+    return None
 
 
 def _list(profile: Profile, missing: int) -> Verdict:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from estkit.data.inference.time_zones import ZoneCounts
 from estkit.data.inference.years import ShortYears
 from estkit.data.options import CHOICES
 from estkit.data.values import cells, dates, lists, numbers, strings
@@ -100,7 +101,7 @@ class DateCounts:
     def __init__(self) -> None:
         self.count = self.others = self._ambiguous = 0
         self._valid: collections.Counter[str] = collections.Counter()
-        self.years = ShortYears()
+        self.years, self.zones = ShortYears(), ZoneCounts()
         self.stray: str | None = None
 
     def add(self, text: pa.Array, order: cells.Choose) -> None:
@@ -115,14 +116,16 @@ class DateCounts:
         valid = np.zeros(len(text), bool)
         if cells.matches(text, dates.HINT).any():
             read = dict.fromkeys(CHOICES["date_order"], dates.parse(text, "dmy"))
+            chosen = None
             if dates.needs_order(text):
                 read |= {each: dates.parse(text, each) for each in ("mdy", "ymd")}
-                order(text)
+                chosen = order(text)
             fits = {each: ~np.isnat(moments) for each, moments in read.items()}
             valid = np.logical_or.reduce(list(fits.values()))
             self._valid.update({each: int(fit.sum()) for each, fit in fits.items()})
             self._ambiguous += int((fits["dmy"] & (read["dmy"] != read["mdy"])).sum())
             self.years.add(text.filter(valid & ~cells.matches(text, r"^\d{4}")))
+            self.zones.add(text, read[chosen or "dmy"])
         self.count += int(valid.sum())
         self.others += int((~valid).sum())
         if self.stray is None and not valid.all():

@@ -38,7 +38,7 @@ def long_schema(
     names += [rows.label.name] if rows.label else []
     count, missing, changing = 0, collections.Counter[str](), dict[str, str]()
     batches = read_typed(data, rows, options, labelled=rows.label is not None)
-    for found in long_format.sequences(batches, str(rows.id_column), time.name, where, True):
+    for found in long_format.sequences(batches, str(rows.id_column), time, where, True):
         count += len(found.lengths)
         for name in names:
             constants, row = found.constants(name)

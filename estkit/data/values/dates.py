@@ -1,4 +1,4 @@
-"""Dates and times, read as the clock showed them: a time zone is dropped, not applied.
+"""Dates and times, read as ISO 8601 with any fraction of a second and offset from UTC.
 
 The forms are RE2 patterns for lower-case text, so that an exported model can apply them too.
 Their only groups are named: year, month or name, day, hour, minute, second and half.
@@ -7,12 +7,14 @@ Their only groups are named: year, month or name, day, hour, minute, second and 
 from __future__ import annotations
 
 import contextlib
+import re
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.data.values import cells, numbers, strings
+from estkit.data.values import cells, numbers, strings, zones
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 FIRST_YEAR = 1969  # Two-digit years lie in the century from this one, as in POSIX.
@@ -24,10 +26,22 @@ _NAME = rf"(?P<name>{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
+_ZONE = (
+    r" ?(?P<first_name>z|utc|msk|[a-z]{1,4}t)?"
+    r" ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+    r"(?: (?P<last_name>[a-z]{3,5})|\[(?P<region>[\w/+-]+)\])?"
+)
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|msk|[a-z]{1,4}t)? ?(?:[+-]\d\d?:?(?:\d\d)?)?(?: [a-z]{3,5}|\[[\w/+-]+\])?"
+    + re.sub(r"\?P<\w+>", "?:", _ZONE)  # A replacement can refer to only nine groups.
 )
+# What follows a date's whole seconds. Any text matches, with its groups empty if it has no time.
+ENDING = (
+    r"(?is)^(?:.*?\d:\d\d(?::\d\d(?:[.,](?P<fraction>\d+))?)? ?(?:[ap]m)?"
+    rf"{_ZONE}(?: \d{{4}})?|.*)$"
+)
+ZONE_NAMES = ("first_name", "last_name", "region")
+UNKNOWN_ZONE = "has a time zone that is unknown or ambiguous. Write its offset, such as +05:30."
 _TIME = rf"(?:(?:t|:|,? +){_CLOCK})?"
 _FORMS = (
     rf"(?P<year>\d{{4}})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?){_TIME}",
@@ -44,6 +58,21 @@ _ORDERED_FORMS = {
 }
 _NEEDS_ORDER = r"^\d\d?[-/]\d\d?[-/]\d\d|^\d\d[-/.]\d\d?[-/.]\d\d?(\D|$)"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?$"
+
+
+class Ending(NamedTuple):
+    """What follows the whole seconds of some dates.
+
+    Attributes:
+        fractions: The digits of a second's fraction.
+        offsets: In minutes from UTC, with NaN where the date has no zone or an unknown one.
+        regions: Names in brackets, such as Europe/Berlin.
+    """
+
+    fractions: pa.Array
+    offsets: np.ndarray
+    is_unknown: np.ndarray
+    regions: pa.Array
 
 
 def forms(order: str) -> list[str]:
@@ -87,13 +116,30 @@ def parse(text: pa.Array, order: str, first_year: int = FIRST_YEAR) -> np.ndarra
     return dates
 
 
-def _assemble(parts: pa.StructArray, first_year: int) -> np.ndarray:
-    def number(name: str) -> np.ndarray:
-        return pc.ascii_lpad(parts.field(name), 1, "0").cast(pa.int64()).to_numpy()
+def endings(text: pa.Array) -> Ending:
+    """Of text that `parse` takes for dates. An offset counts before a zone's name."""
+    parts = pc.extract_regex(text.fill_null(""), ENDING)
+    sign, hours, minutes = parts.field("sign"), *_integers(parts, "hours", "minutes")
+    written = np.where(cells.mask(pc.equal(sign, "-")), -1, 1) * (60 * hours + minutes)
+    written = np.where((hours <= zones.MAX_HOURS) & (minutes < 60), written, np.nan)
+    names = (strings.without(parts.field(each), [""]) for each in ZONE_NAMES)
+    name = pc.ascii_lower(pc.coalesce(*names))
+    named = pa.array(zones.ABBREVIATIONS.values(), pa.float64())
+    named = named.take(pc.index_in(name, pa.array(zones.ABBREVIATIONS)))
+    has_sign = cells.mask(pc.not_equal(sign, ""))
+    offsets = np.where(has_sign, written, named.to_numpy(zero_copy_only=False))
+    is_unknown = np.isnan(offsets) & (has_sign | cells.mask(name.is_valid()))
+    return Ending(parts.field("fraction"), offsets, is_unknown, parts.field("region"))
 
-    year, day, hour, minute, second = map(number, ("year", "day", "hour", "minute", "second"))
+
+def _integers(parts: pa.StructArray, *names: str) -> list[np.ndarray]:
+    return [pc.ascii_lpad(parts.field(name), 1, "0").cast(pa.int64()).to_numpy() for name in names]
+
+
+def _assemble(parts: pa.StructArray, first_year: int) -> np.ndarray:
+    year, day, hour, minute, second = _integers(parts, "year", "day", "hour", "minute", "second")
     if parts.type.get_field_index("name") < 0:
-        month = number("month")
+        (month,) = _integers(parts, "month")
     else:
         month = pc.index_in(parts.field("name"), pa.array(MONTHS)).to_numpy() + 1
     short = pc.binary_length(parts.field("year")).to_numpy() == 2
@@ -122,12 +168,44 @@ def examine(text: pa.Array) -> cells.Evidence:
     return cells.Evidence(ambiguous=bool((dmy & (day_first != month_first)).any()))
 
 
-def to_dates(values: pa.Array, choose: cells.Choose, first_year: int | None = None) -> pa.Array:
-    """Strings of the form YYYY-MM-DDTHH:MM:SS."""
+def to_dates(
+    values: pa.Array, choose: cells.Choose, first_year: int | None, time_zone: str | None
+) -> pa.Array:
+    """Strings such as 2024-01-31T14:30:00, or 2024-01-31T14:30:00.25+01:00.
+
+    A zone's name that is unknown is refused if the column has a `time_zone`. Otherwise no date in
+    training had a known offset, and all are taken to be on one clock.
+    """
     text = strings.to_text(values)
-    if (dates := parse_iso(text)) is None:
-        text = present(text)
-        dates = _parse_all(text, choose(text), first_year or FIRST_YEAR)
+    if (dates := parse_iso(text)) is not None:
+        return _iso(dates)
+    text = present(text)
+    iso = _iso(_parse_all(text, choose(text), first_year or FIRST_YEAR))
+    if time_zone == zones.IGNORED:
+        return iso
+    ending = endings(text)
+    if time_zone:
+        cells.refuse(ending.is_unknown, text, UNKNOWN_ZONE)
+    fractions = pc.replace_substring_regex(ending.fractions, r"^(\d*[1-9])0*$", r".\1")
+    distinct, index = np.unique(ending.offsets, return_inverse=True)
+    offsets = ["" if np.isnan(each) else zones.name_of(int(each)) for each in distinct]
+    parts = iso, pc.ascii_ltrim(fractions, "0"), pa.array(offsets, pa.string()).take(index)
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def instants(dates: pa.Array, time_zone: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """For what `to_dates` gave, none missing: whole seconds since 1970, and their fractions."""
+    seconds = pc.utf8_slice_codeunits(dates, 0, 19).cast("timestamp[s]").cast("int64").to_numpy()
+    if not cells.matches(dates, "^.{20}").any() and time_zone in (None, zones.IGNORED):
+        return seconds, np.zeros(len(dates))
+    ending = endings(dates)
+    usual = zones.offsets_of_clock_times(time_zone or "UTC", seconds // 60)
+    offsets = np.where(np.isnan(ending.offsets), usual, ending.offsets).astype(np.int64)
+    fractions = pc.binary_join_element_wise("0", ending.fractions, ".").cast(pa.float64())
+    return seconds - 60 * offsets, fractions.to_numpy()
+
+
+def _iso(dates: np.ndarray) -> pa.Array:
     spelled = pa.array(dates, mask=np.isnat(dates)).cast(pa.string())
     return pc.binary_replace_slice(spelled, 10, 11, "T")
 

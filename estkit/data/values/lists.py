@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from estkit.data import limits
 from estkit.data.values import cells, literals, numbers, plain, strings
 
+GAP = "?"  # In long format, the token for a missing category.
+
 
 def are_written(text: pa.Array) -> bool:
     """Whether most of a column's first cells spell lists, be they cut short by NumPy."""

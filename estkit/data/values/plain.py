@@ -14,11 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.data.values import cells, strings
+from estkit.data.values import cells, strings, zones
+from estkit.errors import UsageError
 
 _NONE = type(None)
 _ARROW_INFERS = ({str, _NONE}, {int, float, _NONE}, {bool, _NONE}, {np.float32, _NONE})
 _NOT_TEXT = b"\xff"
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def from_arrow(values: pa.Array) -> pa.Array:
@@ -36,15 +38,18 @@ def from_arrow(values: pa.Array) -> pa.Array:
     if types.is_float16(type_):
         return values.cast(pa.float32())
     if types.is_duration(type_):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[type_.unit]
+        per_second = float(_PER_SECOND[type_.unit])
         return pc.divide(values.cast(pa.int64()).cast(pa.float64(), safe=False), per_second)
     if cells.is_number(type_) or types.is_boolean(type_) or types.is_nested(type_):
         return values
     try:
         if types.is_timestamp(type_):
-            return pc.floor_temporal(_local(values), unit="second").cast("timestamp[s]").cast("str")
+            return _times(values)
         return values.cast(pa.string())
-    except pa.ArrowException:  # Bytes that are not text, such as images; an unknown time zone.
+    except (
+        pa.ArrowException,
+        UsageError,
+    ):  # Bytes that are not text, such as images; an unknown time zone.
         return values
 
 
@@ -53,8 +58,8 @@ def as_written(ids: pa.Array) -> pa.Array:
     if pa.types.is_decimal(ids.type):
         return ids.cast(pa.string())
     if pa.types.is_timestamp(ids.type):
-        with contextlib.suppress(pa.ArrowException):
-            return pc.replace_substring_regex(_local(ids).cast(pa.string()), r"\.0+$", "")
+        with contextlib.suppress(pa.ArrowException, UsageError):
+            return pc.replace_substring_regex(_times(ids), r"\[.*", "")
     ids = from_arrow(ids)
     if ids.type == pa.binary(16):  # Arrow knows Parquet's UUIDs only from release 21.
         return _uuids(ids)
@@ -76,17 +81,29 @@ def _decimals(digits: pa.Array) -> pa.Array:
     return cells.mixed(pc.if_else(small, strings.spell(numbers), exact), numbers)
 
 
-def _local(times: pa.Array) -> pa.Array:
-    if not times.type.tz:
-        return times
-    # Writers use names such as Z and UTC+02:00, which the time zone database lacks.
-    fixed = re.fullmatch(r"Z|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)", times.type.tz)
-    if not fixed:
-        return pc.local_timestamp(times)
-    sign, hours, minutes = fixed.groups("0")
-    offset = datetime.timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
-    unit = times.type.unit
-    return pc.add(times.cast(pa.timestamp(unit)), pa.scalar(offset, pa.duration(unit)))
+def _times(times: pa.Array) -> pa.Array:
+    """As 2024-01-31 14:30:00.250+01:00[Europe/Berlin], less the parts that a time lacks."""
+    name, naive = times.type.tz, pa.timestamp(times.type.unit)
+    if not name:
+        return pc.replace_substring_regex(times.cast(pa.string()), r"\.0+$", "")
+    starts, offsets = zones.changes(name)
+    utc = times.cast(naive).cast(pa.int64()).fill_null(0).to_numpy()
+    per_minute = 60 * _PER_SECOND[naive.unit]
+    index = np.searchsorted(starts, utc // per_minute, side="right")
+    clock = pa.array(utc + offsets[index] * per_minute, naive, mask=cells.mask(times.is_null()))
+    region = f"[{name}]" * ("/" in name)
+    endings = pa.array([zones.name_of(offset) + region for offset in offsets])
+    return pc.binary_join_element_wise(_times(clock), endings.take(index), "")
+
+
+def _numpy_time(time: np.datetime64) -> str:
+    time = time.astype(np.promote_types(time.dtype, "M8[s]"))
+    return re.sub(r"\.0+$", "", str(time).replace("T", " "))
+
+
+def as_unicode(text: str) -> str:
+    """With U+FFFD for half of a surrogate pair, which JSON can hold and UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def from_python(values: Sequence[object]) -> pa.Array:
@@ -125,11 +142,11 @@ def simplified(value: object) -> object:
         case None | bool():
             return value
         case np.datetime64():
-            return None if np.isnat(value) else str(value.astype("M8[s]")).replace("T", " ")
+            return None if np.isnat(value) else _numpy_time(value)
         case np.timedelta64():
             return simplified(value / np.timedelta64(1, "s"))
         case str():
-            return value.encode(errors="replace").decode()
+            return as_unicode(value)
         case float():
             return float(value) if value == value else None
         case int():
@@ -151,7 +168,7 @@ def simplified(value: object) -> object:
         case _ if type(value).__name__ in ("NAType", "NaTType"):
             return None
         case datetime.datetime():
-            return value.isoformat(" ", "seconds")[:19]
+            return value.isoformat(" ")
         case datetime.timedelta():
             return value.total_seconds()
         case datetime.date() | datetime.time() | uuid.UUID():

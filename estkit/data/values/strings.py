@@ -20,6 +20,9 @@ MISSING_MARKERS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "N
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
+# The usual words for false and true.
+BOOLEAN_WORDS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
+
 # What `to_categories` replaces whole, with "" for missing.
 CATEGORY_SPELLINGS = types.MappingProxyType(dict.fromkeys(MISSING_MARKERS, "") | _BOOLEANS)
 
@@ -84,6 +87,16 @@ def replace(strings: pa.Array, mapping: Mapping[str, str]) -> pa.Array:
     if positions.null_count == len(strings):
         return strings
     return pc.coalesce(pa.array(list(mapping.values())).take(positions), strings)
+
+
+def boolean_synonyms(booleans: tuple[str, str] | None) -> dict[str, str]:
+    """From each way to write false and true to a column's own two, if it has them."""
+    return {
+        spelling: own
+        for words in (*BOOLEAN_WORDS, ("0", "1"))
+        for word, own in zip(words, booleans or (), strict=False)
+        for spelling in (word, word.title(), word.upper())
+    }
 
 
 def to_text(values: pa.Array) -> pa.Array:

@@ -12,9 +12,9 @@ from estkit import data
 from estkit.data import Column, Kind, limits
 from estkit.data.values.numbers import LARGEST
 from estkit.errors import UsageError
-from estkit.export.folders import SCHEMA_FILE
-from estkit.export.inputs import stored_input_names
-from estkit.padded import as_request
+from estkit.export.columns import ColumnInput, ColumnInputs
+from estkit.export.loaded import TensorInfo
+from estkit.padded import padded_lengths
 
 # Bytes that are not UTF-8 become text that is not printable, and so are never taken as they are.
 _as_text = np.frompyfunc(
@@ -26,28 +26,31 @@ _as_text = np.frompyfunc(
 class RequestReader:
     """It only decodes the strings of an export that has no schema."""
 
-    def __init__(self, export_dir: Path) -> None:
-        path, renamed = export_dir / "assets.extra" / SCHEMA_FILE, stored_input_names(export_dir)
-        columns = data.Schema.load(path).features if path.exists() else ()
-        self._columns = {renamed.get(column.name, column.name): column for column in columns}
+    def __init__(self, export_dir: Path, inputs: Mapping[str, TensorInfo]) -> None:
+        columns = ColumnInputs.of(export_dir, inputs)
+        self._columns = columns.inputs if columns else {}
+        self._is_long = bool(columns and columns.schema.sequence_by)
 
     def read(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The arrays with strings as `str`, tidied, and dates in ISO 8601."""
-        return {name: _read(self._columns.get(name), array) for name, array in arrays.items()}
+        return {name: self._read(self._columns.get(name), each) for name, each in arrays.items()}
 
-
-def _read(column: Column | None, array: np.ndarray) -> np.ndarray:
-    decoded = _as_text(array) if array.dtype == object else array
-    if column is None or not array.size or _is_read(column, decoded):
-        return decoded
-    try:
-        values = data.read_values(column, array.tolist())
-    except data.BadCell as error:
-        raise UsageError(
-            f"The model refused the rows: Column {column.name} in row {error.row} of the request: "
-            f"{error.problem}"
-        ) from None
-    return as_request(values, array.dtype, array.shape[2:] if array.ndim > 1 else None)
+    def _read(self, source: ColumnInput | None, array: np.ndarray) -> np.ndarray:
+        decoded = _as_text(array) if array.dtype == object else array
+        if source is None or not array.size:
+            return decoded
+        column, values = source.column, array.tolist()
+        if _is_read(column, decoded) and not (self._is_long and column.kind is Kind.TOKENS):
+            return decoded
+        if array.ndim > 1:
+            values = [row[:n] for row, n in zip(values, padded_lengths(decoded), strict=True)]
+        try:
+            return source.from_values(values)
+        except data.BadCell as error:
+            raise UsageError(
+                f"The model refused the rows: Column {column.name} in row {error.row} of the "
+                f"request: {error.problem}"
+            ) from None
 
 
 def _is_read(column: Column, array: np.ndarray) -> bool:

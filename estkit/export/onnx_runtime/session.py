@@ -43,8 +43,9 @@ class OnnxExport(LoadedExport):
     def __init__(self, export_dir: Path) -> None:
         self.export_dir = export_dir
         self._session = _session(export_dir)
-        self._reader, self._texts = RequestReader(export_dir), TextInputs(export_dir)
+        self._texts = TextInputs(export_dir)
         inputs = self._texts.raw_inputs(_described(self._session.get_inputs()))
+        self._reader = RequestReader(export_dir, inputs)
         outputs = _described(self._session.get_outputs())
         self.signatures = {"serving_default": Signature(PREDICT_METHOD, inputs, outputs)}
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.padded import array_lengths, pad_arrays
+from estkit.padded import LAST_GAP, pad_arrays, padded_lengths
 
 Rules = list[tuple[str, str]]
 
@@ -29,8 +29,8 @@ class WordSource:
     def words(self, rows: np.ndarray) -> list[list[str]]:
         if self.is_text:
             return [_WORD.findall(text)[: self.most_words] for text in rows]
-        lengths = array_lengths(rows != "")
-        return [row[:length].tolist() for row, length in zip(rows, lengths, strict=True)]
+        words = np.where(rows == LAST_GAP["O"], "", rows)
+        return [row[:n].tolist() for row, n in zip(words, padded_lengths(rows), strict=True)]
 
 
 @final

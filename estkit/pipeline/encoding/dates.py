@@ -2,32 +2,93 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import tensorflow as tf
+
+from estkit.data.values import zones
 
 PARTS = ("days since 1970", "day of the year", "day of the week", "hour")
 DAYS_IN_MONTH = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
-_DAYS_BEFORE_MONTH = np.cumsum([0, *DAYS_IN_MONTH[:-1]]).astype(np.float64)
-_EPOCH = "1970-01-01T00:00"
+_DAY = 24 * 60
+# Years are counted from March here, which puts the leap day last.
+_DAYS_FROM_MARCH = np.roll(np.cumsum([0, *DAYS_IN_MONTH[2:], 31]), 2).astype(np.int64)
+_EPOCH = -int(np.datetime64("0000-03-01").astype(int))
 _EPOCH_WEEKDAY = 3  # a Thursday, counting from Monday
 
 
-def parts(dates: tf.Tensor) -> tf.Tensor:
-    """From YYYY-MM-DDTHH:MM:SS to `[batch, len(PARTS)]` float64 numbers; NaN for ""."""
+class Fields(NamedTuple):
+    """Dates as they were written, in int64 vectors. `offset` is in minutes, if `is_zoned`."""
+
+    year: tf.Tensor
+    month: tf.Tensor
+    day: tf.Tensor
+    hour: tf.Tensor
+    minute: tf.Tensor
+    offset: tf.Tensor
+    is_zoned: tf.Tensor
+
+
+def parts(dates: tf.Tensor, time_zone: str | None = None) -> tf.Tensor:
+    """From what `to_dates` gives to `[batch, len(PARTS)]` float64 numbers; NaN for ""."""
     missing = tf.equal(dates, "")
-    text = tf.where(missing, _EPOCH, dates)
-    year, month, day, hour, minute = (
-        tf.strings.to_number(tf.strings.substr(text, start, length), tf.float64)
-        for start, length in ((0, 4), (5, 2), (8, 2), (11, 2), (14, 2))
+    text = tf.where(missing, "1970-01-01T00:00", dates)
+
+    def number(text: tf.Tensor, start: int, length: int) -> tf.Tensor:
+        return tf.strings.to_number(tf.strings.substr(text, start, length), tf.int64)
+
+    is_zoned = tf.strings.regex_full_match(text, r".*[+-]\d\d:\d\d")
+    zone = tf.where(is_zoned, tf.strings.substr(text, -6, 6), "+00:00")
+    size = 60 * number(zone, 1, 2) + number(zone, 4, 2)
+    offset = tf.where(tf.equal(tf.strings.substr(zone, 0, 1), "-"), -size, size)
+    places = (0, 4), (5, 2), (8, 2), (11, 2), (14, 2)
+    year, month, day, hour, minute = (number(text, *place) for place in places)
+    found = calendar(Fields(year, month, day, hour, minute, offset, is_zoned), time_zone)
+    return tf.where(missing[:, None], np.float64("nan"), tf.stack(found, 1))
+
+
+def calendar(date: Fields, time_zone: str | None) -> list[tf.Tensor]:
+    """Each of `PARTS` on the zone's clock. A date with no offset is on that clock already."""
+    year = date.year - tf.cast(date.month < 3, tf.int64)
+    days = _days_before(year) + tf.gather(_DAYS_FROM_MARCH, date.month - 1) + date.day - 1
+    minutes = (days - _EPOCH) * _DAY + date.hour * 60 + date.minute
+    if time_zone != zones.IGNORED:
+        utc = minutes - date.offset
+        minutes = tf.where(date.is_zoned, utc + _offsets(time_zone or "UTC", utc), minutes)
+    days = minutes // _DAY
+    days, of_year, of_week, hour, minute = (
+        tf.cast(each, tf.float64)
+        for each in (
+            *(days, _day_of_year(days + _EPOCH), (days + _EPOCH_WEEKDAY) % 7),
+            *(minutes % _DAY // 60, minutes % 60),
+        )
     )
-    in_common_year = tf.gather(_DAYS_BEFORE_MONTH, tf.cast(month, tf.int32) - 1) + day - 1
-    last_february = year - tf.cast(month < 3, tf.float64)
-    days = 365 * (year - 1970) + in_common_year + _leap_years(last_february) - _leap_years(1969)
     hours = hour + minute / 60
-    numbers = tf.stack([days + hours / 24, in_common_year, (days + _EPOCH_WEEKDAY) % 7, hours], 1)
-    return tf.where(missing[:, None], np.float64("nan"), numbers)
+    return [days + hours / 24, of_year, of_week, hours]
 
 
-def _leap_years(through: tf.Tensor) -> tf.Tensor:
-    return through // 4 - through // 100 + through // 400
+def days_in_month(year: tf.Tensor, month: tf.Tensor) -> tf.Tensor:
+    """0 for a month that there is not."""
+    usual = tf.gather(np.array([0, *DAYS_IN_MONTH, 0], np.int64), tf.minimum(month, 13))
+    leap_days = _days_before(year) - _days_before(year - 1) - 365
+    return usual + leap_days * tf.cast(tf.equal(month, 2), tf.int64)
+
+
+def _offsets(time_zone: str, utc: tf.Tensor) -> tf.Tensor:
+    starts, offsets = zones.changes(time_zone)
+    if not len(starts):
+        return tf.constant(offsets[0])
+    return tf.gather(offsets, tf.searchsorted(starts[None], utc[None], side="right")[0])
+
+
+def _days_before(year: tf.Tensor) -> tf.Tensor:
+    return 365 * year + year // 4 - year // 100 + year // 400
+
+
+def _day_of_year(days: tf.Tensor) -> tf.Tensor:
+    """From 0 on 1 January, as in a year without a leap day: that shares the number of 1 March."""
+    year = (days + 2) * 400 // (365 * 400 + 97)  # Right, or one too high.
+    year -= tf.cast(_days_before(year) > days, tf.int64)
+    return (days - _days_before(year) + sum(DAYS_IN_MONTH[:2])) % 365

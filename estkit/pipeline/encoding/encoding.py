@@ -13,6 +13,7 @@ import tensorflow as tf
 from estkit import files, padding
 from estkit.base import Feature, Features
 from estkit.data import Kind, Schema
+from estkit.data.values import zones
 from estkit.errors import UsageError
 from estkit.pipeline.encoding.base import Encoder, Fitter, ModelInputs
 from estkit.pipeline.encoding.categories import Categories, CategoriesFitter
@@ -23,7 +24,7 @@ from estkit.pipeline.encoding.statistics import Sample, mean_and_scale, needs_fl
 from estkit.pipeline.encoding.text import RawText
 from estkit.pipeline.encoding.words import Words, WordsFitter
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LENGTH_KEY = "length"
 
 _UNSEEN_IN_VERSION_1 = 0.2
@@ -102,7 +103,7 @@ class Encoding:
     @classmethod
     def load(cls, path: files.PathLike) -> Encoding:
         """Reads what `save` wrote."""
-        content = files.read_json(path, _EncodingFile, FORMAT_VERSION, {1: _from_version_1})
+        content = files.read_json(path, _EncodingFile, FORMAT_VERSION, _MIGRATIONS)
         try:
             encoders = [msgspec.convert(e, _ENCODERS[e["type"]]) for e in content.encoders]
         except (msgspec.ValidationError, KeyError) as error:
@@ -134,6 +135,17 @@ def _from_version_1(content: files.Json) -> files.Json:
             case "series":
                 encoder["float64"] = False
     return {**content, "label_float64": False}
+
+
+def _from_version_2(content: files.Json) -> files.Json:
+    """It dropped the zones of dates."""
+    for encoder in content.get("encoders", ()):
+        if encoder.get("type") == "numbers":
+            encoder["time_zones"] = [zones.IGNORED] * len(encoder.get("date_names", ()))
+    return content
+
+
+_MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
 
 
 @final
@@ -194,8 +206,9 @@ def _fitters(schema: Schema) -> list[Fitter]:
     named = {kind: [c.name for c in schema.features if c.kind is kind] for kind in Kind}
     fitters: list[Fitter] = []
     if named[Kind.NUMBER] or named[Kind.DATE]:
+        time_zones = {c.name: c.time_zone for c in schema.features if c.kind is Kind.DATE}
         label_is_number = not (schema.label and schema.label.classes)
-        fitters.append(NumbersFitter(named[Kind.NUMBER], named[Kind.DATE], label_is_number))
+        fitters.append(NumbersFitter(named[Kind.NUMBER], time_zones, label_is_number))
     if named[Kind.CATEGORY]:
         fitters.append(CategoriesFitter(named[Kind.CATEGORY]))
     for index, column in enumerate(schema.features):

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from estkit.arrays import Arrays
 from estkit.base import Features
+from estkit.data.values import cells
 from estkit.pipeline.encoding import dates
 from estkit.pipeline.encoding.base import (
     FAR,
@@ -33,6 +34,9 @@ _OCTAVES = 8
 _FEWEST_BINS_FOR_WAVES = 8
 _MOST_COLUMNS_FOR_WAVES = 64
 _FEWEST_CLASS_LABELS_FOR_WAVES = 10_000
+_ZONED = "in a time zone, and are read in UTC because no date in training had one"
+
+_Zones = dict[str, str | None]  # by column
 
 
 @final
@@ -43,12 +47,14 @@ class Numbers(Encoder):
     The lists of statistics have an entry for each of `names`, then for each part of each date.
 
     Attributes:
+        time_zones: For each date, the zone whose clock gives its parts.
         bin_weight: The size of the piecewise-linear bins, beside the standardised value.
         wave_weight: That of the sines and cosines of a value's rank, which show finer detail.
     """
 
     names: list[str]
     date_names: list[str]
+    time_zones: list[str | None]
     means: list[float]
     scales: list[float]
     edges: list[list[float]]
@@ -61,7 +67,8 @@ class Numbers(Encoder):
         return _specs(self.names, self.date_names)
 
     def encode(self, raw: Features) -> Features:
-        values = _matrix(self.names, self.date_names, raw)
+        time_zones = dict(zip(self.date_names, self.time_zones, strict=True))
+        values = _matrix(self.names, time_zones, raw)
         missing = tf.math.is_nan(values)
         deviations = (values - np.array(self.means)) / np.array(self.scales)
         deviations = tf.clip_by_value(deviations, -MAX_DEVIATIONS, MAX_DEVIATIONS)
@@ -101,6 +108,14 @@ class Numbers(Encoder):
             position, ends = encoded["positions"][:, index], (0, len(self.edges[index]) - 1)
             far = (abs(encoded["numbers"][:, index]) >= MAX_DEVIATIONS) & np.isin(position, ends)
             yield Oddity(name, FAR, far[batch[name].is_valid().to_numpy(zero_copy_only=False)])
+        for name, time_zone in zip(self.date_names, self.time_zones, strict=True):
+            if time_zone is None:
+                yield Oddity(name, _ZONED, cells.matches(batch[name].drop_null(), r"[+-]..:..$"))
+
+    def grown(self, fitter: Fitter) -> Numbers:
+        """With the zones of a model that had none."""
+        assert isinstance(fitter, NumbersFitter)
+        return dataclasses.replace(self, time_zones=fitter.finish().time_zones)
 
     def _positions(self, values: tf.Tensor) -> tf.Tensor:
         """Where each value lies among its edges: 2.5 is halfway from the third to the fourth."""
@@ -117,12 +132,12 @@ class Numbers(Encoder):
 
 @final
 class NumbersFitter(Fitter):
-    def __init__(self, names: list[str], date_names: list[str], label_is_number: bool) -> None:
-        self._names, self._date_names, self._label_is_number = names, date_names, label_is_number
+    def __init__(self, names: list[str], time_zones: _Zones, label_is_number: bool) -> None:
+        self._names, self._time_zones, self._label_is_number = names, time_zones, label_is_number
         self._matrix = GraphFunction(
-            _specs(names, date_names), functools.partial(_matrix, names, date_names)
+            _specs(names, [*time_zones]), functools.partial(_matrix, names, time_zones)
         )
-        width = len(names) + len(dates.PARTS) * len(date_names)
+        width = len(names) + len(dates.PARTS) * len(time_zones)
         self._sample = Sample(width)
         self._missing = np.zeros(width, bool)
         self._rows = 0
@@ -146,7 +161,8 @@ class NumbersFitter(Fitter):
         has_waves = informative and len(sample) <= _MOST_COLUMNS_FOR_WAVES
         return Numbers(
             names=self._names,
-            date_names=self._date_names,
+            date_names=[*self._time_zones],
+            time_zones=[*self._time_zones.values()],
             means=list(means),
             scales=list(scales),
             edges=[row.tolist() for row in edges],
@@ -180,6 +196,7 @@ def _specs(names: list[str], date_names: list[str]) -> dict[str, tf.TypeSpec]:
     }
 
 
-def _matrix(names: list[str], date_names: list[str], raw: Features) -> tf.Tensor:
+def _matrix(names: list[str], time_zones: _Zones, raw: Features) -> tf.Tensor:
     blocks = [tf.stack([raw[name] for name in names], axis=1)] if names else []
-    return tf.concat(blocks + [dates.parts(raw[name]) for name in date_names], axis=1)
+    blocks += [dates.parts(raw[name], zone) for name, zone in time_zones.items()]
+    return tf.concat(blocks, axis=1)

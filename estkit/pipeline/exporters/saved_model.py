@@ -45,7 +45,7 @@ class SavedModel(Exporter):
             }
             model.run.schema.save(assets[SCHEMA_FILE])
             files.write_json(
-                assets[inputs.INPUTS_FILE], {"renamed": renamed}, inputs.FORMAT_VERSION
+                assets[inputs.INPUTS_FILE], inputs.Inputs(renamed, True), inputs.FORMAT_VERSION
             )
             if model.task.takes_threshold:
                 assets[DECISION_FILE] = os.path.join(scratch, DECISION_FILE)
@@ -62,7 +62,8 @@ def _receiver(run: Run, names: Mapping[str, str]) -> tf.estimator.export.Serving
         column: tf.compat.v1.placeholder(spec.dtype, spec.shape, name="input")
         for column, spec in run.encoding.specs().items()
     }
-    encoded = run.encoding.encode(read_request(run.schema.features, fed))
+    raw = read_request(run.schema.features, fed, bool(run.schema.sequence_by))
+    encoded = run.encoding.encode(raw)
     return tf.estimator.export.ServingInputReceiver(
         pad(encoded, run.encoding.step_keys), {names[column]: fed[column] for column in fed}
     )

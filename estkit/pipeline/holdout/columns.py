@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from estkit import data
-from estkit.data import Column, Kind, ReadOptions, Schema, named_columns
+from estkit.data import Column, Kind, ReadOptions, Schema, long_format, named_columns
 from estkit.errors import UsageError
 from estkit.pipeline.holdout import keys
 
@@ -29,6 +29,4 @@ def times(source: data.Data, schema: Schema, options: ReadOptions, name: str) ->
             f"{values.null_count:,} of the rows, first in example "
             f"{values.is_null().index(True).as_py() + 1:,}. Fill it in, or remove those rows."
         )
-    if column.kind is Kind.DATE:
-        values = values.cast(pa.timestamp("s")).cast(pa.int64())
-    return values.to_numpy().astype(np.float64)
+    return np.stack(long_format.time_keys(column, values.combine_chunks())).sum(0, np.float64)

@@ -15,6 +15,7 @@ from estkit.data.values.numbers import LARGEST
 from estkit.errors import UsageError, listing
 from estkit.export.onnx_runtime.words import WordForms
 from estkit.layers.tables import lookup
+from estkit.padded import LAST_GAP
 from estkit.pipeline.encoding import LENGTH_KEY, ModelInputs, words
 from estkit.pipeline.encoding.categories import _LEADING_ZEROS, Categories
 from estkit.pipeline.encoding.numbers import Numbers
@@ -80,11 +81,11 @@ class Columns:
         if encoder.names:
             block = _finite(tf.stack(list(map(self._raw, encoder.names))), encoder.names)
             values += tf.unstack(block)
-        for name in encoder.date_names:
-            values += dates.parts(self._raw(name), name)
+        for name, time_zone in zip(encoder.date_names, encoder.time_zones, strict=True):
+            values += dates.parts(self._raw(name), name, time_zone)
         # To the encoder, the parts of the dates are further numbers.
         keys = list(map(str, range(len(values))))
-        plain = dataclasses.replace(encoder, names=keys, date_names=[])
+        plain = dataclasses.replace(encoder, names=keys, date_names=[], time_zones=[])
         self._encoded |= plain.encode(dict(zip(keys, values, strict=True)))
 
     def _categories(self, encoder: Categories) -> None:
@@ -104,6 +105,9 @@ class Columns:
 
     def _series(self, encoder: Series) -> None:
         values, width = _finite(self._raw(encoder.name), [encoder.name]), len(encoder.means)
+        self._lengths[encoder.key] = padding.row_lengths(values)
+        is_gap = tf.equal(values, LAST_GAP["f"])
+        values = tf.where(is_gap, tf.constant(np.nan, values.dtype), values)
         # Each step is encoded by itself, so the padding may pass for the steps of one long row.
         steps = tf.RaggedTensor.from_row_splits(
             tf.reshape(values, [-1, width]), [0, 0], None, False
@@ -111,7 +115,6 @@ class Columns:
         encoded = encoder.encode({encoder.name: steps})[encoder.key].values
         shape = tf.shape(values)
         self._encoded[encoder.key] = tf.reshape(encoded, [shape[0], shape[1], width])
-        self._lengths[encoder.key] = padding.row_lengths(values)
 
     def _words(self, encoder: Words) -> None:
         source = word_forms(encoder, self.names[encoder.name])

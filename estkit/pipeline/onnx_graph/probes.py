@@ -62,7 +62,7 @@ def _draws(encoder: Encoder, random: Random) -> Iterator[tuple[str, Draw]]:
                 yield name, one_of(*_numbers(encoder, index))
             for number, name in enumerate(encoder.date_names):
                 days = _numbers(encoder, len(encoder.names) + number * len(dates.PARTS))
-                yield name, one_of(*([_date(day) for day in each] for each in days))
+                yield name, one_of(*([_date(day, random) for day in each] for each in days))
         case Categories():
             for name, values in encoder.vocabularies.items():
                 # The commonest come first, and only they may have an embedding.
@@ -90,9 +90,10 @@ def _numbers(encoder: Numbers, index: int) -> tuple[list[float], list[float]]:
     return inside.tolist(), beyond.tolist()
 
 
-def _date(days: float) -> str:
+def _date(days: float, random: Random) -> str:
     day, first, last = np.array(["1970", "0001", "9999"], "datetime64[s]")
-    return str(np.clip(day + round(days * 86_400), first, last))
+    zone = _pick(random, [""], ["Z", "+09:00", "-03:30"])
+    return f"{np.clip(day + round(days * 86_400), first, last)}{zone}"
 
 
 def _series(encoder: Series, random: Random) -> list[object]:

@@ -55,7 +55,11 @@ def read_categories(
     accents = {spelling: value for spelling, value in decomposed.items() if spelling != value}
     block = _replace(block, {**strings.CATEGORY_SPELLINGS, **accents})
     is_code = matches(block, strings.CODE_RULE[0]) & [c.codes == "plain" for c in columns]
-    return tf.unstack(tf.where(is_code, cut(cut(block, ".")[0], ",")[0], block), axis=1)
+    read = tf.unstack(tf.where(is_code, cut(cut(block, ".")[0], ",")[0], block), axis=1)
+    return [
+        _replace(values, strings.boolean_synonyms(column.booleans))
+        for values, column in zip(read, columns, strict=True)
+    ]
 
 
 def without_leading_zeros(texts: tf.Tensor, pattern: str) -> tf.Tensor:
