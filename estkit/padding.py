@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
+import functools
+
 import tensorflow as tf
 
 from estkit.base import Feature
 from estkit.padded import padding_value
 
+# The graph collection of what training finds out about padding, and the last part of the names
+# of its decisions. A checkpoint may lack any of these variables: zeros are then data.
+VARIABLES = "padding_variables"
+DECISION = "decision"
 
-def is_present(values: tf.Tensor) -> tf.Tensor:
-    """Which elements are not padding."""
+
+def variables() -> dict[str, tf.Variable]:
+    """The default graph's `VARIABLES`, by their keys in a checkpoint."""
+    return {variable.op.name: variable for variable in tf.compat.v1.get_collection(VARIABLES)}
+
+
+def is_present(values: tf.Tensor, also: tf.Tensor | None = None) -> tf.Tensor:
+    """Which elements are not padding. `also` is a vector of further numbers that count as it."""
+    if also is not None:
+        numbers = tf.cast(values, also.dtype)
+        differences = [tf.not_equal(numbers, number) for number in tf.unstack(also)]
+        return functools.reduce(tf.logical_and, differences, is_present(values))
     if values.dtype.is_floating:
         return tf.logical_not(tf.math.is_nan(values))
     if values.dtype.is_unsigned:
@@ -33,12 +49,12 @@ def to_padded(feature: Feature, steps: tf.Tensor | None = None, value: object = 
     return feature
 
 
-def to_sparse(feature: Feature) -> tf.SparseTensor:
-    """The elements that are not padding."""
+def to_sparse(feature: Feature, also: tf.Tensor | None = None) -> tf.SparseTensor:
+    """The elements that are not padding, with `also` as for `is_present`."""
     if isinstance(feature, tf.SparseTensor):
-        return tf.sparse.retain(feature, is_present(feature.values))
+        return tf.sparse.retain(feature, is_present(feature.values, also))
     values = to_padded(feature)
-    indices = tf.where(is_present(values))
+    indices = tf.where(is_present(values, also))
     return tf.SparseTensor(indices, tf.gather_nd(values, indices), tf.shape(values, tf.int64))
 
 

@@ -17,7 +17,7 @@ from estkit.layers.numeric import bucket_numbers
 from estkit.padded import padding_value
 
 _VOCABULARIES = (column_types.VocabularyList, column_types.VocabularyFile)
-_ONE_ID_PER_VALUE = (column_types.Identity, column_types.Hashed, *_VOCABULARIES)
+ONE_ID_PER_VALUE = (column_types.Identity, column_types.Hashed, *_VOCABULARIES)
 
 
 class Ids(NamedTuple):
@@ -40,7 +40,7 @@ def categorical_ids(column: FeatureColumn, features: Features) -> Ids:
         return Ids(buckets + first_ids if len(first_ids) > 1 else buckets)
     if isinstance(column, column_types.Crossed):
         return Ids(_crossed_ids(column, features))
-    if isinstance(column, _ONE_ID_PER_VALUE):
+    if isinstance(column, ONE_ID_PER_VALUE):
         return Ids(_value_ids(column, get_feature(features, column.key)))
     return Ids(*column_types.own_sparse_ids(column, features))
 
@@ -106,7 +106,7 @@ def _has_no_id_for(column: FeatureColumn, value: object) -> bool:
 def _crossed_ids(column: FeatureColumn, features: Features) -> tf.SparseTensor:
     # The hash depends on the order of the keys, and TensorFlow moves dense features last. We move
     # all raw features last, so that the form in which a feature is served cannot change its ids.
-    keys = sorted(_leaves(column), key=lambda key: isinstance(key, str))
+    keys = sorted(leaves(column), key=lambda key: isinstance(key, str))
     parts = [_crossed_part(key, features) for key in keys]
     return tf.sparse.cross_hashed(parts, column.hash_bucket_size, column.hash_key)
 
@@ -114,7 +114,7 @@ def _crossed_ids(column: FeatureColumn, features: Features) -> tf.SparseTensor:
 def _crossed_part(key: FeatureColumn | str, features: Features) -> tf.SparseTensor:
     if isinstance(key, str):
         part = padding.to_sparse(get_feature(features, key))
-    elif isinstance(key, _ONE_ID_PER_VALUE):  # Sparse first: an unknown value is crossed as -1.
+    elif isinstance(key, ONE_ID_PER_VALUE):  # Sparse first: an unknown value is crossed as -1.
         part = _value_ids(key, padding.to_sparse(get_feature(features, key.key)))
     else:
         ids, weights = categorical_ids(key, features)
@@ -126,6 +126,7 @@ def _crossed_part(key: FeatureColumn | str, features: Features) -> tf.SparseTens
     return tf.sparse.reshape(part, [part.dense_shape[0], tf.reduce_prod(part.dense_shape[1:])])
 
 
-def _leaves(column: FeatureColumn) -> Iterator[FeatureColumn | str]:
+def leaves(column: FeatureColumn) -> Iterator[FeatureColumn | str]:
+    """The keys and columns that a crossed column crosses, through any that it nests."""
     for key in column.keys:
-        yield from _leaves(key) if isinstance(key, column_types.Crossed) else [key]
+        yield from leaves(key) if isinstance(key, column_types.Crossed) else [key]

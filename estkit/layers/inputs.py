@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from estkit import padding
-from estkit.base import FeatureColumn, Features
+from estkit.base import Feature, FeatureColumn, Features
 from estkit.bridge import column_types
 from estkit.errors import UsageError, listing
 from estkit.layers import bags, numeric
@@ -57,12 +58,14 @@ def sequence_input_layer(
     lengths: tf.Tensor | None = None,
     *,
     equal_lengths: bool = True,
+    padding_values: Mapping[str, tf.Tensor] | None = None,
     name: str = "sequence_input_layer",
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The columns' values as [batch, time, width], zero past each row's end, and the lengths.
 
     Without `lengths`, a row ends where its padding starts. All columns must then agree, unless
-    `equal_lengths` is false, when the longest counts.
+    `equal_lengths` is false, when the longest counts. `padding_values` gives a feature a vector
+    of further numbers that are padding at a row's end, such as 0; NaN stands for none.
 
     >>> features = {"x": tf.ragged.constant([[1.0, 2.0], [3.0]])}
     >>> columns = [tf.feature_column.sequence_numeric_column("x")]
@@ -71,7 +74,8 @@ def sequence_input_layer(
     ([[[1.0], [2.0]], [[3.0], [0.0]]], [2, 1])
     """
     columns = in_order(feature_columns)
-    parts, shown = [], {}
+    parts, shown, integers = [], {}, []
+    further = dict(padding_values or {}) if lengths is None else {}
     with v1.variable_scope(name):
         if lengths is not None:
             lengths = tf.reshape(tf.cast(lengths, tf.int32), [-1])
@@ -79,18 +83,23 @@ def sequence_input_layer(
             with column_scope(column):
                 values, own_lengths = step_values(column, features, lengths)
             parts.append(values)
+            key = base_column(column).name
             if own_lengths is not None:
-                shown[base_column(column).name] = _extent(column, features, own_lengths)
+                shown[key] = _extent(column, features, own_lengths, further.get(key))
+            elif key in further:
+                integers.append(column)
         steps = functools.reduce(tf.maximum, [tf.shape(part)[1] for part in parts])
         if len(parts) > 1:
             parts = [padding.extend_with_zeros(part, steps) for part in parts]
         inputs = tf.concat(parts, 2)
         # Padding has become zeros already, unless it was data or a default has filled it.
-        needs_mask = any(
+        needs_mask = bool(further) or any(
             isinstance(column, column_types.SequenceNumeric)
             and (lengths is not None or column.default_value != 0 or len(shown) < len(columns))
             for column in columns
         )
+        if integers:
+            shown |= _integer_extents(integers, features, further, shown, steps)
         if lengths is not None:
             lengths = _within(lengths, steps)
         elif not shown:
@@ -215,11 +224,45 @@ def _table(column: FeatureColumn) -> tf.Variable:
     return variable
 
 
-def _extent(column: FeatureColumn, features: Features, lengths: tf.Tensor) -> _Extent:
+def _extent(
+    column: FeatureColumn, features: Features, lengths: tf.Tensor, further: tf.Tensor | None
+) -> _Extent:
     feature = get_feature(features, base_column(column).key)
+    if further is not None:
+        least = _extent(column, features, lengths, None).least
+        return _Extent(tf.where(_any(further), _trimmed(column, feature, further), least), lengths)
     if isinstance(feature, tf.Tensor) or isinstance(column, column_types.SequenceNumeric):
         return _Extent(lengths, lengths)
     return _Extent(padding.row_lengths(padding.to_sparse(feature)), lengths)
+
+
+def _integer_extents(
+    columns: list[FeatureColumn],
+    features: Features,
+    further: Mapping[str, tf.Tensor],
+    shown: Mapping[str, _Extent],
+    steps: tf.Tensor,
+) -> dict[str, _Extent]:
+    """Any integer may be data, so these count only if no other feature shows the whole length."""
+    counts = tf.reduce_all([True, *(key in further and _any(further[key]) for key in shown)])
+    extents = {}
+    for column in columns:
+        least = _trimmed(column, get_feature(features, column.key), further[column.key])
+        is_used = counts & (_any(further[column.key]) | (not shown))
+        extents[column.key] = _Extent(tf.where(is_used, least, 0), tf.fill(tf.shape(least), steps))
+    return extents
+
+
+def _trimmed(column: FeatureColumn, feature: Feature, further: tf.Tensor) -> tf.Tensor:
+    """Each row's length without the steps at its end that hold only padding or `further`."""
+    if not isinstance(column, column_types.SequenceNumeric):
+        return padding.row_lengths(padding.to_sparse(feature, further))
+    values = numeric.as_steps(column, padding.to_padded(tf.cast(feature, tf.float32)))
+    return padding.row_lengths(tf.where(padding.is_present(values, further), values, math.nan))
+
+
+def _any(further: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_any(padding.is_present(further))
 
 
 def _longest(shown: dict[str, _Extent]) -> tf.Tensor:

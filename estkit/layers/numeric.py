@@ -49,12 +49,11 @@ def sequence_values(
     """A `sequence_numeric_column` as [batch, time, size], and the lengths if it shows them."""
     feature = _numbers(column, features)
     size = math.prod(column.shape)
-    flat = feature.shape.rank in (2, None)  # A row may hold its steps end to end.
-    if not flat:
+    if feature.shape.rank not in (2, None):
         _check_size(column, feature.shape[2:])
     values = padding.to_padded(tf.cast(feature, tf.float32))
     shape = tf.shape(values)
-    steps = tf.reduce_prod(shape[1:]) // size if flat else shape[1]
+    steps = _steps(column, feature, shape)
     values = tf.reshape(values, [shape[0], steps, *column.shape])
 
     if isinstance(feature, tf.SparseTensor | tf.RaggedTensor):
@@ -72,6 +71,17 @@ def sequence_values(
     else:
         values = tf.where(present, values, tf.cast(column.default_value, tf.float32))
     return tf.reshape(values, [shape[0], steps, size]), lengths
+
+
+def as_steps(column: FeatureColumn, dense: tf.Tensor) -> tf.Tensor:
+    """The values of a `sequence_numeric_column`, unchanged, as [batch, time, size]."""
+    shape = tf.shape(dense)
+    return tf.reshape(dense, [shape[0], _steps(column, dense, shape), math.prod(column.shape)])
+
+
+def _steps(column: FeatureColumn, feature: Feature, shape: tf.Tensor) -> tf.Tensor:
+    flat = feature.shape.rank in (2, None)  # A row may hold its steps end to end.
+    return tf.reduce_prod(shape[1:]) // math.prod(column.shape) if flat else shape[1]
 
 
 def _normalize(column: FeatureColumn, values: tf.Tensor) -> tf.Tensor:

@@ -13,6 +13,7 @@ from estkit.base import Feature, Features, Labels
 from estkit.models import default_columns, parts
 from estkit.models.params import DNNParams, Params, listing_keys
 from estkit.models.spec import estimator_spec
+from estkit.models.zero_padding import ZeroPadding
 
 _DEFAULT_HIDDEN_UNITS = (128, 64)
 
@@ -39,7 +40,7 @@ def dnn_model_fn(
     if params.feature_columns is None and not params.linear_feature_columns:
         columns = default_columns.for_dnn(features, skip=getattr(head, "feature_keys", ()))
         params = dataclasses.replace(params, feature_columns=columns)
-    logits = dnn_logits(features, head.logits_dimension, mode, params, config)
+    logits = dnn_logits(features, head.logits_dimension, mode, params, config, detect_padding=True)
     members = _members(params)
     if members > 1 and mode == tf.estimator.ModeKeys.TRAIN:
         features, labels = tf.nest.map_structure(
@@ -63,13 +64,20 @@ def dnn_logits(
     mode: str,
     params: Params,
     config: tf.estimator.RunConfig | None = None,
+    *,
+    detect_padding: bool = False,
 ) -> tf.Tensor:
     """The network alone, as [batch, logits_dimension]. `params` must name its columns.
 
     An ensemble gives its members' mean; but in TRAIN, all their batches one after another.
+    `detect_padding` decides what `zero_padding` leaves open, and needs `estimator_spec`.
     """
     params = DNNParams.among(params)
-    terms = []
+    zeros = ZeroPadding(features, mode, params.zero_padding, detect_padding)
+    zeros.mark_bags(
+        [*parts.listed(params.feature_columns), *parts.listed(params.linear_feature_columns)]
+    )
+    features, terms = zeros.features, []
     if params.linear_feature_columns:
         terms.append(parts.linear_logits(features, logits_dimension, params, config))
     if params.feature_columns or not terms:

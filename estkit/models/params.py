@@ -6,7 +6,7 @@ import inspect
 import logging
 import numbers
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, final
 
 from estkit.errors import UsageError, suggestion
@@ -121,6 +121,11 @@ class NetworkParams(TrainingParams):
     input_layer_partitioner: "base.Partitioner | None" = option(
         "Splits tables over parameter servers, in place of slices of 64 MiB or more.", type=None
     )
+    zero_padding: "Mapping[str, bool] | Literal[False] | None" = option(
+        "By feature, whether the zeros at a row's end are padding; False if they never are. "
+        "Training decides for the other features.",
+        type=None,
+    )
     compile: bool = option(
         "Train a DNN's dense layers, or an RNN's recurrent ones, under XLA.", False, may_change=True
     )
@@ -128,6 +133,17 @@ class NetworkParams(TrainingParams):
     def __post_init__(self) -> None:
         if self.compile not in (True, False, None):
             raise UsageError(f"compile must be true or false, not {self.compile!r}.")
+        declared = self.zero_padding or {}
+        if not (
+            isinstance(declared, Mapping) and all(v in (True, False) for v in declared.values())
+        ):
+            raise UsageError(
+                f"zero_padding must be False, or a dict such as {{'ids': True}}, not {declared!r}."
+            )
+        for key in options_of(type(self)):
+            # Each mode reads the columns, and an iterator would be empty after the first.
+            if key.endswith("feature_columns") and isinstance(getattr(self, key), Iterator):
+                object.__setattr__(self, key, list(getattr(self, key)))
         self._normalise_sizes("hidden_units")
         self._check_share("dropout")
         chosen = self.activation_fn

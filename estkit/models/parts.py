@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import tensorflow as tf
 
@@ -12,7 +12,7 @@ from estkit import heads, layers
 from estkit.base import Activation, FeatureColumn, Features, Partitioner
 from estkit.errors import UsageError
 from estkit.heads.losses import DEFAULT_REDUCTION
-from estkit.layers import ensemble
+from estkit.layers import ensemble, inputs
 from estkit.models.params import NetworkParams
 
 v1 = tf.compat.v1
@@ -28,6 +28,11 @@ def check_features(features: object) -> None:
             f"features should be a dictionary of `Tensor`s. Given type: {type(features)}. "
             "Have the input_fn give ({'name': tensor}, labels)."
         )
+
+
+def listed(columns: Iterable[FeatureColumn] | None) -> list[FeatureColumn]:
+    """The columns that a key of the params holds, if any."""
+    return inputs.in_order(columns) if columns else []
 
 
 def head(params: NetworkParams) -> heads.Head:

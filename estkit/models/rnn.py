@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -12,11 +12,13 @@ import tensorflow as tf
 from estkit import layers
 from estkit.base import Features, Labels, RNNCell
 from estkit.errors import UsageError
+from estkit.layers.categorical import base_column, is_sequence
 from estkit.layers.features import get_feature
 from estkit.layers.recurrence.foreign import stable_variable_names
 from estkit.models import default_columns, parts
 from estkit.models.params import Params, RNNParams, listing_keys
 from estkit.models.spec import estimator_spec
+from estkit.models.zero_padding import ZeroPadding
 
 
 @listing_keys(RNNParams)
@@ -40,7 +42,9 @@ def rnn_model_fn(
     params = RNNParams.of(params)
     head, mask_keys = parts.head_and_masks(params, params.return_sequences)
     params = _with_columns(features, params, getattr(head, "feature_keys", ()))
-    logits, lengths = rnn_logits(features, head.logits_dimension, mode, params, config)
+    logits, lengths = rnn_logits(
+        features, head.logits_dimension, mode, params, config, detect_padding=True
+    )
     return estimator_spec(
         head,
         features=parts.with_masks(features, mask_keys, lengths, logits),
@@ -59,16 +63,21 @@ def rnn_logits(
     mode: str,
     params: Params,
     config: tf.estimator.RunConfig | None = None,
+    *,
+    detect_padding: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The network alone, and each row's length. `params` must name its columns.
 
     The logits are [batch, logits_dimension], or [batch, time, logits_dimension] with
     `return_sequences`.
+    `detect_padding` decides what `zero_padding` leaves open, and needs `estimator_spec`.
     """
     params = RNNParams.among(params)
+    zeros = ZeroPadding(features, mode, params.zero_padding, detect_padding)
+    features, padding_values = _without_padding(zeros, params)
     with parts.scope("rnn", parts.partitioner(config)):
         with parts.input_scope(params, config):
-            net, lengths = _sequence_inputs(features, mode, params)
+            net, lengths = _sequence_inputs(features, mode, params, padding_values)
             columns = params.context_feature_columns
             context = layers.input_layer(features, columns) if columns else None
         steps = tf.shape(net)[1] if params.return_sequences else None
@@ -96,8 +105,27 @@ def _with_columns(features: Features, params: RNNParams, head_keys: Iterable[str
     )
 
 
+def _without_padding(
+    zeros: ZeroPadding, params: RNNParams
+) -> tuple[Features, dict[str, tf.Tensor]]:
+    """The features with the padding of their bags marked, and what else pads the sequences."""
+    sequences = parts.listed(params.sequence_feature_columns)
+    has_lengths = params.sequence_length_key is not None
+    keys = {base_column(column).name for column in sequences}
+    # The wide part cuts a sequence at the row's length, which is all that an aligned one needs.
+    wide = [
+        column
+        for column in parts.listed(params.linear_feature_columns)
+        if not is_sequence(column)
+        or not (has_lengths or params.return_sequences or base_column(column).name in keys)
+    ]
+    zeros.mark_bags([*parts.listed(params.context_feature_columns), *wide])
+    zeros.mark_bags(sequences, per_step=True)
+    return zeros.features, zeros.of_sequences(sequences, has_lengths)
+
+
 def _sequence_inputs(
-    features: Features, mode: str, params: RNNParams
+    features: Features, mode: str, params: RNNParams, padding_values: Mapping[str, tf.Tensor]
 ) -> tuple[tf.Tensor, tf.Tensor]:
     key = params.sequence_length_key
     # A serving request need not carry lengths: its padding shows them.
@@ -107,6 +135,7 @@ def _sequence_inputs(
         params.sequence_feature_columns or (),
         None if absent else get_feature(features, str(key)),
         equal_lengths=key is None,
+        padding_values=padding_values,
     )
 
 

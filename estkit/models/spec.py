@@ -10,10 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit import extenders, gradients, optimizers
+from estkit import extenders, gradients, optimizers, padding
 from estkit.base import Features, Labels, Logits, Optimizer, OptimizerLike, Pairs
 from estkit.bridge import deprecations, keras_state
 from estkit.heads import Head
+from estkit.models import zero_padding
 from estkit.models.params import TRAINING_KEYS, Params, TrainingParams, listing_keys
 from estkit.moving_average import MovingAverageOptimizer
 from estkit.moving_average.saver import SwappingSaver
@@ -61,6 +62,9 @@ def estimator_spec(
     hooks = statistics_hooks()
     if mode != tf.estimator.ModeKeys.TRAIN:
         spec = head.create_estimator_spec(**inputs)
+        if padding.variables():  # Which the checkpoint may lack.
+            saver = SwappingSaver([], as_stored=True, defer_build=True, sharded=True)
+            spec = spec._replace(scaffold=_offering(v1.train.Scaffold(saver=saver)))
         return spec._replace(
             evaluation_hooks=(*spec.evaluation_hooks, *hooks),
             prediction_hooks=(*spec.prediction_hooks, *hooks),
@@ -91,6 +95,8 @@ def estimator_spec(
         # Estimator stops at a NaN loss, even though its step was skipped.
         infinity = tf.constant(math.inf, spec.loss.dtype)
         spec = spec._replace(loss=tf.where(tf.math.is_nan(spec.loss), infinity, spec.loss))
+    if checks := v1.get_collection(zero_padding.FINAL_CHECKS):
+        hooks.append(v1.train.FinalOpsHook(checks))
     return spec._replace(
         scaffold=scaffolds[0] if scaffolds else spec.scaffold,
         training_hooks=(*spec.training_hooks, *hooks, SpeedHook()),
@@ -167,8 +173,12 @@ def _scaffold(optimizer: Optimizer, config: tf.estimator.RunConfig) -> tf.compat
     else:
         # With nothing to swap, it still finds the raw weights in an averaged checkpoint.
         scaffold = v1.train.Scaffold(saver=SwappingSaver([], defer_build=True, **options))
+    return _offering(scaffold)
+
+
+def _offering(scaffold: tf.compat.v1.train.Scaffold) -> tf.compat.v1.train.Scaffold:
+    """Puts its saver where a CheckpointSaverHook or a session that was given none looks for one."""
     if not v1.get_collection(v1.GraphKeys.SAVERS):
-        # Where a CheckpointSaverHook that was given no saver looks for one.
         v1.add_to_collection(v1.GraphKeys.SAVERS, scaffold.saver)
     return scaffold
 

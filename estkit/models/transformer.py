@@ -12,10 +12,12 @@ import tensorflow as tf
 from estkit import layers, optimizers, padding, schedules
 from estkit.base import Features, Labels, LearningRate
 from estkit.errors import UsageError, listing
+from estkit.layers.categorical import is_sequence
 from estkit.layers.features import get_feature
 from estkit.models import parts
 from estkit.models.params import Params, TransformerParams, listing_keys
 from estkit.models.spec import estimator_spec
+from estkit.models.zero_padding import ZeroPadding
 from estkit.optimizers.routing import RoutingOptimizer
 from estkit.pretrained import reading
 from estkit.pretrained.bert import Bert
@@ -49,7 +51,9 @@ def transformer_model_fn(
     if params.text_key is None:
         key = _only_text(features, getattr(head, "feature_keys", ()))
         params = dataclasses.replace(params, text_key=key)
-    logits, lengths = transformer_logits(features, head.logits_dimension, mode, params, config)
+    logits, lengths = transformer_logits(
+        features, head.logits_dimension, mode, params, config, detect_padding=True
+    )
     return estimator_spec(
         head,
         features=parts.with_masks(features, mask_keys, lengths, logits),
@@ -68,16 +72,25 @@ def transformer_logits(
     mode: str,
     params: Params,
     config: tf.estimator.RunConfig | None,
+    *,
+    detect_padding: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor | None]:
     """The network alone and, with `return_sequences`, each row's number of words.
 
     `params` must have `text_key`, and `config` a model directory.
+    `detect_padding` decides what `zero_padding` leaves open, and needs `estimator_spec`.
     """
     params = TransformerParams.among(params)
     if config is None or not config.model_dir:
         raise UsageError(
             "config needs a model_dir, in which to keep the encoder. Pass Estimator's."
         )
+    zeros = ZeroPadding(features, mode, params.zero_padding, detect_padding)
+    wide = parts.listed(params.linear_feature_columns)
+    if params.return_sequences:  # The wide part cuts its sequences where the words end.
+        wide = [column for column in wide if not is_sequence(column)]
+    zeros.mark_bags([*parts.listed(params.context_feature_columns), *wide])
+    features = zeros.features
     stored = StoredEncoder(params.pretrained, config.model_dir)
     tokenizer = Tokenizer(stored.description.vocabulary)
     limit = max_length(params, stored.description.architecture)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, final
 
 import tensorflow as tf
 
+from estkit import padding
 from estkit.bridge.variables import checkpoint_name, saveables
 from estkit.errors import UsageError
 from estkit.moving_average.keys import shadow_keys
@@ -20,16 +21,22 @@ VarList: TypeAlias = Iterable[tf.Variable] | Mapping[str, tf.Variable]
 
 @final
 class SwappingSaver(tf.compat.v1.train.Saver):
-    """Resumes on the raw weights whether or not the checkpoint, or this graph, has averages."""
+    """Resumes on the raw weights whether or not the checkpoint, or this graph, has averages.
+
+    With `as_stored` it leaves the averages in place, as evaluation and prediction need.
+    """
 
     def __init__(
         self,
         shadows: Sequence[Shadow],
         var_list: VarList | None = None,
         defer_build: bool = False,
+        *,
+        as_stored: bool = False,
         **saver_kwargs: Any,
     ) -> None:
         self._shadows = shadows
+        self._as_stored = as_stored
         self._requested = var_list
         self._entries: dict[str, list[Any]] = {}  # Filled in by build().
         super().__init__(self._entries, defer_build=True, **saver_kwargs)
@@ -64,7 +71,10 @@ class SwappingSaver(tf.compat.v1.train.Saver):
         # First, because workers start as soon as the saved variables have values.
         if bookkeeping := [kept for shadow in self._shadows for kept in shadow.bookkeeping]:
             sess.run([kept.initializer for kept in bookkeeping])
-        substitutes = _substitutes(self._entries, save_path)
+        stored = _shapes(save_path)
+        substitutes = {} if self._as_stored else _substitutes(self._entries, stored)
+        absent = _absent(self._entries, stored)
+        substitutes |= dict.fromkeys(absent, v1.GraphKeys.GLOBAL_STEP)  # Any int64: it is reset.
         if not substitutes:
             super().restore(sess, save_path)
             return
@@ -77,8 +87,7 @@ class SwappingSaver(tf.compat.v1.train.Saver):
             self.saver_def.restore_op_name,
             {self.saver_def.filename_tensor_name: save_path, **feeds},
         )
-        if SKIPPED_STEPS in substitutes:
-            sess.run(skipped_steps().initializer)
+        sess.run([variable.initializer for variable in absent.values()])
 
 
 def _swapped_entries(var_list: VarList | None, shadows: Sequence[Shadow]) -> dict[str, list[Any]]:
@@ -109,11 +118,24 @@ def _swapped_entries(var_list: VarList | None, shadows: Sequence[Shadow]) -> dic
     return entries
 
 
-def _substitutes(wanted: Collection[str], checkpoint: str | None) -> dict[str, str]:
-    """The stored key to read in place of each wanted key that is absent or has another role."""
+def _shapes(checkpoint: str | None) -> dict[str, list[int]]:
     if checkpoint is None or not tf.io.gfile.exists(f"{checkpoint}.index"):
         return {}  # Saver.restore has the errors for these.
-    stored = v1.train.NewCheckpointReader(str(checkpoint)).get_variable_to_shape_map()
+    return v1.train.NewCheckpointReader(str(checkpoint)).get_variable_to_shape_map()
+
+
+def _absent(wanted: Collection[str], stored: Collection[str]) -> dict[str, tf.Variable]:
+    """The variables that start afresh if a checkpoint lacks them, as this one does."""
+    optional = padding.variables()
+    if SKIPPED_STEPS in wanted:
+        optional[SKIPPED_STEPS] = skipped_steps()
+    return {
+        key: optional[key] for key in wanted if stored and key in optional and key not in stored
+    }
+
+
+def _substitutes(wanted: Collection[str], stored: Mapping[str, list[int]]) -> dict[str, str]:
+    """The stored key to read in place of each wanted key that is absent or has another role."""
     # An average that the graph restores under a name of its own is no variable's raw weights.
     others = {key for key in wanted if key.removesuffix(SUFFIX) not in wanted}
     shadows = shadow_keys({key: shape for key, shape in stored.items() if key not in others})
@@ -125,8 +147,6 @@ def _substitutes(wanted: Collection[str], checkpoint: str | None) -> dict[str, s
                 substitutes[key] = name  # Averaging has been turned on.
         elif shadows[name] != key and (name != key or key + SUFFIX not in wanted):
             substitutes[key] = shadows[name]  # TensorFlow 1's name, or averaging is now off.
-    if SKIPPED_STEPS in wanted and SKIPPED_STEPS not in stored:
-        substitutes[SKIPPED_STEPS] = v1.GraphKeys.GLOBAL_STEP  # Any int64 will do: it is reset.
     return substitutes
 
 

@@ -1,4 +1,4 @@
-"""Batch norm's moving statistics, which Estimator's default warm start leaves behind."""
+"""What Estimator's default warm start leaves behind: batch norm's statistics, padding's rules."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import final
 
 import tensorflow as tf
 
+from estkit import padding
 from estkit.bridge.variables import checkpoint_name
 
 v1 = tf.compat.v1
@@ -22,12 +23,18 @@ def statistics_hooks() -> list[tf.compat.v1.train.SessionRunHook]:
         name = checkpoint_name(variable)
         if posixpath.basename(name) in _STATISTICS:
             statistics.setdefault(name, []).append(variable)
+    for name, variable in padding.variables().items():
+        if posixpath.basename(name) == padding.DECISION:
+            statistics[name] = [variable]
     return [_WarmStartStatistics(statistics)] if statistics else []
 
 
 @final
 class _WarmStartStatistics(tf.compat.v1.train.SessionRunHook):
-    """Loads a layer's statistics from the checkpoint that its scale or offset is loaded from."""
+    """Loads a layer's statistics from the checkpoint that its scale or offset is loaded from.
+
+    A decision on padding belongs to no layer, so it comes from the first checkpoint.
+    """
 
     def __init__(self, statistics: dict[str, list[tf.Variable]]) -> None:
         self._statistics = statistics
@@ -41,10 +48,11 @@ class _WarmStartStatistics(tf.compat.v1.train.SessionRunHook):
         }
         by_scope = {posixpath.dirname(name): path for name, path in sources.items()}
         for name, parts in self._statistics.items():
-            if name in sources or posixpath.dirname(name) not in by_scope:
-                continue
-            path = by_scope[posixpath.dirname(name)]
-            if tf.train.load_checkpoint(path).has_tensor(name):
+            if name in padding.variables():
+                path = next(iter(sources.values()), None)
+            else:
+                path = by_scope.get(posixpath.dirname(name))
+            if path and name not in sources and tf.train.load_checkpoint(path).has_tensor(name):
                 is_whole = parts[0].name == f"{name}:0"
                 v1.train.init_from_checkpoint(path, {name: parts[0] if is_whole else parts})
 

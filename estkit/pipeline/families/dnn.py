@@ -64,5 +64,6 @@ class DNN(Family):
             "head": head,
             "feature_columns": inputs.context_columns,
             "linear_feature_columns": inputs.linear_columns,
+            "zero_padding": False,
         }
         return models.dnn_model_fn(inputs.features, labels, mode, params, config)

@@ -89,6 +89,7 @@ class RNN(Family):
             "context_feature_columns": inputs.context_columns,
             "sequence_length_key": inputs.length_key,
             "linear_feature_columns": inputs.linear_columns,
+            "zero_padding": False,
             "return_sequences": self.task.per_step,
         }
         return models.rnn_model_fn(inputs.features, labels, mode, params, config)

@@ -86,6 +86,7 @@ class Transformer(Family):
             "text_key": inputs.text_key,
             "context_feature_columns": inputs.context_columns,
             "linear_feature_columns": inputs.linear_columns,
+            "zero_padding": False,
             "return_sequences": self.task.per_step,
         }
         return models.transformer_model_fn(inputs.features, labels, mode, params, config)
