@@ -53,6 +53,5 @@ def read(
         chosen.get(column.name) or dataclasses.replace(column, kind=Kind.IGNORED)
         for column in schema.columns
     )
-    id_column = schema.sequence_by
-    narrowed = dataclasses.replace(schema, columns=columns, id_column=id_column, weight_column=None)
+    narrowed = dataclasses.replace(schema, columns=columns, id_column=schema.sequence_by)
     return read_typed(data, narrowed, options, labelled=schema.label is not None)

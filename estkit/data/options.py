@@ -67,6 +67,7 @@ class ReadOptions:
     label_separator: str | None = option("What stands between several labels in one cell.")
     sheet: str | None = option("A workbook's sheet, by name or by number from 1.")
     skip_unlabelled: bool | None = option("Leave out the rows that have no label, and count them.")
+    keep_weightless: bool | None = option("Read the rows of weight 0, which are else left out.")
 
     def __post_init__(self) -> None:
         if isinstance(self.column_names, str):

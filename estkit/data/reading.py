@@ -9,7 +9,7 @@ from typing import final
 
 import pyarrow as pa
 
-from estkit.data import columns, formats, limits, long_format, names, unlabelled
+from estkit.data import columns, formats, limits, long_format, names, unlabelled, weightless
 from estkit.data.base import Data, name_of
 from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.data.formats.chunk import Chunk, missing_column
@@ -156,7 +156,9 @@ class Converter:
     def examples(self) -> Iterator[Chunk]:
         chunks = self._chunks(self._data)
         if self._label and self._options.skip_unlabelled:
-            return unlabelled.skip(chunks, self._label.name, self._labels, self._marks)
+            chunks = unlabelled.skip(chunks, self._label.name, self._labels, self._marks)
+        if self._weight and not self._options.keep_weightless:
+            chunks = weightless.skip(chunks, self._weight, self._marks, name_of(self._data))
         return chunks
 
     def convert(self, chunk: Chunk) -> pa.RecordBatch:

@@ -138,7 +138,10 @@ def _from_version_1(content: files.Json) -> files.Json:
 
 
 def _from_version_2(content: files.Json) -> files.Json:
-    return {**content, "source": {"first_format": 2, **content.get("source", {})}}
+    """Its rows of weight 0 had their places in the split and in the batches."""
+    settings = {**content.get("settings", {}), "keep_weightless": True}
+    source = {"first_format": 2, **content.get("source", {})}
+    return {**content, "settings": settings, "source": source}
 
 
 def holds_run(directory: Path) -> bool:

@@ -27,7 +27,7 @@ from estkit.predictor import Predictor
 
 _SAVED_MODEL = "saved_model"
 # These hold for later files too. The rest describe one file, or have gone into the schema.
-_LASTING_READ_OPTIONS = ("label_map", "label_separator", "quoting")
+_LASTING_READ_OPTIONS = ("label_map", "label_separator", "quoting", "keep_weightless")
 
 
 @notices.once()

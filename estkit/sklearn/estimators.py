@@ -174,9 +174,12 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Rows) -> np.ndarray:
         """A column for each of `classes_`, as float32, which is what the model computes in."""
-        found = np.reshape(self._outputs(X, "probabilities"), [-1, len(self._names)])
-        places = {name: index for index, name in enumerate(self.result_.classes)}
-        return found[:, [places[name] for name in self._names]].astype(np.float32)
+        rows, learnt = self._outputs(X, "probabilities"), self.result_.classes
+        # A class that only rows of weight 0 have is not among those learnt.
+        found = np.zeros((len(rows), len(self._names)), np.float32)
+        places = {name: index for index, name in enumerate(self._names)}
+        found[:, [places[name] for name in learnt]] = np.reshape(rows, [-1, len(learnt)])
+        return found
 
     def _positive_name(self, classes: list[object], names: Sequence[str]) -> str | None:
         if self.positive_label is None:

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import final
 
-from estkit.data import formats, limits, names, unlabelled
+from estkit.data import formats, limits, names, unlabelled, weightless
 from estkit.data.base import Data, name_of
 from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.data.formats.chunk import Chunk, check_names
@@ -119,7 +119,7 @@ class _Survey:
         self._fixed: dict[str, Column] = {}  # Those whose kind a flag or the format settles.
 
         self.label = label
-        self._start = self._examples(quiet=True)
+        self._start = self._labelled(quiet=True)
         first = next(self._start)
         self._start = itertools.chain([first], self._start)
         self._source, self._names = first.source, first.names
@@ -143,7 +143,8 @@ class _Survey:
             unused = [n for n, c in self._source.columns.items() if c.kind is Kind.IGNORED]
             taken = names.match([name, *self._set_aside, *unused], self._names).values()
             inputs = [each for each in self._names if each not in taken]
-            plan = label_plan.choose(self._start, name, given, inputs, self._marks)
+            start = self._weighty(self._start, quiet=True)
+            plan = label_plan.choose(start, name, given, inputs, self._marks)
             self._reader = plan.task.reader(self._options.label_map, plan.separator)
             self._labels = LabelSurvey(name, plan, self._reader, chosen_by_user=given is not None)
             if plan.task is Task.REGRESSION:
@@ -198,7 +199,15 @@ class _Survey:
         self._confirm(schema, [columns[n] for n, verdict in verdicts.items() if verdict.doubtful])
         return schema
 
-    def _examples(self, quiet: bool = False) -> Iterator[Chunk]:
+    def _examples(self) -> Iterator[Chunk]:
+        return self._weighty(self._labelled())
+
+    def _weighty(self, chunks: Iterator[Chunk], quiet: bool = False) -> Iterator[Chunk]:
+        if self._weight and not self._options.keep_weightless:
+            return weightless.skip(chunks, self._weight, self._marks, name_of(self._data), quiet)
+        return chunks
+
+    def _labelled(self, quiet: bool = False) -> Iterator[Chunk]:
         chunks = self._read(self._data)
         if self.label and self._options.skip_unlabelled:
             return unlabelled.skip(chunks, self.label, self._reader, self._marks, quiet)

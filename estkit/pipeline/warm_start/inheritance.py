@@ -48,6 +48,7 @@ def inherit(
     old, schema = source.settings, source.schema
     assert schema.label is not None
     options = trained.lasting_options(source, given.read_options)
+    options = dataclasses.replace(options, keep_weightless=given.read_options.keep_weightless)
     grown = _with_new_classes(schema, train_data, options, given.task)
     kept = [*_FIXED, "task", "tag_scheme", "threshold", "positive_label"]
     if len(grown.classes) > len(schema.label.classes):
