@@ -16,6 +16,7 @@ from estkit.cli.flags import Repeated
 from estkit.errors import UsageError
 from estkit.export import folders
 from estkit.options import Option, options_of
+from estkit.pipeline import overwriting
 from estkit.pipeline.settings import Settings, param_options
 
 Values = dict[str, Any]
@@ -64,8 +65,8 @@ def _evaluate(values: Values) -> None:
 
 def _predict(values: Values) -> None:
     options, path = _read_options(values), values.pop("output", None)
-    if path and any(_same_file(path, each) for each in data.expand(values["data"])):
-        raise UsageError(f"--output {path} would overwrite --data. Choose another name.")
+    if path:
+        overwriting.check_output(path, [values["model_dir"]], values["data"])
     prediction_files.write(path, read_options=options, **values)
 
 
@@ -229,7 +230,3 @@ def _print_result(result: pipeline.Result, **replaced: Any) -> None:
     output.write({k: v for k, v in line.items() if v is not None or k == "export_dir"})
     if result.signal is not None:
         sys.exit(128 + result.signal)  # so that no script takes the run for finished
-
-
-def _same_file(first: str, second: str) -> bool:
-    return os.path.exists(first) and os.path.samefile(first, second)

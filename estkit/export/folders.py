@@ -26,7 +26,7 @@ def find_export(path: PathLike | bytes) -> Path:
     if not root.is_dir():
         raise UsageError(f"{root} is not a directory. Name a model directory or an export.")
     found = (
-        (root if _is_export(root) else None)
+        (root if is_export(root) else None)
         or _newest(root.glob("export/best/*"))
         or _newest([*root.glob("*"), *root.glob("best/*")])
         or _newest([*root.glob("export/*"), *root.glob("export/*/*")])
@@ -41,7 +41,7 @@ def find_export(path: PathLike | bytes) -> Path:
 def holds_export(path: PathLike) -> bool:
     """Whether `path` is an export or a folder of numbered ones, and not a run's directory."""
     root = Path(path)
-    return not (root / RUN_FILE).exists() and (_is_export(root) or bool(_newest(root.glob("*"))))
+    return not (root / RUN_FILE).exists() and (is_export(root) or bool(_newest(root.glob("*"))))
 
 
 def is_onnx(export_dir: Path) -> bool:
@@ -49,10 +49,11 @@ def is_onnx(export_dir: Path) -> bool:
     return (export_dir / ONNX_FILE).is_file() and not any(export_dir.glob("saved_model.pb*"))
 
 
-def _is_export(folder: Path) -> bool:
+def is_export(folder: Path) -> bool:
+    """Whether this very folder is one."""
     return any((folder / name).is_file() for name in _MODEL_FILES)
 
 
 def _newest(folders: Iterable[Path]) -> Path | None:
-    numbered = (each for each in folders if each.name.isdecimal() and _is_export(each))
+    numbered = (each for each in folders if each.name.isdecimal() and is_export(each))
     return max(numbered, key=lambda folder: int(folder.name), default=None)

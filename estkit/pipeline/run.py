@@ -100,7 +100,6 @@ def prepare(
             _log.info("Resuming the run in %s.", directory)
             split = preparation.split_again(train_data, run, reading)
         else:
-            store.refuse_foreign_checkpoints(directory)
             run, split = preparation.new_run(train_data, label, directory, given, reading)
         model = Model(run)
         return model, DatasetMaker(model, stack).for_training(split)

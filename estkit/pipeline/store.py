@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import final
 
-from estkit import files, pretrained, training
+from estkit import files, training
 from estkit.data import Column, Kind, ReadOptions, Schema
-from estkit.errors import UsageError, listing
+from estkit.errors import UsageError
 from estkit.export.folders import RUN_FILE, SCHEMA_FILE
 from estkit.files import Json
+from estkit.pipeline import overwriting
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.settings import Settings
 from estkit.training.locking import model_directory
@@ -25,15 +26,7 @@ VALIDATION_FILE = "validation.arrow"
 WARM_START = Path("warm_start", "weights")
 BEST_EXPORTS = Path("export", "best")
 
-_BEFORE_A_CHECKPOINT = (
-    RUN_FILE,
-    ENCODING_FILE,
-    SCHEMA_FILE,
-    "events.out.tfevents.*",
-    ".lock",
-    pretrained.FOLDER,
-    WARM_START.parent.name,
-)
+_BEFORE_A_CHECKPOINT = (*overwriting.RUN_NAMES, "events.out.tfevents.*", ".lock")
 
 
 @final
@@ -84,10 +77,12 @@ class Run:
     def save(self) -> None:
         content = _RunFile(self.settings.keywords(), self.source)
         try:
-            self.schema.save(self.directory / SCHEMA_FILE)
-            self.encoding.save(self.directory / ENCODING_FILE)
-            # Last, so that the other two are there whenever this one is.
-            files.write_json(self.directory / RUN_FILE, content, FORMAT_VERSION)
+            # Begun first and finished last, so that it always shows whose the other two are.
+            with files.atomic_path(self.directory / RUN_FILE) as unfinished:
+                files.write_json(unfinished, content, FORMAT_VERSION)
+                self.schema.save(self.directory / SCHEMA_FILE)
+                self.encoding.save(self.directory / ENCODING_FILE)
+            (self.directory / overwriting.PREPARING).unlink(missing_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot write to {self.directory}: {error.strerror}.") from None
 
@@ -154,9 +149,12 @@ def claim(directory: Path) -> Iterator[None]:
 
     It has learned nothing, and its settings would only stand in the way of corrected ones.
     """
+    overwriting.check_model_dir(directory)
     is_new, before = not holds_run(directory), _unstarted_files(directory)
     with files.removed_if_left_empty(directory), training.lock(directory):
         try:
+            if is_new:
+                (directory / overwriting.PREPARING).touch()
             yield
         except BaseException:
             if is_new and not any(directory.glob("*.index")):
@@ -164,15 +162,6 @@ def claim(directory: Path) -> Iterator[None]:
                     for path in _unstarted_files(directory) - before:
                         (shutil.rmtree if path.is_dir() else Path.unlink)(path)
             raise
-
-
-def refuse_foreign_checkpoints(directory: Path) -> None:
-    """Before a new run."""
-    if foreign := sorted(directory.glob("*.index")):
-        raise UsageError(
-            f"{directory} holds checkpoints that `estkit train` did not write, such as "
-            f"{listing(path.name for path in foreign[:1])}. Use a new --model_dir."
-        )
 
 
 def _unstarted_files(directory: Path) -> set[Path]:

@@ -15,6 +15,7 @@ from estkit import files
 from estkit.data import Data, ReadOptions
 from estkit.errors import UsageError, needing_extra, printable
 from estkit.files import PathLike
+from estkit.pipeline import overwriting
 from estkit.pipeline.result import STOPS, formatted
 from estkit.report import drawing
 from estkit.report.analysis import Analysis, analyse
@@ -50,6 +51,7 @@ def write(
         raise UsageError(f"--output {output} must end in .html.")
     if not path.parent.is_dir():
         raise UsageError(f"Cannot write --output {output}: there is no folder {path.parent}.")
+    overwriting.check_output(path, directories, data)
     analyses = _named_apart(
         [analyse(each, data, read_options=read_options) for each in directories]
     )
