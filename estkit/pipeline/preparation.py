@@ -24,7 +24,7 @@ from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.feed.rows import TypedRows
-from estkit.pipeline.holdout import leaks
+from estkit.pipeline.holdout import ids, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import Run, Source, with_flags
@@ -48,10 +48,15 @@ def new_run(
         given, schema = inheritance.inherit(parent, train_data, label, given)
     else:
         schema = _schema(train_data, label, given)
-    schema = with_flags(_with_split_columns(schema, given), given.read_options)
+    schema = with_flags(schema, given.read_options)
     if parent or given.schema:
         schema = with_time_zones(train_data, schema, given.read_options)
     _check_split_settings(given, schema)
+    is_settled = given.eval_sets or given.group_column or given.validation_fraction == 0
+    repeated = [] if is_settled else ids.repeated(train_data, schema, given.read_options)
+    if repeated and given.auto_group is not False and not _is_split_by_time(given, schema):
+        given = dataclasses.replace(given, group_column=ids.to_group_by(repeated, schema))
+    schema = _with_split_columns(schema, given)
     assert schema.label is not None
     if not parent:
         logging.getLogger("estkit").info(schema.describe())
@@ -65,8 +70,8 @@ def new_run(
     copies = equal_rows_are_copies(sample, schema)
     holdout = Holdout.of(train_data, rows, given, copies)
     leaks.warn_of_giveaways(sample, schema, copies)
-    if holdout.held_out.any() and not given.group_column:
-        leaks.warn_of_shared_ids(train_data, rows, given.read_options, holdout.held_out)
+    if not given.group_column:
+        ids.warn_if_shared(repeated, holdout.held_out)
 
     tolerance = given.tolerance
     if tolerance is None and copies and holdout.held_out.any() and not task.higher_is_better:
@@ -125,9 +130,13 @@ def _implied_family(params: Mapping[str, Any]) -> str | None:
     )
 
 
+def _is_split_by_time(settings: Settings, schema: Schema) -> bool:
+    return bool(settings.time_column and not schema.sequence_by)
+
+
 def _check_split_settings(settings: Settings, schema: Schema) -> None:
-    by_time = settings.time_column and not schema.sequence_by
-    for name in ("group_column", *["time_column"] * bool(by_time), "validation_fraction"):
+    by_time = _is_split_by_time(settings, schema)
+    for name in ("group_column", *["time_column"] * by_time, "validation_fraction"):
         if settings.eval_sets and getattr(settings, name) is not None:
             raise UsageError(
                 f"--{name} decides which training rows are held out, and with --eval_data none "
@@ -182,9 +191,10 @@ def _with_split_columns(schema: Schema, settings: Settings) -> Schema:
                 f"{group.name!r} makes the sequences, each of which stays on one side anyway. "
                 "Leave out --group_column, or name a column that several sequences share."
             )
-        left_out = data.Column(group.name, data.Kind.IGNORED, note="the groups")
-        kept = tuple(left_out if column is group else column for column in schema.columns)
-        schema = dataclasses.replace(schema, columns=kept)
+        if settings.warm_start_from is None:  # Else the weights settle the inputs.
+            left_out = data.Column(group.name, data.Kind.IGNORED, note="the groups")
+            kept = tuple(left_out if column is group else column for column in schema.columns)
+            schema = dataclasses.replace(schema, columns=kept)
     if not schema.features:
         raise UsageError(f"No column is left to learn from:\n{schema.describe()}")
     return schema

@@ -94,6 +94,9 @@ class Settings:
         "A trained model's directory, whose averaged weights, columns and scales to start from.",
         type=str,
     )
+    auto_group: bool | None = option(
+        "Take an id within which the label is all but constant as group_column. On by default."
+    )
 
     def __post_init__(self) -> None:
         for name, each in options_of(Settings).items():

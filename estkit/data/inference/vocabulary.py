@@ -10,10 +10,15 @@ IDS = {"id", "uid", "uuid", "guid", "rowid", "idx"}
 ROWS = {"index", "row", "no", "key", "unnamed", "rownames"}
 CODES = IDS | {"code", "zip", "zipcode", "postcode", "postal", "sku"}
 SERIAL_NUMBERS = {"number", "no", "nr", "key", "account", "phone", "ref", "serial", "customer"}
-ENTITIES = IDS | {"recording", "session", "subject", "patient", "customer", "user", "participant"}
+_IDENTIFIERS = {"code", "key", "name", "no", "nr", "num", "number"}
 TEXTS = {"text", "message", "sentence", "review", "comment", "question", "tweet", "query"}
 TOKENS = {"token", "tokens", "word", "words", "ids"}
 # fmt: off
+ENTITIES = {
+    "recording", "session", "subject", "patient", "customer", "user", "participant", "person",
+    "speaker", "author", "writer", "student", "employee", "member", "client", "respondent",
+    "household", "donor", "username", "mrn", "pid",
+}
 DATES = {
     "date", "datetime", "datum", "fecha", "day", "when", "time", "timestamp", "at", "on", "since",
     "start", "end", "due", "expiry", "dob", "birth", "birthday", "born", "created", "updated",
@@ -37,3 +42,12 @@ QUANTITIES = {
 def last_word(name: str) -> str:
     """The word that says most: `id` in `user_id`."""
     return "".join(names.words(name)[-1:])
+
+
+def names_an_entity(name: str) -> bool:
+    """As `patient`, `patient_no`, `userid` and `scan_id` do, and `category_id` does not."""
+    before, last = ["", "", *names.words(name)][-2:]
+    if last in IDS:
+        return before in {*ENTITIES, "group"} or before not in CLASSES
+    is_numbered = before in ENTITIES and last in _IDENTIFIERS
+    return is_numbered or last in ENTITIES or last.removesuffix("id") in ENTITIES

@@ -2,58 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit import data
-from estkit.data import Column, Kind, ReadOptions, Schema, named_columns
-from estkit.data.inference import vocabulary
+from estkit.data import Kind, Schema
 from estkit.data.notices import warn_once
-from estkit.errors import UsageError, listing
+from estkit.errors import listing
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.holdout import keys
 
-_FEWEST_IDS = 10  # With fewer, a column named like an id is just a category.
 _FEWEST_PAIRS = 30
 _SURVEYED_ROWS = 10_000
 # The most that a label may still vary among like values of a column, as a share of its variation.
 _GIVEN_AWAY_CLASS, _GIVEN_AWAY_NUMBER = 0.05, 0.01
 _NOTABLE_OVERLAP = 0.05
-
-
-def warn_of_shared_ids(
-    source: data.Data, rows: TypedRows, options: ReadOptions, held_out: np.ndarray
-) -> None:
-    """Looks at the id column, and at those that are named like one."""
-    schema = rows.schema
-    named = [
-        Column(column.name, Kind.CATEGORY)
-        for column in schema.columns
-        if vocabulary.last_word(column.name) in vocabulary.ENTITIES
-        and column.name not in (schema.id_column, schema.time_column)
-        and not (column.kind is Kind.IGNORED and column.note.startswith("id"))  # All differ.
-        and column.kind in (Kind.CATEGORY, Kind.NUMBER, Kind.IGNORED)
-    ]
-    found: dict[str, list[pa.Array]] = {}
-    if schema.id_column:
-        found[schema.id_column] = [batch[schema.id_column] for batch in rows]
-    if named:
-        with contextlib.suppress(UsageError):  # A column that is left out may hold anything.
-            batches = list(named_columns.read(source, schema, options, named))
-            found |= {column.name: [batch[column.name] for batch in batches] for column in named}
-    for name, parts in found.items():
-        ids = np.concatenate([keys.of_values(part) for part in parts])
-        present = np.concatenate([part.fill_null("").to_numpy(False) != "" for part in parts])
-        shared = int(np.isin(ids[held_out & present], ids[~held_out]).sum())
-        if shared and (name == schema.id_column or len(np.unique(ids)) >= _FEWEST_IDS):
-            warn_once(
-                f"{shared:,} of {held_out.sum():,} validation rows have a value of {name!r} that "
-                "training rows have too. If the model will meet new ones, its scores are too "
-                f"good: pass --group_column {name!r}."
-            )
 
 
 def warn_of_overlap(training: TypedRows, evaluation: TypedRows) -> None:
@@ -89,7 +52,8 @@ def warn_of_giveaways(sample: pa.RecordBatch, schema: Schema, copies: bool) -> N
         subject = f"Column {telling[0]!r}" if len(telling) == 1 else f"Each of {listing(telling)}"
         warn_once(
             f"{subject} alone all but gives the label {schema.label.name!r}. If that is a leak, "
-            "and not known when a prediction is needed, leave it out with --ignore."
+            "and not known when a prediction is needed, leave it out with --ignore; if it is an "
+            "id, and the model will meet new ones, pass it as --group_column."
         )
 
 

@@ -24,7 +24,7 @@ from estkit.pipeline.store import Run
 _FIXED = ("model", "ignore", "id_column", "weight_column", "sequence_by")
 _MORE_CLASSES = ("binary", "multiclass")
 _OPTIMIZERS = ("optimizer", "linear_optimizer")
-_SPLIT = ("group_column", "time_column")
+_SPLIT = ("group_column", "time_column", "auto_group")
 
 
 def source_of(given: Settings, directory: Path) -> Run | None:
@@ -60,7 +60,7 @@ def inherit(
             *["tag_scheme"] * (old.tag_scheme == "none"),
         ]
         kept += ["task"] * (grown.task is schema.label.task)
-    if not (given.eval_sets or given.group_column or given.time_column):
+    if not (given.eval_sets or any(getattr(given, name) is not None for name in _SPLIT)):
         kept += _SPLIT
     elif schema.sequence_by:
         kept.append("time_column")
