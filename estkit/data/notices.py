@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from estkit.errors import printable
 
 Item = TypeVar("Item")
 
-_given: contextvars.ContextVar[dict[str, None]] = contextvars.ContextVar("given")
+_given: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("given")
 
 
 @contextlib.contextmanager
@@ -42,14 +43,19 @@ def once_over(items: Iterator[Item]) -> Iterator[Item]:
     return advance()
 
 
-def warn_once(message: str) -> None:
-    """Logs a warning to the `estkit` logger, unless the enclosing `once` has seen it."""
+def warn_once(message: str, cells: Iterable[str] = ()) -> None:
+    """Logs a warning to the `estkit` logger, unless the enclosing `once` has seen it.
+
+    `cells` are the inputs that it may quote. `so_far` leaves them out, since a run stores that.
+    """
     given = _given.get({})
     if message not in given:
-        given[message] = None
+        given[message] = functools.reduce(
+            lambda text, cell: text.replace(cell, "…"), cells, message
+        )
         logging.getLogger("estkit").warning("%s", printable(message))
 
 
 def so_far() -> list[str]:
     """The warnings of the enclosing `once`, in order."""
-    return list(_given.get({}))
+    return list(_given.get({}).values())

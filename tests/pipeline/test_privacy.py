@@ -11,7 +11,7 @@ from tests.stored.test_directories import rows_of, unpack
 QUICK = {"max_steps": 2, "progress": False, "hidden_units": [4]}
 
 
-def test_no_file_holds_a_value_of_one_row(tmp_path):
+def test_no_file_holds_a_value_of_one_row(tmp_path, caplog):
     x = np.random.default_rng(0).normal(size=100)
     names = [f"secret{index}" for index in range(100)]
     columns = {
@@ -20,14 +20,16 @@ def test_no_file_holds_a_value_of_one_row(tmp_path):
         "who": [name if index % 2 else "often" for index, name in enumerate(names)],
         "note": [f"we saw {name} and {name.upper()} again" for name in names],
         "tags": [["usual", name, name] for name in names],
+        "size": [str(index % 5) if index > 9 else name for index, name in enumerate(names)],
         "y": x > 0,
     }
     result = pipeline.train(pa.table(columns), "y", tmp_path, id_column="key", **QUICK)
+    assert "since it has 'secret0'" in caplog.text
     contents = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert any(b"often" in each for each in contents)
     assert not any(name.encode() in each.lower() for each in contents for name in names)
     assert (
-        "  quantiles of 'x'\n  repeated categories of 'who'\n"
+        "  quantiles of 'x'\n  repeated categories of 'size', 'who'\n"
         "  repeated words of 'note', 'tags'\n  classes of 'y'"
     ) in result.summary()
 

@@ -57,7 +57,9 @@ def of_column(column: Column, profile: Profile) -> None:
     else:
         doubt = None
     if doubt:
-        warn_once(f"Column {column.name!r} {doubt}")
+        quoted = [*map(repr, profile.numbers.strays + profile.distinct.few())]
+        quoted += [cells.show(profile.dates.stray)] if profile.dates.stray else []
+        warn_once(f"Column {column.name!r} {doubt}", quoted)
 
 
 def _of_numbers(profile: Profile) -> str | None:
