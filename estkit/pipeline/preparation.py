@@ -24,7 +24,7 @@ from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.feed.rows import TypedRows
-from estkit.pipeline.holdout import ids, leaks
+from estkit.pipeline.holdout import ids, keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import Run, Source, with_flags
@@ -69,6 +69,8 @@ def new_run(
     sample = rows.sample().batch
     copies = equal_rows_are_copies(sample, schema)
     holdout = Holdout.of(train_data, rows, given, copies)
+    seen = _seen_by(parent, Split(rows, holdout)) if parent and copies else ()
+    holdout = holdout.without(seen)
     leaks.warn_of_giveaways(sample, schema, copies)
     if not given.group_column:
         ids.warn_if_shared(repeated, holdout.held_out)
@@ -106,7 +108,7 @@ def new_run(
     )
     warnings = tuple(notices.so_far())
     label, path = label or schema.label.name, absolute(train_data)
-    source = Source(label, digests, count, raw_bytes, copies, warnings, path=path)
+    source = Source(label, digests, count, raw_bytes, copies, warnings, path=path, seen_rows=seen)
     return Run(directory, settings, source, schema, encoding), Split(rows, holdout)
 
 
@@ -116,7 +118,30 @@ def split_again(train_data: data.Data, run: Run, stack: ExitStack) -> Split:
     rows = stack.enter_context(closing(TypedRows(train_data, run.schema, settings.read_options)))
     if run.source.first_format == 1:
         return Split(rows, Holdout.of_format_1(rows, settings))
-    return Split(rows, Holdout.of(train_data, rows, settings, run.source.copies))
+    holdout = Holdout.of(train_data, rows, settings, run.source.copies)
+    return Split(rows, holdout.without(run.source.seen_rows))
+
+
+def _seen_by(parent: Run, split: Split) -> tuple[int, ...]:
+    """The held-out rows that a warm start's source trained on, and the rest of their units."""
+    (rows, holdout), source = split, parent.source
+    if not holdout.held_out.any():
+        return ()
+    if not resuming.is_unchanged(source.path, source.digests["train_data"]):
+        notices.warn_once(
+            f"The training data of {parent.directory} is not at hand. If some of its rows are "
+            "among these, the validation scores are too good: give --eval_data that it never saw."
+        )
+        return ()
+    with ExitStack() as stack:
+        old = split_again(str(source.path), parent, stack)
+        trained_on = keys.of_inputs(old.rows.only(~old.holdout.held_out), parent.schema)
+    is_seen = np.isin(keys.of_inputs(rows, rows.schema), trained_on)
+    is_moved = holdout.held_out & np.isin(holdout.units, holdout.units[is_seen])
+    if is_moved.any():
+        message = "%d rows are not held out after all, since %s trained on them."
+        logging.getLogger("estkit").info(message, is_moved.sum(), parent.directory)
+    return tuple(np.flatnonzero(is_moved).tolist())
 
 
 def choose_family(name: str | None, task: Task, sequences: Sequence[SequenceColumn]) -> Family:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -23,6 +24,13 @@ def digests(train_data: data.Data, settings: Settings) -> dict[str, str]:
     first_set = next(iter(settings.eval_sets.values()), None)
     given = {"train_data": train_data, "schema": settings.schema, "eval_data": first_set}
     return {name: data.digest(each) for name, each in given.items() if each is not None}
+
+
+def is_unchanged(path: str | None, digest: str) -> bool:
+    """Whether a stored path still leads to the data that had this digest."""
+    with contextlib.suppress(UsageError):  # It is gone.
+        return path is not None and data.digest(path) == digest
+    return False
 
 
 def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings) -> Run:

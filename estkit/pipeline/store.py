@@ -44,6 +44,8 @@ class Source:
         first_format: The format version at which it began. A run of format 1 keeps its split,
             and the scale of the scores in its history.
         path: Where `train_data` was last found, unless it was a frame.
+        seen_rows: The positions of rows that are not held out after all, because the source of a
+            warm start trained on them.
     """
 
     label: str
@@ -54,6 +56,7 @@ class Source:
     warnings: tuple[str, ...] = ()
     first_format: int = FORMAT_VERSION
     path: str | None = None
+    seen_rows: tuple[int, ...] = ()
 
 
 @final

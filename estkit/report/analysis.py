@@ -14,9 +14,8 @@ import tensorflow as tf
 from estkit import data as sources
 from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, Schema, notices
-from estkit.errors import UsageError
 from estkit.files import Json, PathLike
-from estkit.pipeline import store, trained
+from estkit.pipeline import resuming, store, trained
 from estkit.pipeline.datasets import DatasetMaker
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.model import Model
@@ -143,9 +142,8 @@ def _with_inputs(stored: ScoredRows, run: store.Run, digest: str, data: Data | N
     path, options = run.source.path, run.settings.read_options
     for first in [*run.settings.eval_sets.values()][:1]:
         path, options = absolute(first), dataclasses.replace(options, skip_rows=None)
-    if data is None and path:
-        with contextlib.suppress(UsageError):  # It is gone.
-            data = path if sources.digest(path) == digest else None
+    if data is None and resuming.is_unchanged(path, digest):
+        data = path
     if data is None:
         problem = f"{path}, which has moved or changed" if path else "a frame"
         notices.warn_once(

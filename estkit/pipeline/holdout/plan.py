@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from typing import final
 
 import numpy as np
@@ -67,6 +68,12 @@ class Holdout:
         if chosen.any():
             _warn_of_absent_classes(rows.schema, members, chosen)
         return cls(chosen[units], units)
+
+    def without(self, positions: Sequence[int]) -> Holdout:
+        """With these rows trained on."""
+        held_out = self.held_out.copy()
+        held_out[list(positions)] = False
+        return Holdout(held_out, self.units)
 
 
 def equal_rows_are_copies(sample: pa.RecordBatch, schema: Schema) -> bool:

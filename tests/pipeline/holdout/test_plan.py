@@ -3,6 +3,7 @@ import datetime
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from estkit import UsageError, pipeline
 
@@ -78,6 +79,18 @@ def test_a_rare_class_is_on_both_sides_and_a_lone_row_is_named(split, rng):
     assert set(labels[held_out]) == {"rare", "usual"}
     assert set(labels[~held_out]) == {"rare", "lone", "usual"}
     assert "No validation row has the label 'lone'" in warnings
+
+
+def test_a_warm_start_holds_out_no_row_that_its_source_trained_on(split, rng, tmp_path_factory):
+    rows, folder = pa.table(noise(rng, 600)[1]), tmp_path_factory.mktemp("source")
+    parquet.write_table(rows[300:], old := folder / "old.parquet")
+    pipeline.train(old, "y", folder, max_steps=1, validation_fraction=0, progress=False)
+    cold, _ = split(rows)
+    assert cold[300:].any()
+    warm, _ = split(rows, warm_start_from=folder)
+    np.testing.assert_array_equal(warm, cold & (np.arange(600) < 300))
+    old.unlink()
+    assert "is not at hand" in split(rows, warm_start_from=folder)[1]
 
 
 @pytest.mark.parametrize(
