@@ -26,6 +26,7 @@ _REPAIRS = {
     f"{_ESTIMATOR}.inputs.queues.feeding_functions": "pandas_strings:repair",
     f"{_ESTIMATOR}.exporter": "undefined_scores:repair_exporter",
     f"{_ESTIMATOR}.early_stopping": "undefined_scores:repair_early_stopping",
+    f"{_ESTIMATOR}.training": "servers:repair_training",
 }
 
 

@@ -24,7 +24,7 @@ def repair_exporter(exporter: ModuleType) -> None:
     wrapt.wrap_function_wrapper(exporter, "BestExporter.__init__", construct)
 
 
-def repair_early_stopping(early_stopping: ModuleType) -> None:
+def repair_early_stopping(early_stopping: Any) -> None:
     """Has `stop_if_no_increase_hook` and `stop_if_no_decrease_hook` rank NaN last."""
 
     def hook(

@@ -11,7 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import wrapt
+
 from estkit import bridge, tf1
+from estkit.bridge import servers
 from estkit.errors import UsageError
 from estkit.tf1 import hints
 
@@ -32,6 +35,7 @@ def run(argv: list[str]) -> int:
     if argv in ([], ["-m"]):
         raise UsageError(f"Name the script or module to run.\n{_USAGE}")
     bridge.prefer_keras_2()  # Before finding a module, which may import TensorFlow.
+    wrapt.register_post_import_hook(servers.confine_all, "tensorflow")
     if argv[0] != "-m":
         main = _from_script(argv[0], argv[1:])
         if packages is not None:

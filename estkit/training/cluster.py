@@ -7,6 +7,7 @@ import json
 
 import tensorflow as tf
 
+from estkit.bridge import servers
 from estkit.errors import UsageError, suggestion
 from estkit.files import PathLike
 from estkit.training.job import SIGNAL_GRACE_SECONDS, START_SECONDS, Follower, Phase, wait_until
@@ -86,4 +87,5 @@ def start_server(task: Role, protocol: str | None = None) -> None:
 
 @functools.cache  # A server cannot be stopped, so a second run in this process reuses it.
 def _server(cluster: str, job: str, index: int, protocol: str | None) -> tf.distribute.Server:
-    return tf.distribute.Server(json.loads(cluster), job, index, protocol)
+    with servers.confining():
+        return tf.distribute.Server(json.loads(cluster), job, index, protocol)

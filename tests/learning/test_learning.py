@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from estkit import learning
+from estkit.bridge import servers
 from tests.optimizers import support
 from tests.optimizers.support import initialize, v1, variable
 
@@ -125,7 +126,8 @@ def test_a_finished_run_changes_nothing_to_read_its_loss(tmp_path):
 
 
 def test_a_worker_waits_for_its_startup_delay(session, monkeypatch):
-    server = v1.train.Server({"local": ["127.0.0.1:0"]})
+    with servers.confining():
+        server = v1.train.Server({"local": ["127.0.0.1:0"]})
     train_op = learning.create_train_op(tf.square(variable("w", 8.0)), SGD(0.25))
     with v1.Session(server.target) as chief:
         chief.run(v1.global_variables_initializer())
