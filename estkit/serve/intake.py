@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from starlette.requests import Request
 
 _GZIP = 16 + zlib.MAX_WBITS
+# A body up to this size takes the place of uploads that are unfinished, if the queue is full.
+_SMALL_BYTES = 1 << 20
 
 
 @final
@@ -23,6 +25,8 @@ class Intake:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.requests = self.bytes = 0
+        # The unfinished uploads, as an ordered set with the longest silent first.
+        self.arriving: dict[Place, None] = {}
 
 
 @final
@@ -31,34 +35,43 @@ class Place:
 
     def __init__(self, intake: Intake, request: Request) -> None:
         self._intake, self._settings, self._request = intake, intake.settings, request
-        self._is_taken = False
-        self._bytes = 0
+        self._is_taken = self._is_displaced = False
+        self._bytes = self._declared = 0
+        self._body = bytearray()
 
     def __enter__(self) -> Place:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._intake.requests -= self._is_taken
-        self._intake.bytes -= self._bytes
+        self._leave()
 
     async def body(self) -> bytes:
         headers = dict(self._request.scope["headers"])
-        self._check(int(headers.get(b"content-length", 0)))
+        self._declared = int(headers.get(b"content-length", 0))
+        self._in_the_way(self._declared)
         seconds = self._settings.read_seconds
+        self._reading = asyncio.create_task(self._received())
         try:
-            body = await asyncio.wait_for(self._received(), seconds or None)
+            body = await asyncio.wait_for(self._reading, seconds or None)
+        except asyncio.CancelledError:
+            if not self._is_displaced:
+                raise
+            message = "The queue is full, and this upload gave way to a small request. Try again."
+            raise Refusal(503, message, {"retry-after": "1", "connection": "close"}) from None
         except asyncio.TimeoutError:
             message = f"The body did not arrive within {seconds:g} seconds (--read_seconds)."
             raise Refusal(408, message, {"connection": "close"}) from None
         return self._unzipped(body) if b"gzip" in headers.get(b"content-encoding", b"") else body
 
     async def _received(self) -> bytes:
-        body = bytearray()
         while (message := await self._request.receive())["type"] == "http.request":
-            body += message.get("body", b"")
-            self._hold(len(body))
+            self._intake.arriving.pop(self, None)
+            self._body += message.get("body", b"")
+            self._hold(len(self._body))
             if not message.get("more_body"):
-                return bytes(body)
+                body, self._body = bytes(self._body), bytearray()
+                return body
+            self._intake.arriving[self] = None
         raise UsageError("The connection closed before the body had arrived.")
 
     def _unzipped(self, body: bytes) -> bytes:
@@ -73,22 +86,40 @@ class Place:
         return plain
 
     def _hold(self, size: int) -> None:
-        self._check(size)
+        for other in self._in_the_way(size):
+            other._is_displaced = True
+            other._reading.cancel()
+            other._leave()
         self._intake.requests += not self._is_taken
         self._intake.bytes += size - self._bytes
         self._is_taken, self._bytes = True, size
 
-    def _check(self, size: int) -> None:
-        """Refuses the request if its body cannot grow to `size`."""
+    def _leave(self) -> None:
+        self._intake.arriving.pop(self, None)
+        self._intake.requests -= self._is_taken
+        self._intake.bytes -= self._bytes
+        self._is_taken, self._bytes = False, 0
+        self._body.clear()
+
+    def _in_the_way(self, size: int) -> list[Place]:
+        """The uploads that must give way for this body to grow to `size`. Refuses if none can."""
         settings, intake = self._settings, self._intake
         if size > settings.max_body_bytes:
             raise Refusal(
                 413, f"The body is over {settings.max_body_bytes:,} bytes (--max_body_bytes)."
             )
-        if not self._is_taken and intake.requests >= settings.max_queue:
-            raise _busy(f"{settings.max_queue:,} requests (--max_queue)")
-        if intake.bytes + size - self._bytes > settings.max_queue_bytes:
-            raise _busy(f"{settings.max_queue_bytes:,} bytes (--max_queue_bytes)")
+        extra_requests = intake.requests + (not self._is_taken) - settings.max_queue
+        extra_bytes = intake.bytes + size - self._bytes - settings.max_queue_bytes
+        others = iter(intake.arriving if max(size, self._declared) <= _SMALL_BYTES else ())
+        found = []
+        while extra_requests > 0 or extra_bytes > 0:
+            if (other := next(others, None)) is None:
+                if extra_requests > 0:
+                    raise _busy(f"{settings.max_queue:,} requests (--max_queue)")
+                raise _busy(f"{settings.max_queue_bytes:,} bytes (--max_queue_bytes)")
+            found.append(other)
+            extra_requests, extra_bytes = extra_requests - 1, extra_bytes - other._bytes
+        return found
 
 
 def _busy(limit: str) -> Refusal:

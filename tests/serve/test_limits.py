@@ -1,11 +1,15 @@
 """Past a limit, a request is refused at once, and the server goes on."""
 
+import contextlib
 import gzip
 import socket
+from unittest import mock
 
 import pytest
 
-from tests.serve.serving import MODEL, PATIENCE, Held, reply_of, serving
+from estkit.serve import Settings, application
+from estkit.serve.intake import Intake
+from tests.serve.serving import MODEL, PATIENCE, Held, reply_of, serving, wait_until
 
 PREDICT = f"{MODEL}:predict"
 
@@ -92,3 +96,30 @@ def test_a_full_queue_refuses_without_waiting_and_then_empties(small, filler, fi
         assert small.get("/health").ok["status"] == "ok"
         assert [reply.ok for reply in held.release()] == [{"predictions": [4]}] * fitting
     assert small.post(**request).ok == {"predictions": [4]}
+
+
+@pytest.mark.parametrize(
+    ("limits", "sizes"),
+    [({}, [2**23 - 1] * 8 + [8]), ({"max_queue": 3}, [1] * 3)],
+    ids=["bytes", "requests"],
+)
+def test_stalled_uploads_give_way_to_a_small_request(half_plus_three, limits, sizes):
+    intake, largest = Intake(Settings(**limits)), b'{"instances": [4]}'.rjust(2**23)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(application, "Intake", return_value=intake))
+        client = stack.enter_context(serving(half_plus_three, read_seconds=0))
+        uploads = []
+        for size in sizes:
+            uploads.append(begun(stack.enter_context(client.connection()), size + 1))
+            uploads[-1].send(largest[-size - 1 : -1])
+            wait_until(lambda: intake.bytes == sum(sizes[: len(uploads)]))
+        with client.connection() as connection:
+            assert "The queue is full, at" in reply_of(begun(connection, 2**23)).error(503)
+
+        assert client.predict(2) == [4]
+        assert "gave way to a small request" in reply_of(uploads[0]).error(503)
+        assert (intake.requests, intake.bytes) == (len(sizes) - 1, sum(sizes[1:]))
+        if not limits:  # The others are left alone.
+            uploads[1].send(largest[-1:])
+            assert reply_of(uploads[1]).ok == {"predictions": [5]}
+    assert (intake.requests, intake.bytes, intake.arriving) == (0, 0, {})
