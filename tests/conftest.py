@@ -5,6 +5,7 @@ import os
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime without estkit.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # And the hub's client.
 
 import hypothesis
 import pytest

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import dataclasses
 import gzip
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ def ud(data: Path, scratch: Path) -> Row:
 
 def minilm(data: Path, scratch: Path) -> Row:
     """TREC's questions, in batches of 16 by length."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
     import tokenizers
 

@@ -37,3 +37,20 @@ def test_no_network_and_a_wrong_path(monkeypatch, tmp_path):
         hub.read("nobody/no-such-encoder")
     with pytest.raises(UsageError, match="neither a folder nor a Hugging Face name"):
         hub.read(str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize(("setting", "is_off"), [("", True), ("0", False)])
+def test_a_download_has_no_telemetry_unless_the_user_has_chosen(
+    monkeypatch, tmp_path, setting, is_off
+):
+    def download(*args, **kwargs):
+        seen.append(huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY)
+        return folder
+
+    folder, seen = tiny.write(tmp_path / "tiny"), []
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", setting)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    hub.read("somebody/encoder")
+    assert seen == [is_off, is_off]
+    assert not huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
