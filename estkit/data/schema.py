@@ -309,10 +309,9 @@ def _keep_codes_as_written(content: files.Json) -> files.Json:
 
 
 def _ignore_time_zones(content: files.Json) -> files.Json:
-    """Up to format 2, inputs and splits went by the clock as it was written."""
+    """Up to format 2, inputs, steps and splits went by the clock as it was written."""
     for column in _columns_in(content, Kind.DATE, Kind.IGNORED):
-        if column.get("name") != content.get("time_column"):
-            column.setdefault("time_zone", zones.IGNORED)
+        column.setdefault("time_zone", zones.IGNORED)
     return content
 
 
