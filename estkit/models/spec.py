@@ -64,7 +64,10 @@ def estimator_spec(
         spec = head.create_estimator_spec(**inputs)
         if padding.variables():  # Which the checkpoint may lack.
             saver = SwappingSaver([], as_stored=True, defer_build=True, sharded=True)
-            spec = spec._replace(scaffold=_offering(v1.train.Scaffold(saver=saver)))
+            _offer(saver)
+            # An export reads the scaffold alone, and InMemoryEvaluatorHook refuses a saver there.
+            if mode == tf.estimator.ModeKeys.PREDICT:
+                spec = spec._replace(scaffold=v1.train.Scaffold(saver=saver))
         return spec._replace(
             evaluation_hooks=(*spec.evaluation_hooks, *hooks),
             prediction_hooks=(*spec.prediction_hooks, *hooks),
@@ -173,14 +176,14 @@ def _scaffold(optimizer: Optimizer, config: tf.estimator.RunConfig) -> tf.compat
     else:
         # With nothing to swap, it still finds the raw weights in an averaged checkpoint.
         scaffold = v1.train.Scaffold(saver=SwappingSaver([], defer_build=True, **options))
-    return _offering(scaffold)
-
-
-def _offering(scaffold: tf.compat.v1.train.Scaffold) -> tf.compat.v1.train.Scaffold:
-    """Puts its saver where a CheckpointSaverHook or a session that was given none looks for one."""
-    if not v1.get_collection(v1.GraphKeys.SAVERS):
-        v1.add_to_collection(v1.GraphKeys.SAVERS, scaffold.saver)
+    _offer(scaffold.saver)
     return scaffold
+
+
+def _offer(saver: tf.compat.v1.train.Saver) -> None:
+    """Puts it where a CheckpointSaverHook or a session that was given none looks for one."""
+    if not v1.get_collection(v1.GraphKeys.SAVERS):
+        v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
 
 
 @contextlib.contextmanager

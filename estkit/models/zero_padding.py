@@ -76,17 +76,16 @@ class ZeroPadding:
         axes = 2 if per_step else 1
         for key in sorted({key for column in columns for key in _id_keys(column)}):
             ids = get_feature(self.features, key)
-            if not ids.dtype.is_integer or (ids.shape.rank or 2) <= axes:
+            has_bags = ids.shape.rank is None or ids.shape.rank > axes
+            if not ids.dtype.is_integer or (per_step and (ids.shape.rank or 2) == 2):
                 continue
-            if self._declared.get(key):
-                is_padded = tf.constant(True)
-            elif self._is_undeclared(key) and not self._training:
-                is_padded = _decision("bags", key)[0] > 0
-            elif self._is_undeclared(key) and _is_open(ids, slice(axes, None)):
-                is_padded = _observe("bags", {key: _lists(ids, axes)[:, :, None]})[key][0] > 0
-            else:
-                continue
-            self.features[key] = _marked(ids, axes, is_padded)
+            if self._declared.get(key) and has_bags:
+                self.features[key] = _marked(ids, axes, tf.constant(True))
+            elif self._watches(key, ids, slice(axes, None)):
+                decision = _observe("bags", {key: _lists(ids, axes)[:, :, None]})[key]
+                self.features[key] = _marked(ids, axes, decision[0] > 0)
+            elif (decision := self._stored("bags", key)) is not None and has_bags:
+                self.features[key] = _marked(ids, axes, decision[0] > 0)
 
     def of_sequences(
         self, columns: Iterable[FeatureColumn], has_lengths: bool
@@ -99,26 +98,41 @@ class ZeroPadding:
             is_numeric = isinstance(column, column_types.SequenceNumeric)
             if is_numeric and isinstance(feature, tf.Tensor) and not feature.dtype.is_floating:
                 integers.add(key)
-            if feature.dtype == tf.string or feature.shape.rank == 1:
-                others_show_lengths = True
-            elif self._declared.get(key):
+            if self._declared.get(key) and feature.dtype != tf.string:
                 found[key], others_show_lengths = tf.constant([1, 0], tf.int64), True
-            elif has_lengths or not self._is_undeclared(key):
-                others_show_lengths |= key not in integers
-            elif not self._training:
-                found[key] = _decision("steps", key)
-            elif not _is_open(feature, slice(1, 2)):
-                others_show_lengths |= key not in integers
-            elif is_numeric:
-                watched[key] = numeric.as_steps(column, feature)
+            elif has_lengths or feature.dtype == tf.string or feature.shape.rank == 1:
+                others_show_lengths = True
+            elif self._watches(key, feature, slice(1, 2)):
+                watched[key] = numeric.as_steps(column, feature) if is_numeric else _steps(feature)
             else:
-                watched[key] = _flattened(feature, 2)
+                others_show_lengths |= key not in integers
+                if (decision := self._stored("steps", key)) is not None:
+                    found[key] = decision
         if watched:
             found |= _observe("steps", watched, integers, others_show_lengths)
         return {key: tf.where(pads > 0, [0.0, -1.0], math.nan) for key, pads in found.items()}
 
-    def _is_undeclared(self, key: str) -> bool:
+    def _decides(self, key: str) -> bool:
         return self._detect and key not in self._declared
+
+    def _watches(self, key: str, feature: Feature, axes: slice) -> bool:
+        """Whether this is training on a dense feature that may have been padded along `axes`."""
+        if not (self._training and self._decides(key) and isinstance(feature, tf.Tensor)):
+            return False
+        return feature.shape.rank is None or not feature.shape[axes].is_fully_defined()
+
+    def _stored(self, kind: str, key: str) -> tf.Variable | None:
+        """The decision to follow, if any, on a feature that is not watched."""
+        if not self._decides(key):
+            return None
+        decision = _decision(kind, key)
+        if not self._training:
+            return decision
+        # Its zeros are data, whatever a restored checkpoint says. A session runs these ops once.
+        v1.add_to_collection(
+            v1.GraphKeys.TABLE_INITIALIZERS, decision.assign([0, 0], read_value=False)
+        )
+        return None
 
 
 def _observe(
@@ -142,8 +156,8 @@ def _observe(
     message = (
         f"Cannot tell padding from data in {listing(steps)}: rows end in zeros, and zero is also "
         "a real value. Give padded_batch padding_values of NaN for floats and -1 for ids, use "
-        "ragged_batch, or give an RNN its lengths with sequence_length_key. Or say whether the "
-        f"zeros at a row's end are padding, as in zero_padding={dict.fromkeys(steps, True)}."
+        "ragged_batch, or give an RNN its lengths with sequence_length_key. Or, in params, map "
+        "the name to True in zero_padding if all those zeros are padding, and to False if none is."
     )
     stored = {key: _Counts(*tf.unstack(total)) for key, total in totals.items()}
     _, ends_in_doubt = _decide(stored, integers, others_show_lengths)
@@ -234,19 +248,10 @@ def _id_keys(column: FeatureColumn) -> list[str]:
     return [column.key] if isinstance(column, ONE_ID_PER_VALUE) else []
 
 
-def _is_open(feature: Feature, axes: slice) -> bool:
-    """Whether the feature is dense, and its rows may have been padded along `axes`."""
-    if not isinstance(feature, tf.Tensor):
-        return False
-    return feature.shape.rank is None or not feature.shape[axes].is_fully_defined()
-
-
-def _flattened(values: tf.Tensor, axes: int) -> tf.Tensor:
-    """With one axis in place of all those after the first `axes`."""
-    shape = tf.shape(values)
-    return tf.reshape(
-        values, [*(shape[axis] for axis in range(axes)), tf.reduce_prod(shape[axes:])]
-    )
+def _steps(ids: tf.Tensor) -> tf.Tensor:
+    """As [batch, time, the ids of a step]."""
+    shape = tf.shape(ids)
+    return tf.reshape(ids, [shape[0], shape[1], tf.reduce_prod(shape[2:])])
 
 
 def _lists(ids: tf.Tensor, axes: int) -> tf.Tensor:

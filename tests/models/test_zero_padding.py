@@ -118,8 +118,8 @@ def trained(request, tmp_path_factory):
     """Under markers, zero is a real value."""
     keys, least = ["x", "counts", "ids", "bag"], int(request.param == "zeros")
     pad = ZEROS if least else MARKERS
-    estimator = model(tmp_path_factory.mktemp("padded"), keys, bidirectional=True)
-    peer = model(tmp_path_factory.mktemp("ragged"), keys, bidirectional=True)
+    estimator = model(tmp_path_factory.mktemp("padded"), keys)
+    peer = model(tmp_path_factory.mktemp("ragged"), keys)
     estimator.train(batches(lists(least), keys, None if least else pad))
     peer.train(batches(lists(least), keys, "ragged"))
     return estimator, peer, keys, least, pad
@@ -159,26 +159,44 @@ def test_the_decision_goes_with_the_checkpoint(trained, tmp_path):
     estimator, _, keys, least, pad = trained
     rows, checkpoint = batches(lists(least), keys, pad), estimator.latest_checkpoint()
     wanted = logits(estimator, rows)
-    elsewhere = model(tmp_path / "elsewhere", keys, bidirectional=True)
+    elsewhere = model(tmp_path / "elsewhere", keys)
     np.testing.assert_allclose(logits(elsewhere, rows, checkpoint_path=checkpoint), wanted)
-    warm = model(tmp_path / "warm", keys, checkpoint, bidirectional=True)
+    warm = model(tmp_path / "warm", keys, checkpoint)
     np.testing.assert_allclose(logits(warm, rows), wanted)
 
 
 def test_a_checkpoint_without_a_decision_reads_zeros_as_data_and_resumes(tmp_path):
-    keys, rows = ["x", "bag"], lists(1)
+    keys, rows = ["x"], lists(1)
     before = model(tmp_path, keys, zero_padding=False).train(batches(rows, keys))
     assert not [name for name in before.get_variable_names() if "padding" in name]
     now = model(tmp_path, keys)
     as_data = logits(before, batches([[1, 0], [1]], keys, "ragged"))
     assert abs(as_data[0] - as_data[1]) > 1e-3
     np.testing.assert_allclose(logits(now, batches([[1, 0], [1]], keys)), as_data[[0, 0]], 1e-6)
+    loss = now.evaluate(batches([[1, 0], [1]], keys))["average_loss"]
+    assert loss == pytest.approx(np.logaddexp(0, as_data[0] * [1, -1]).mean(), abs=1e-5)
     served = estkit.Predictor(export(now, keys)).predict_batch(padded([[1, 0]], keys, ZEROS))
     np.testing.assert_allclose(served[0]["logits"], as_data[0], 1e-5)
 
     one, other = logits(now.train(batches(rows, keys)), batches([[1, 0], [1]], keys, "ragged"))
     assert one == pytest.approx(other)
     assert now.get_variable_value("global_step") == 8
+
+
+def test_training_on_ragged_rows_drops_an_inherited_decision(tmp_path):
+    keys, rows = ["ids"], batches([[1, 0], [1]], ["ids"], "ragged")
+    source = model(tmp_path / "source", keys).train(batches(lists(1), keys)).latest_checkpoint()
+    estimator = model(tmp_path / "warm", keys, source)
+    evaluator = tf.estimator.experimental.InMemoryEvaluatorHook(estimator, rows)
+    estimator.train(rows, hooks=[evaluator])
+
+    def model_fn(features, mode, config):  # It leaves estkit's scaffold out.
+        spec = estimator.model_fn(features, None, mode, config)
+        return tf.estimator.EstimatorSpec(mode, {"logits": spec.predictions["logits"]})
+
+    path = export(tf.estimator.Estimator(model_fn, config=estimator.config), keys)
+    one, other = estkit.Predictor(path).predict([{"ids": [1, 0]}, {"ids": [1]}])
+    assert one["logits"] != pytest.approx(other["logits"], abs=1e-3)
 
 
 def test_a_dnn_leaves_the_zeros_out_of_its_bags(tmp_path):
