@@ -24,6 +24,7 @@ NEWEST_TESTED = (2, 22)
 _ESTIMATOR = "tensorflow_estimator.python.estimator"
 _REPAIRS = {
     f"{_ESTIMATOR}.inputs.queues.feeding_functions": "pandas_strings:repair",
+    f"{_ESTIMATOR}.estimator": "keras_state:refuse_idle_optimizers",
     f"{_ESTIMATOR}.exporter": "undefined_scores:repair_exporter",
     f"{_ESTIMATOR}.early_stopping": "undefined_scores:repair_early_stopping",
     f"{_ESTIMATOR}.training": "servers:repair_training",

@@ -2,18 +2,23 @@
 
 Batch normalisation assigns its statistics, and Keras 3's random layers advance their seeds, by ops
 that are in no collection and on which nothing depends. No list of the layers exists, so the ops are
-found in the graph.
+found in the graph. Newer Keras optimizers leave their updates likewise, and those are refused.
 """
 
 from __future__ import annotations
 
-import logging
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
+from types import ModuleType
+from typing import Any
 
 import tensorflow as tf
+import wrapt
+
+from estkit.errors import UsageError
 
 _STATE = re.compile(r"(^|/)((moving|renorm)_(mean|variance|stddev)|seed_generator_state)(_\d+)?$")
+_OPTIMIZER_STEPS = re.compile(r"(^|/)iteration(_\d+)?$")  # A `legacy` optimizer's is "iter".
 _ASSIGNMENTS = ("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 
 
@@ -35,10 +40,7 @@ def with_updates(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec
     running = _ancestors(map(_operation, [spec.train_op, spec.loss]))
     spoken_for = _ancestors(map(_operation, collected), running)
     updates = {
-        update: None
-        for variable in variables
-        for update in _updates(variable, running)
-        if update not in spoken_for
+        update: None for variable in variables for update in _updates(variable, running, spoken_for)
     }
     for update in updates:
         # The step must read the state before it changes.
@@ -48,18 +50,48 @@ def with_updates(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec
     return spec._replace(train_op=tf.group(spec.train_op, *updates, *results)) if updates else spec
 
 
-def _updates(variable: tf.Operation, running: Set[tf.Operation]) -> list[tf.Operation]:
+def refuse_idle_optimizers(estimator: ModuleType) -> None:
+    """Stops a model_fn that applies a Keras optimizer, and whose train op then trains nothing."""
+
+    def call(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+        spec = wrapped(*args, **kwargs)
+        if spec.mode == "train" and _has_idle_optimizer(spec):
+            raise UsageError(
+                "The train_op changes no weights: in a graph, a Keras optimizer from outside "
+                "`optimizers.legacy` returns no op for its updates. Pass it through "
+                "estkit.optimizers.get_optimizer_instance."
+            )
+        return spec
+
+    wrapt.wrap_function_wrapper(estimator, "Estimator._call_model_fn", call)
+
+
+def _has_idle_optimizer(spec: tf.estimator.EstimatorSpec) -> bool:
+    variables = [op for op in spec.loss.graph.get_operations() if op.type == "VarHandleOp"]
+    counters = [op for op in variables if _OPTIMIZER_STEPS.search(op.name)]
+    if not any(_updates(counter, set(), set()) for counter in counters):
+        return False
+    weights = {_operation(each) for each in tf.compat.v1.trainable_variables()}
+    beyond_loss = _ancestors([_operation(spec.train_op)], _ancestors([spec.loss.op]))
+    return bool(weights) and not any(
+        op.type != "ReadVariableOp" and any(each.op in weights for each in op.inputs)
+        for op in beyond_loss
+    )
+
+
+def _updates(
+    variable: tf.Operation, running: Set[tf.Operation], spoken_for: Set[tf.Operation]
+) -> list[tf.Operation]:
     """The idle ops that compute the variable's next value from its present one."""
     readers = variable.outputs[0].consumers()
     updates = []
-    for op in (op for op in readers if op not in running):
+    for op in (op for op in readers if op not in running and op not in spoken_for):
         if op.type == "Switch" and _assigns(op):
-            logging.getLogger("estkit").warning(
-                "%s is updated under a condition, and so not by this train op. Give the layer "
-                "`training` as a Python bool.",
-                variable.name,
+            raise UsageError(
+                f"{variable.name} is updated under a condition, which this train op would never "
+                "run. Give the layer `training` as a Python bool."
             )
-        elif op.type in (*_ASSIGNMENTS, "If"):
+        if op.type in (*_ASSIGNMENTS, "If"):
             inputs = _ancestors([op], running)
             # An initializer reads nothing, and a functional model's template is never fed.
             is_update = op.type != "AssignVariableOp" or _reads(op, variable)

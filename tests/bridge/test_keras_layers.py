@@ -98,3 +98,45 @@ def test_dropout_draws_a_new_mask_in_each_step(tmp_path):
 
     tf.estimator.Estimator(model_fn, str(tmp_path)).train(input_fn, steps=3)
     assert len({mask.tobytes() for fetched in masks for mask in fetched.values()}) == 3
+
+
+@pytest.mark.legacy
+@pytest.mark.parametrize("collected", [False, True])
+def test_an_update_under_a_version_1_condition_is_run_or_refused(tmp_path, collected):
+    keras = keras_2()
+    layers = v1.layers if collected else keras.layers
+
+    def normalise(x, training):
+        flag = v1.placeholder_with_default(training, [])
+        return layers.BatchNormalization(momentum=0.5)(x, training=flag)
+
+    v1.disable_control_flow_v2()
+    try:
+        if collected:
+            assert statistics(tmp_path, normalise, by_estimator_spec) == [2 * (1 - 0.5**3)]
+        else:
+            with pytest.raises(estkit.UsageError, match="updated under a condition"):
+                statistics(tmp_path, normalise, by_estimator_spec)
+    finally:
+        v1.enable_control_flow_v2()
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_keras_optimizer_in_a_hand_written_train_op_trains_or_is_refused(tmp_path, converted):
+    def model_fn(features, labels, mode):
+        w = v1.get_variable("w", initializer=0.0, use_resource=True)
+        loss = tf.reduce_mean(tf.square(w * features - labels))
+        optimizer = tf.keras.optimizers.SGD(0.05)
+        if converted:
+            optimizer = estkit.optimizers.get_optimizer_instance(optimizer)
+        applied = optimizer.apply_gradients([(tf.gradients(loss, w)[0], w)])
+        with tf.control_dependencies([applied if converted else loss]):
+            train_op = v1.train.get_global_step().assign_add(1)
+        return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+    estimator = tf.estimator.Estimator(model_fn, str(tmp_path))
+    if converted:  # The gradient is -2 * mean(X**2).
+        assert estimator.train(input_fn, steps=1).get_variable_value("w") == pytest.approx(0.5)
+    else:
+        with pytest.raises(estkit.UsageError, match="changes no weights"):
+            estimator.train(input_fn, steps=1)
