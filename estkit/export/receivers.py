@@ -31,7 +31,8 @@ def raw_receiver_fn(
 ) -> ReceiverFn:
     """A receiver with one dense, named input for each feature.
 
-    Short sequences are padded, and missing values are marked, with "", -1 or NaN.
+    Short sequences are padded, and missing values are marked, with "", -1 or NaN. A canned
+    model that was trained on zero padding takes that too.
 
     Args:
         feature_columns: All the model's columns.

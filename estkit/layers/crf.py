@@ -54,7 +54,9 @@ def crf_unary_score(
 ) -> tf.Tensor:
     """The part of the score that comes from the logits."""
     tags, real = _real_tags(tag_indices, sequence_lengths)
-    return _sum(tf.gather(inputs, tags, batch_dims=2), real)
+    # With no steps, the gradient of this gather has the wrong shape in TensorFlow 2.15.
+    inputs, tags = tf.pad(inputs, [[0, 0], [0, 1], [0, 0]]), tf.pad(tags, [[0, 0], [0, 1]])
+    return _sum(tf.gather(inputs, tags, batch_dims=2)[:, :-1], real)
 
 
 def crf_binary_score(

@@ -48,6 +48,14 @@ MODELS = {
 }
 
 
+def spec_of(name, features, labels, mode, encoder, directory):
+    family, params = MODELS[name]
+    if family == "transformer":
+        params = params | {"pretrained": encoder}
+    model_fn = getattr(estkit, f"{family}_model_fn")
+    return model_fn(features, labels, mode, params, graphs.run_config(directory))
+
+
 def dense_receiver_fn():
     fed = {
         k: v1.placeholder(tf.as_dtype(x.dtype), [None, None, *x.shape[2:]]) for k, x in ROWS.items()
@@ -70,21 +78,32 @@ def ragged_receiver_fn():
     ],
 )
 def test_prediction(name, receiver_fn, tiny_encoder, tmp_path):
-    family, params = MODELS[name]
-    if family == "transformer":
-        params = params | {"pretrained": tiny_encoder}
     with tf.Graph().as_default():
         features, fed, _ = receiver_fn()
-        model_fn = getattr(estkit, f"{family}_model_fn")
-        spec = model_fn(features, None, "infer", params, graphs.run_config(tmp_path))
+        spec = spec_of(name, features, None, "infer", tiny_encoder, tmp_path)
         with graphs.session() as session:
             graphs.randomize(session)
             beside, alone = (
                 session.run(spec.predictions, {fed[key]: ROWS[key][cut] for key in fed})
                 for cut in (np.s_[:], np.s_[:, :0])
             )
-    if params.get("return_sequences"):
+    if MODELS[name][1].get("return_sequences"):
         assert {alone[key].shape[:2] for key in ("probabilities", "classes")} == {(2, 0)}
     else:
         assert abs(beside["logits"][0] - beside["logits"][1]) > 1e-4
         np.testing.assert_allclose(alone["logits"], beside["logits"][[0, 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["dnn", "lstm", "crf"])
+def test_training(name, tiny_encoder, tmp_path):
+    with tf.Graph().as_default():
+        features, fed, _ = dense_receiver_fn()
+        per_step = MODELS[name][1].get("return_sequences")
+        labels = tf.zeros_like(fed["ids"]) if per_step else tf.constant([1])
+        spec = spec_of(name, features, labels, "train", tiny_encoder, tmp_path)
+        no_steps, one = ({fed[key]: ROWS[key][:1, :steps] for key in fed} for steps in (0, 1))
+        with graphs.session() as session:
+            wanted = session.run(spec.loss, one)
+            assert session.run(spec.loss, no_steps) == pytest.approx(wanted)
+            session.run(spec.train_op, no_steps)
+            assert per_step or session.run(spec.loss, one) < wanted
