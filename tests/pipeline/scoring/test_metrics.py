@@ -147,7 +147,8 @@ def test_multiclass(tmp_path):
     predicted, probabilities = written(tmp_path, test, classes)
     expected = multiclass_scores(truth, predicted, probabilities, weights, classes)
     assert_all_equal(result.metrics, expected)
-    assert result.confusion == peer.confusion_matrix(truth, predicted, labels=classes).tolist()
+    counted = {"labels": classes, "sample_weight": test["w"].to_numpy() > 0}
+    assert result.confusion == peer.confusion_matrix(truth, predicted, **counted).tolist()
 
     flags = train["y"].to_numpy()[:, None] == np.array(classes)
     shares = np.average(flags, 0, train["w"].to_numpy())
