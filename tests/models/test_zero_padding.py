@@ -274,6 +274,20 @@ def test_training_stops_where_zero_is_both_padding_and_data(key, count, tmp_path
     assert estimator.get_variable_value("global_step") < 20
 
 
+def test_a_transformer_leaves_the_zeros_out_of_its_bags(tiny_encoder, tmp_path):
+    params = {"pretrained": tiny_encoder, "context_feature_columns": [fc.indicator_column(BAG)]}
+    with tf.Graph().as_default():
+        bag = v1.placeholder(tf.int64, [None, None])
+        features = {"text": tf.constant(["red", "fox"]), "bag": bag}
+        config = graphs.run_config(tmp_path)
+        loss = estkit.transformer_model_fn(
+            features, tf.constant([0, 1]), "train", params, config
+        ).loss
+        with graphs.session() as session:
+            zeros, marked, other = (session.run(loss, {bag: [[1, 2], [3, n]]}) for n in (0, -1, 4))
+    assert zeros == marked != other
+
+
 def test_each_steps_bag_of_ids_may_be_padded_too():
     ids = [[[1, 2], [3, 0]], [[4, 0], [0, 0]]]
     params = {"sequence_feature_columns": [STEPS["ids"]], "units": [2]}
