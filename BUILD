@@ -18,10 +18,8 @@ py_library(
     name = "base",
     srcs = [
         "estkit/base.py",
-        "estkit/files.py",
         "estkit/options.py",
-        "estkit/padded.py",
-    ],
+    ] + glob(["estkit/formats/**/*.py"]),
     deps = [":bridge"],
 )
 
@@ -38,15 +36,6 @@ py_library(
 )
 
 py_library(
-    name = "padding",
-    srcs = [
-        "estkit/arrays.py",
-        "estkit/padding.py",
-    ],
-    deps = [":base"],
-)
-
-py_library(
     name = "optimization",
     srcs = glob([
         "estkit/extenders/**/*.py",
@@ -59,7 +48,6 @@ py_library(
     ],
     deps = [
         ":gradients",
-        ":padding",
         ":runtime",
     ],
 )
@@ -74,12 +62,6 @@ py_library(
 )
 
 py_library(
-    name = "data",
-    srcs = glob(["estkit/data/**/*.py"]),
-    deps = [":base"],
-)
-
-py_library(
     name = "datasets",
     srcs = glob(["estkit/datasets/**/*.py"]),
     data = glob(["estkit/datasets/japanese_vowels/*"]),
@@ -89,15 +71,22 @@ py_library(
 py_library(
     name = "layers",
     srcs = glob(["estkit/layers/**/*.py"]),
-    deps = [
-        ":padding",
-        ":runtime",
-    ],
+    deps = [":runtime"],
 )
 
 py_library(
     name = "pretrained",
     srcs = glob(["estkit/pretrained/**/*.py"]),
+    deps = [":layers"],
+)
+
+py_library(
+    name = "data",
+    srcs = glob([
+        "estkit/columns/**/*.py",
+        "estkit/data/**/*.py",
+        "estkit/targets/**/*.py",
+    ]),
     deps = [":layers"],
 )
 

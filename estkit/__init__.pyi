@@ -1,3 +1,4 @@
+from . import columns as columns
 from . import data as data
 from . import export as export
 from . import extenders as extenders

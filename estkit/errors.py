@@ -1,15 +1,21 @@
-"""The error for a user's mistake, and the wording that such errors share."""
+"""What a user is told: the error for a mistake, warnings, and the wording that they share."""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import difflib
+import functools
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from typing import final
 
 # Control codes, and the marks that turn the direction of text.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+# The warnings that `estkit.data.notices.once` has seen, each with the form to store.
+GIVEN_WARNINGS: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("given")
 
 
 class UsageError(ValueError):
@@ -34,6 +40,19 @@ def needing_extra(extra: str) -> Iterator[None]:
             f"This needs estkit's `{extra}` extra ({error}). In its clone, run: "
             f"pip install '.[{extra}]'"
         ) from error
+
+
+def warn_once(message: str, cells: Iterable[str] = ()) -> None:
+    """Logs a warning to the `estkit` logger, unless the enclosing `notices.once` has seen it.
+
+    `cells` are the inputs that it may quote. A run stores its warnings without them.
+    """
+    given = GIVEN_WARNINGS.get({})
+    if message not in given:
+        given[message] = functools.reduce(
+            lambda text, cell: text.replace(cell, "…"), cells, message
+        )
+        logging.getLogger("estkit").warning("%s", printable(message))
 
 
 def listing(values: Iterable[object], limit: int = 10) -> str:

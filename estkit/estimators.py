@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estkit import heads
 from estkit.base import Activation, FeatureColumn, OptimizerLike, RNNCell
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.heads.losses import DEFAULT_REDUCTION
 from estkit.models.dnn import dnn_model_fn
 from estkit.models.params import DNNParams, RNNParams

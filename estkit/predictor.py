@@ -9,13 +9,14 @@ from typing import final
 import numpy as np
 import pyarrow as pa
 
-from estkit.data.base import Frame
 from estkit.errors import UsageError, listing, suggestion
-from estkit.export.columns import ColumnInputs
-from estkit.export.loaded import LoadedExport, TensorInfo, load
+from estkit.export.column_inputs import ColumnInputs
+from estkit.export.folders import find_export, is_onnx
+from estkit.export.loaded import LoadedExport, TensorInfo
 from estkit.export.results import Results
 from estkit.export.rows import Field, Row, RowReader, as_rows, is_frame
-from estkit.files import Json, PathLike
+from estkit.formats.base import Frame
+from estkit.formats.files import Json, PathLike
 
 _BATCH_SIZE = 1024
 
@@ -152,6 +153,18 @@ class Predictor:
         count = max(map(len, arrays.values()), default=0)
         padded = padded or self.schema is not None
         return self._results.rows(self.run(arrays), count, padded) if count else []
+
+
+def load(path: PathLike | bytes) -> LoadedExport:
+    """The export that `find_export` finds at `path`. Only a SavedModel starts TensorFlow."""
+    export_dir = find_export(path)
+    if is_onnx(export_dir):
+        from estkit.export.onnx_runtime.session import OnnxExport
+
+        return OnnxExport(export_dir)
+    from estkit.export.saved_model import SavedModelExport
+
+    return SavedModelExport(export_dir)
 
 
 def _field(name: str, info: TensorInfo) -> Field:

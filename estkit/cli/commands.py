@@ -10,13 +10,13 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any, final
 
-from estkit import data, datasets, pipeline, report, serve
+from estkit import datasets, pipeline, report, serve
 from estkit.cli import console, output, prediction_files
 from estkit.cli.flags import Repeated
 from estkit.errors import UsageError
 from estkit.export import folders
+from estkit.formats.options import ReadOptions
 from estkit.options import Option, options_of
-from estkit.pipeline import overwriting
 from estkit.pipeline.settings import Settings, param_options
 
 Values = dict[str, Any]
@@ -66,6 +66,8 @@ def _evaluate(values: Values) -> None:
 def _predict(values: Values) -> None:
     options, path = _read_options(values), values.pop("output", None)
     if path:
+        from estkit.pipeline.store import overwriting  # It starts Arrow.
+
         overwriting.check_output(path, [values["model_dir"]], values["data"])
     prediction_files.write(path, read_options=options, **values)
 
@@ -91,6 +93,8 @@ def _report(values: Values) -> None:
 def _inspect(values: Values) -> None:
     options = _read_options(values)
     # A task's module starts TensorFlow, which one that is named after its label does not need.
+    from estkit import data  # It starts Arrow, which `--help` can do without.
+
     if values.get("task") not in (None, "auto", *data.Task):
         values["task"] = pipeline.TASKS[values["task"]].reads
     schema = data.infer_schema(values.pop("data"), options, **values)
@@ -108,7 +112,7 @@ def commands() -> dict[str, Command]:
     threshold = Option("threshold", "A probability, in place of the export's own.", type=float)
     destination = Option("output", "A .csv, .parquet or .jsonl file, in place of standard output.")
     exported = Option("model_dir", "A run's folder, an export, or a folder of numbered exports.")
-    reading = {"Reading (detected when not given)": [*options_of(data.ReadOptions).values()]}
+    reading = {"Reading (detected when not given)": [*options_of(ReadOptions).values()]}
 
     run = options_of(Settings)
     for name, table in (("model", pipeline.FAMILIES), ("task", pipeline.TASKS)):
@@ -196,9 +200,9 @@ def _param_flags() -> list[Option]:
     ]
 
 
-def _read_options(values: Values) -> data.ReadOptions:
+def _read_options(values: Values) -> ReadOptions:
     """Takes them out of `values`."""
-    given = {name: values.pop(name) for name in options_of(data.ReadOptions) if name in values}
+    given = {name: values.pop(name) for name in options_of(ReadOptions) if name in values}
     return Settings.of(given).read_options
 
 

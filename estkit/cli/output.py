@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from estkit import files
 from estkit.errors import UsageError
+from estkit.formats import files
 
 
 @contextlib.contextmanager

@@ -11,9 +11,9 @@ from typing import final
 import numpy as np
 import pyarrow as pa
 
-from estkit.data import limits
 from estkit.errors import UsageError
-from estkit.files import needing_room
+from estkit.formats import limits
+from estkit.formats.files import needing_room
 
 PART_BYTES = 16 << 20
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.data.columns import convert, read_values
+from estkit.columns import Column, Kind, kind_of, lists
 from estkit.data.grouping import gathered
-from estkit.data.schema import Column, Kind, Schema, Task
-from estkit.data.values import cells, dates, lists
+from estkit.data.schema import Schema, Task
 from estkit.errors import UsageError
+from estkit.formats import cells
 
-SEQUENCE_OF = {Kind.NUMBER: Kind.NUMERIC_SEQUENCE, Kind.CATEGORY: Kind.TOKENS}
+SEQUENCE_OF: dict[str, str] = {Kind.NUMBER: Kind.NUMERIC_SEQUENCE, Kind.CATEGORY: Kind.TOKENS}
 _STEP_OF = {sequence: step for step, sequence in SEQUENCE_OF.items()}
 
 
@@ -31,16 +31,6 @@ def row_schema(schema: Schema) -> Schema:
         schema, id_column=schema.sequence_by, sequence_by=None, time_column=None
     )
     return dataclasses.replace(flat, columns=tuple(columns), label=label)
-
-
-def read_steps(column: Column, values: Sequence[object]) -> pa.Array:
-    """As `read_values`, for a column of a long schema, whose tokens were categories in its file."""
-    read = read_values(column, values)
-    if column.kind is not Kind.TOKENS:
-        return read
-    category = dataclasses.replace(column, kind=Kind.CATEGORY)
-    steps = convert(category, read.flatten(), lambda _: None, lambda _: None)
-    return cells.nest(steps.fill_null(lists.GAP), cells.lengths(read))
 
 
 @final
@@ -70,19 +60,13 @@ class Sequences:
         return values.take(firsts), None if row < 0 else row
 
 
-def time_keys(time: Column, values: pa.Array) -> tuple[np.ndarray, ...]:
-    """What puts times in order: numbers as they are, and dates as seconds and their fractions."""
-    is_date = time.kind is Kind.DATE
-    return dates.instants(values, time.time_zone) if is_date else (values.to_numpy(),)
-
-
 def sequences(
     batches: Iterable[pa.RecordBatch], id_column: str, time: Column, where: str, by_id: bool
 ) -> Iterator[Sequences]:
     """In the order of their ids if `by_id`, and else in that of their first rows."""
     checked = _with_ids_and_times(batches, id_column, time.name, where)
     for rows, owners in gathered(checked, id_column, by_id, where):
-        keys = owners, *time_keys(time, rows[time.name])
+        keys = owners, *kind_of(time).sort_keys(rows[time.name])
         order = np.lexsort(keys[::-1])
         rows, owners = rows.take(order), owners[order]
         found = Sequences(rows, np.bincount(owners - owners[0]), id_column)

@@ -1,4 +1,4 @@
-"""Reads the columns that a flag names, which need not be inputs."""
+"""Reads a few of a schema's columns, such as those that a flag names, be they inputs or not."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from estkit.data import names
-from estkit.data.base import Data
-from estkit.data.options import ReadOptions
+from estkit.columns import Column, Kind
+from estkit.columns.base import IGNORED_ZONE
+from estkit.columns.date import spellings as dates
+from estkit.columns.date.time_zones import ZoneCounts
 from estkit.data.reading import read_typed
-from estkit.data.schema import Column, Kind, Schema
+from estkit.data.schema import Schema
 from estkit.errors import UsageError, suggestion
+from estkit.formats import names
+from estkit.formats.base import Data
+from estkit.formats.options import ReadOptions
 
 
 def find(schema: Schema, name: str, flag: str) -> Column:
@@ -55,3 +59,22 @@ def read(
     )
     narrowed = dataclasses.replace(schema, columns=columns, id_column=schema.sequence_by)
     return read_typed(data, narrowed, options, labelled=schema.label is not None)
+
+
+def with_time_zones(data: Data, schema: Schema, options: ReadOptions) -> Schema:
+    """For a new model from a given schema: finds the zones that it lacks, or ignores."""
+    columns = [
+        dataclasses.replace(each, time_zone=None) if each.time_zone == IGNORED_ZONE else each
+        for each in schema.columns
+    ]
+    schema = dataclasses.replace(schema, columns=tuple(columns))
+    dated = [each for each in schema.features if each.kind is Kind.DATE and not each.time_zone]
+    counts = {column.name: ZoneCounts() for column in dated}
+    for batch in read(data, schema, options, dated) if dated else ():
+        for name, found in counts.items():
+            found.add(batch[name], dates.parse(batch[name], "dmy"))
+    columns = [
+        dataclasses.replace(c, time_zone=counts[c.name].zone(c.name)) if c.name in counts else c
+        for c in columns
+    ]
+    return dataclasses.replace(schema, columns=tuple(columns))

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TypeVar
 
-from estkit.errors import printable
+from estkit.errors import GIVEN_WARNINGS, warn_once
+
+__all__ = ["once", "once_over", "so_far", "warn_once"]
 
 Item = TypeVar("Item")
-
-_given: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("given")
 
 
 @contextlib.contextmanager
@@ -23,17 +21,17 @@ def once() -> Iterator[None]:
     An inner block shares the record of the outer one, and each thread has its own. A generator
     must not yield inside the block, which would then cover its caller: see `once_over`.
     """
-    token = _given.set(_given.get({}))
+    token = GIVEN_WARNINGS.set(GIVEN_WARNINGS.get({}))
     try:
         yield
     finally:
-        _given.reset(token)
+        GIVEN_WARNINGS.reset(token)
 
 
 def once_over(items: Iterator[Item]) -> Iterator[Item]:
     """As `once`, for the life of a generator, whichever thread advances it."""
     context = contextvars.copy_context()
-    context.run(_given.set, _given.get({}))
+    context.run(GIVEN_WARNINGS.set, GIVEN_WARNINGS.get({}))
 
     def advance() -> Iterator[Item]:
         with contextlib.suppress(StopIteration):
@@ -43,19 +41,6 @@ def once_over(items: Iterator[Item]) -> Iterator[Item]:
     return advance()
 
 
-def warn_once(message: str, cells: Iterable[str] = ()) -> None:
-    """Logs a warning to the `estkit` logger, unless the enclosing `once` has seen it.
-
-    `cells` are the inputs that it may quote. `so_far` leaves them out, since a run stores that.
-    """
-    given = _given.get({})
-    if message not in given:
-        given[message] = functools.reduce(
-            lambda text, cell: text.replace(cell, "…"), cells, message
-        )
-        logging.getLogger("estkit").warning("%s", printable(message))
-
-
 def so_far() -> list[str]:
     """The warnings of the enclosing `once`, in order."""
-    return list(_given.get({}).values())
+    return list(GIVEN_WARNINGS.get({}).values())

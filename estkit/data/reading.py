@@ -9,15 +9,19 @@ from typing import final
 
 import pyarrow as pa
 
-from estkit.data import columns, formats, limits, long_format, names, unlabelled, weightless
-from estkit.data.base import Data, name_of
-from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
-from estkit.data.formats.chunk import Chunk, missing_column
-from estkit.data.notices import once_over, warn_once
-from estkit.data.options import ReadOptions
-from estkit.data.schema import Column, Kind, Label, Schema
-from estkit.data.values import cells, dates, numbers
-from estkit.errors import UsageError, listing
+from estkit.columns import Column, Kind, kind_of
+from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
+from estkit.columns.date import spellings as dates
+from estkit.columns.number import spellings as numbers
+from estkit.data import long_format, unlabelled, weightless
+from estkit.data.notices import once_over
+from estkit.data.schema import Label, Schema
+from estkit.errors import UsageError, listing, warn_once
+from estkit.formats import cells, limits, names
+from estkit.formats.base import Data, name_of
+from estkit.formats.chunk import Chunk, Expected, missing_column
+from estkit.formats.options import ReadOptions
+from estkit.formats.recognition import read_chunks
 
 BATCH_ROWS = 4096
 _BATCH_BYTES = 2**26
@@ -94,7 +98,7 @@ def warn_of_spreadsheet_errors(name: str, errors: Iterable[str]) -> None:
         )
 
 
-def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> formats.Expected:
+def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> Expected:
     label = schema.label.name if schema.label else None
     given = options.column_names or schema.column_names or ()
     headerless = [given] if given else []
@@ -106,7 +110,7 @@ def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> formats.E
     text_format = schema.text_format or ("delimited" if schema.column_names else None)
     absent_label = None if labelled else label or ""
     inputs = tuple(column.name for column in schema.features)
-    return formats.Expected(known, tuple(headerless), absent_label, text_format, inputs)
+    return Expected(known, tuple(headerless), absent_label, text_format, inputs)
 
 
 @final
@@ -123,11 +127,11 @@ class Converter:
         data: Data,
         schema: Schema,
         options: ReadOptions,
-        expected: formats.Expected,
+        expected: Expected,
         labelled: bool,
     ) -> None:
         self._data, self._options = data, options
-        self._chunks = functools.partial(formats.read_chunks, options=options, expected=expected)
+        self._chunks = functools.partial(read_chunks, options=options, expected=expected)
         self._features = schema.features
         self._id = schema.id_column
         self._label = schema.label if labelled else None
@@ -137,13 +141,16 @@ class Converter:
         self.never_seen = {column.name for column in self._features}
         self.errors: dict[str, set[str]] = collections.defaultdict(set)
 
-        marks = {c.name: c.decimal for c in schema.columns if c.kind is Kind.NUMBER or c.decimal}
+        asked = {c.name: kind_of(c).convention for c in schema.columns if c.kind != Kind.IGNORED}
+        marks = {
+            c.name: c.decimal for c in schema.columns if c.decimal or asked.get(c.name) == "decimal"
+        }
         if label := schema.label:
             marks |= {} if label.classes else {label.name: label.decimal}
             self._labels = label.task.reader(
                 options.label_map, options.label_separator, label.classes
             )
-        orders = {c.name: c.date_order for c in schema.columns if c.kind is Kind.DATE}
+        orders = {c.name: c.date_order for c in schema.columns if asked.get(c.name) == "date_order"}
         # A column that the schema does not know may be of any kind. It is asked only if nothing
         # is stored, as for a schema of format 1.
         every = {*self._known, *filter(None, [label and label.name])}
@@ -197,21 +204,17 @@ class Converter:
             return self._labels.tally(chunk.values(found), self._marks.of(chunk, name, found))
 
     def feature(self, column: Column, chunk: Chunk, found: str | None) -> pa.Array:
-        values, name = chunk.values(found), column.name
+        values, name, kind = chunk.values(found), column.name, kind_of(column)
+        convention = self._orders if kind.convention == "date_order" else self._marks
         with chunk.locating(name):
-            typed = columns.convert(
-                column,
-                values,
-                self._marks.of(chunk, name, found),
-                self._orders.of(chunk, name, found),
-            )
+            typed = kind.read(values, convention.of(chunk, name, found))
         unsure = column.kind is Kind.DATE and not (column.date_order or self._options.date_order)
         if unsure and dates.may_start_with_year(cells.untyped(values)[:100]).any():
             warn_once(
                 f"{chunk.source.name}: column {name!r} has dates such as 24-03-17, whose year is "
                 "taken to be last. If it is first, pass --date_order ymd."
             )
-        if typed.null_count and column.kind in (Kind.NUMBER, Kind.DATE):
+        if typed.null_count and kind.convention:
             self.errors[name].update(numbers.spreadsheet_errors(values))
         return typed
 

@@ -8,38 +8,22 @@ import enum
 import json
 import re
 from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar, final
+from typing import Annotated, TypeVar, final
 
 import msgspec
 
-from estkit import files
-from estkit.data import limits
-from estkit.data.names import fold
-from estkit.data.options import CHOICES
-from estkit.data.values import zones
-from estkit.data.values.labels import READERS, LabelReader
+from estkit.columns import KINDS, Column, Kind, kind_of
+from estkit.columns.base import IGNORED_ZONE
 from estkit.errors import UsageError, listing, printable, suggestion
+from estkit.formats import files, limits
+from estkit.formats.chunk import TextFormat
+from estkit.formats.names import fold
+from estkit.formats.options import check_choice
+from estkit.targets.labels import READERS, LabelReader
 
 FORMAT_VERSION = 3
 
-TextFormat = Literal["conll", "fasttext"]
 _Count = Annotated[int, msgspec.Meta(ge=0)]
-
-
-@final
-class Kind(str, enum.Enum):
-    """What a column holds, and so how it is read."""
-
-    NUMBER = "number"
-    CATEGORY = "category"
-    DATE = "date"
-    TEXT = "text"
-    TOKENS = "tokens"
-    NUMERIC_SEQUENCE = "numeric_sequence"
-    IGNORED = "ignored"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 @final
@@ -59,48 +43,6 @@ class Task(str, enum.Enum):
 
     def __str__(self) -> str:
         return self.value
-
-
-@final
-@dataclasses.dataclass(frozen=True)
-class Column:
-    """One column other than the label.
-
-    Attributes:
-        width: The numbers in each step of a numeric sequence.
-        missing: The rows that had no value.
-        note: Why the column has this kind, where that is not plain.
-        date_order: `dmy`, `mdy` or `ymd`, for files whose own dates do not show which.
-        decimal: The decimal mark, for files whose own numbers do not show it.
-        first_year: The first of the hundred years that two digits stand for; by default 1969.
-        codes: Whether the category `1.0` is `1` ("plain") or not ("as_written").
-        booleans: A category's words for false and true, as which any others are read.
-        time_zone: The zone whose clock gives a date's hour and day; by default UTC.
-    """
-
-    name: str
-    kind: Kind
-    width: int = 1
-    missing: _Count = 0
-    note: str = ""
-    date_order: str | None = None
-    decimal: str | None = None
-    first_year: Annotated[int, msgspec.Meta(ge=1, le=9900)] | None = None
-    codes: Literal["plain", "as_written"] = "plain"
-    booleans: tuple[str, str] | None = None
-    time_zone: str | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "kind", member(Kind, self.kind, f"column {self.name!r}"))
-        if self.width < 1 or (self.width > 1 and self.kind not in _WIDE_KINDS):
-            raise UsageError(
-                f"Column {self.name!r} has width {self.width}. "
-                "It must be 1, or more for a numeric_sequence."
-            )
-        if self.time_zone not in (None, zones.IGNORED):
-            zones.find(str(self.time_zone))
-        _check_choice(self, "date_order")
-        _check_choice(self, "decimal")
 
 
 @final
@@ -127,7 +69,7 @@ class Label:
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", member(Task, self.task, f"label {self.name!r}"))
         object.__setattr__(self, "classes", tuple(self.classes))
-        _check_choice(self, "decimal")
+        check_choice("decimal", self.decimal, self.name)
         fewest, most = self.task.reader.class_counts
         if not fewest <= len(self.classes) <= most:
             raise UsageError(
@@ -172,7 +114,12 @@ class Schema:
     time_column: str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "columns", tuple(self.columns))
+        is_long = bool(self.sequence_by)
+        columns = (
+            c if c.long_format == is_long else dataclasses.replace(c, long_format=is_long)
+            for c in self.columns
+        )
+        object.__setattr__(self, "columns", tuple(columns))
         object.__setattr__(self, "column_names", tuple(self.column_names or ()) or None)
         if len(self.columns) > limits.COLUMNS:
             raise UsageError(f"{len(self.columns):,} columns exceed the limit, {limits.COLUMNS:,}.")
@@ -182,7 +129,7 @@ class Schema:
         if self.sequence_by or self.time_column:
             self._check_long_format()
         if self.label and self.label.aligned_with is not None:
-            sequences = [column.name for column in self.features if column.kind in _SEQUENCE_KINDS]
+            sequences = [c.name for c in self.features if c.kind not in KINDS or kind_of(c).is_list]
             if self.label.aligned_with not in sequences:
                 raise UsageError(
                     f"The tags follow {self.label.aligned_with!r}, which must be a column of kind "
@@ -215,6 +162,7 @@ class Schema:
         """The content of the schema's file. Ways of reading appear only where they are set."""
         content = json.loads(json.dumps(files.to_json(dataclasses.asdict(self), FORMAT_VERSION)))
         for record in (content, content["label"] or {}, *content["columns"]):
+            record.pop("long_format", None)
             for key in _WAYS_OF_READING:
                 if record.get(key) in (None, "plain"):
                     record.pop(key, None)
@@ -225,16 +173,24 @@ class Schema:
         files.write_json(path, self.to_dict(), FORMAT_VERSION)
 
     @classmethod
-    def load(cls, path: files.PathLike) -> Schema:
-        """Reads a schema's file, of this format version or an earlier one."""
+    def load(cls, path: files.PathLike, *, any_kinds: bool = False) -> Schema:
+        """Reads a schema's file, of this format version or an earlier one.
+
+        With `any_kinds`, it may name kinds of column that this program has not added.
+        """
         try:
-            return files.read_json(path, cls, FORMAT_VERSION, _MIGRATIONS)
+            schema = files.read_json(path, cls, FORMAT_VERSION, _MIGRATIONS)
         except UsageError as error:
             # msgspec names the wrong value, and not the right ones.
-            if wrong := re.search(r"enum value '(.*)' - at .*\.(kind|task)`$", str(error)):
-                valid = Kind if wrong[2] == "kind" else Task
-                raise UsageError(f"{error}. {suggestion(wrong[1], map(str, valid))}") from None
+            if wrong := re.search(r"enum value '(.*)' - at .*\.task`$", str(error)):
+                raise UsageError(f"{error}. {suggestion(wrong[1], map(str, Task))}") from None
             raise
+        known = [*KINDS, Kind.IGNORED.value]
+        for column in () if any_kinds else schema.columns:
+            if column.kind not in known:
+                hint = suggestion(column.kind, known)
+                raise UsageError(f"{path}: {column.name!r} has the kind {column.kind!r}. {hint}")
+        return schema
 
     def describe(self, limit: int = 40) -> str:
         """A table of what was decided, with at most `limit` lines for the features."""
@@ -246,9 +202,9 @@ class Schema:
                 width = f"{column.width} numbers a step" if column.width > 1 else ""
                 missing = f"{column.missing:,} missing" if column.missing else ""
                 notes = _join(width, missing, column.note)
-                table.append((column.name, column.kind.value, notes))
+                table.append((column.name, str(column.kind), notes))
         for kind, count in collections.Counter(c.kind for c in features[limit:]).items():
-            table.append((f"{count:,} more", kind.value, ""))
+            table.append((f"{count:,} more", str(kind), ""))
         if label := self.label:
             classes = label.classes and f"{len(label.classes)} classes: {listing(label.classes, 5)}"
             follows = label.aligned_with and f"one for each step of {label.aligned_with!r}"
@@ -259,8 +215,6 @@ class Schema:
         return "\n".join([f"{self.rows:,} {'sequences' if self.sequence_by else 'rows'}", *lines])
 
 
-_SEQUENCE_KINDS = (Kind.TOKENS, Kind.NUMERIC_SEQUENCE)
-_WIDE_KINDS = (Kind.NUMERIC_SEQUENCE, Kind.IGNORED)
 _WAYS_OF_READING = (
     "date_order",
     "decimal",
@@ -296,11 +250,6 @@ def _join(*notes: object) -> str:
     return "; ".join(str(note) for note in notes if note)
 
 
-def _check_choice(record: Column | Label, field: str) -> None:
-    if getattr(record, field) not in (None, *CHOICES[field]):
-        raise UsageError(f"The {field} of {record.name!r} must be {listing(CHOICES[field])}.")
-
-
 def _keep_codes_as_written(content: files.Json) -> files.Json:
     """The vocabularies of format 1 may hold "1.0"."""
     for column in _columns_in(content, Kind.CATEGORY):
@@ -311,7 +260,7 @@ def _keep_codes_as_written(content: files.Json) -> files.Json:
 def _ignore_time_zones(content: files.Json) -> files.Json:
     """Up to format 2, inputs, steps and splits went by the clock as it was written."""
     for column in _columns_in(content, Kind.DATE, Kind.IGNORED):
-        column.setdefault("time_zone", zones.IGNORED)
+        column.setdefault("time_zone", IGNORED_ZONE)
     return content
 
 

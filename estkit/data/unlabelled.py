@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from estkit.data import names
-from estkit.data.conventions import Convention
-from estkit.data.formats import Chunk
-from estkit.data.notices import warn_once
-from estkit.data.values.labels import LabelReader
-from estkit.errors import UsageError
+from estkit.columns.conventions import Convention
+from estkit.errors import UsageError, warn_once
+from estkit.formats import names
+from estkit.formats.chunk import Chunk
+from estkit.targets.labels import LabelReader
 
 
 def skip(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from estkit.errors import UsageError
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 
 # In a model directory, and in the `assets.extra` of the exports that `estkit train` writes.
 SCHEMA_FILE = "schema.json"

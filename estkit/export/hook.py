@@ -11,7 +11,7 @@ from absl import logging
 from estkit.bridge import deprecations
 from estkit.errors import UsageError
 from estkit.export.receivers import ReceiverFn
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 
 
 @final

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import final
 
-from estkit import files
+from estkit.formats import files
 
 INPUTS_FILE = "inputs.json"
 FORMAT_VERSION = 2

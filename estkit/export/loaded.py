@@ -1,4 +1,4 @@
-"""An export in memory, whichever runtime runs it. Only a SavedModel starts TensorFlow."""
+"""An export in memory, whichever runtime runs it."""
 
 from __future__ import annotations
 
@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-
-from estkit.export.folders import find_export, is_onnx
-from estkit.files import PathLike
 
 if TYPE_CHECKING:
     from estkit.export.examples import ExampleWriter
@@ -62,15 +59,3 @@ class LoadedExport(abc.ABC):
     @abc.abstractmethod
     def close(self) -> None:
         """Frees the weights. No runner may be called afterwards."""
-
-
-def load(path: PathLike | bytes) -> LoadedExport:
-    """The export that `find_export` finds at `path`."""
-    export_dir = find_export(path)
-    if is_onnx(export_dir):
-        from estkit.export.onnx_runtime import OnnxExport
-
-        return OnnxExport(export_dir)
-    from estkit.export.saved_model import SavedModelExport
-
-    return SavedModelExport(export_dir)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn
 from estkit.bridge import column_types
 from estkit.errors import UsageError
 from estkit.layers.categorical import base_column, is_sequence
+from estkit.runtime import padding
 
 ReceiverFn = Callable[[], tf.estimator.export.ServingInputReceiver]
 # How to parse each feature: a tf.io.FixedLenFeature, a tf.io.VarLenFeature or the like.

@@ -8,7 +8,7 @@ from typing import Any, final
 import numpy as np
 
 from estkit.errors import UsageError
-from estkit.padded import array_lengths, padding_value
+from estkit.formats.arrays import array_lengths, padding_value
 
 Shapes = Mapping[str, tuple[int | None, ...] | None]
 

@@ -11,12 +11,12 @@ from typing import Any, TypeGuard, final
 import numpy as np
 import pyarrow as pa
 
-from estkit.data.base import Frame
-from estkit.data.objects import ObjectReader
-from estkit.data.values.cells import BadCell
 from estkit.errors import UsageError, listing
 from estkit.export import values
-from estkit.padded import pad_arrays, padding_value
+from estkit.formats.arrays import pad_arrays, padding_value
+from estkit.formats.base import Frame
+from estkit.formats.cells import BadCell
+from estkit.formats.objects import ObjectReader
 
 Row = Mapping[str, Any]
 Shape = tuple[int | None, ...]

@@ -13,7 +13,7 @@ from typing import Any, final
 import numpy as np
 
 from estkit.data import BadCell, Column, Kind, read_values
-from estkit.padded import padding_value
+from estkit.formats.arrays import padding_value
 
 Converter = Callable[[Any], Any]
 

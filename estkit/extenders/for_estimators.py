@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Features, Labels, MetricOps
 from estkit.bridge import deprecations
 from estkit.bridge.estimator_parts import warm_start_settings
 from estkit.errors import UsageError, suggestion
+from estkit.runtime import padding
 
 
 @deprecations.silenced()

@@ -10,10 +10,10 @@ from typing import final
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, Predictions
 from estkit.errors import UsageError, listing, suggestion
 from estkit.heads import tensors
+from estkit.runtime import padding
 
 ClassWeights = (
     Sequence[float] | Mapping[int, float] | Mapping[str, float] | Mapping[int | str, float]

@@ -8,12 +8,12 @@ from typing import final
 import numpy as np
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn, MetricOps, Predictions
 from estkit.errors import UsageError
 from estkit.heads import auc, losses, metrics, signatures, tensors
 from estkit.heads.classes import Classes, ClassWeights, for_each_row
 from estkit.heads.single import SingleHead
+from estkit.runtime import padding
 
 
 @final

@@ -8,11 +8,11 @@ from typing import ClassVar, final
 import numpy as np
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn, MetricOps, Predictions
 from estkit.errors import UsageError
 from estkit.heads import losses, metrics, signatures, tensors
 from estkit.heads.single import SingleHead
+from estkit.runtime import padding
 
 InverseLink = Callable[[tf.Tensor], tf.Tensor]
 

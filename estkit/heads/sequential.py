@@ -7,12 +7,12 @@ from typing import final
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, Features, Labels, Logits, Predictions
 from estkit.errors import UsageError, suggestion
 from estkit.heads import signatures, tensors
 from estkit.heads.base import Head, Score
 from estkit.heads.single import SingleHead
+from estkit.runtime import padding
 from estkit.runtime.checks import checked
 
 

@@ -6,10 +6,10 @@ from typing import final
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn, Features
 from estkit.errors import UsageError, suggestion
 from estkit.heads import tensors
+from estkit.runtime import padding
 
 
 @final

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.errors import UsageError, suggestion
 from estkit.layers.categorical import Ids
+from estkit.runtime import padding
 
 _COMBINERS = {
     "sum": tf.sparse.segment_sum,

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn, Features
 from estkit.bridge import column_types
 from estkit.errors import UsageError
+from estkit.formats.arrays import padding_value
 from estkit.layers.features import get_feature
 from estkit.layers.numeric import bucket_numbers
-from estkit.padded import padding_value
+from estkit.runtime import padding
 
 _VOCABULARIES = (column_types.VocabularyList, column_types.VocabularyFile)
 ONE_ID_PER_VALUE = (column_types.Identity, column_types.Hashed, *_VOCABULARIES)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn, Features
 from estkit.bridge import column_types
 from estkit.errors import UsageError, listing
 from estkit.layers import bags, numeric
 from estkit.layers.categorical import base_column, categorical_ids, is_sequence
 from estkit.layers.features import get_feature
+from estkit.runtime import padding
 from estkit.runtime.checks import check, checked
 
 v1 = tf.compat.v1

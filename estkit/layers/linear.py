@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import FeatureColumn, Features
 from estkit.bridge import column_types
 from estkit.errors import UsageError
 from estkit.layers import bags, inputs
 from estkit.layers.categorical import categorical_ids, is_sequence
+from estkit.runtime import padding
 
 v1 = tf.compat.v1
 

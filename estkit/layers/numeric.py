@@ -7,10 +7,10 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn, Features
 from estkit.errors import UsageError
 from estkit.layers.features import get_feature
+from estkit.runtime import padding
 
 
 def numeric_values(column: FeatureColumn, features: Features) -> tf.Tensor:

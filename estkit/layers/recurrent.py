@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import RNNCell
 from estkit.errors import UsageError, listing, suggestion
 from estkit.layers.core import weight
@@ -15,6 +14,7 @@ from estkit.layers.pooling import POOLINGS, pool, pool_time_major
 from estkit.layers.recurrence import paths
 from estkit.layers.recurrence.cells import CELLS, Cell, Weights
 from estkit.layers.recurrence.foreign import scan_cell
+from estkit.runtime import padding
 from estkit.runtime.devices import has_gpu
 
 __all__ = ["POOLINGS", "pool", "recurrent_layer"]

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from estkit.bridge import deprecations, traces
 from estkit.errors import UsageError
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.learning.train_op import Default
 
 v1 = tf.compat.v1

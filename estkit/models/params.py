@@ -13,7 +13,8 @@ from estkit.errors import UsageError, suggestion
 from estkit.options import describe, documented, option, options_of
 
 if TYPE_CHECKING:
-    from estkit import base, files, heads
+    from estkit import base, heads
+    from estkit.formats import files
 
 Self = TypeVar("Self", bound="TrainingParams")
 Function = TypeVar("Function", bound=Callable[..., object])

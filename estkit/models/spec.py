@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estkit import extenders, gradients, optimizers, padding
+from estkit import extenders, gradients, optimizers
 from estkit.base import Features, Labels, Logits, Optimizer, OptimizerLike, Pairs
 from estkit.bridge import deprecations, keras_state
 from estkit.heads import Head
@@ -23,6 +23,7 @@ from estkit.optimizers import clipping, replicas
 from estkit.optimizers.nonfinite import SKIPPED_STEPS, SkipNonFinite, StopOnNonFinite, skipped_steps
 from estkit.optimizers.routing import RoutingOptimizer
 from estkit.optimizers.wrapper import find, unwrap
+from estkit.runtime import padding
 from estkit.runtime.hook import SpeedHook
 from estkit.schedules import Schedule
 

@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 import tensorflow as tf
 
-from estkit import layers, optimizers, padding, schedules
+from estkit import layers, optimizers, schedules
 from estkit.base import Features, Labels, LearningRate
 from estkit.errors import UsageError, listing
 from estkit.layers.categorical import is_sequence
@@ -24,6 +24,7 @@ from estkit.pretrained.bert import Bert
 from estkit.pretrained.description import Architecture
 from estkit.pretrained.store import StoredEncoder
 from estkit.pretrained.wordpiece import Tokenizer
+from estkit.runtime import padding
 
 v1 = tf.compat.v1
 

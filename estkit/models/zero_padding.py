@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.base import Feature, FeatureColumn, Features
 from estkit.bridge import column_types
 from estkit.bridge.variables import single_variable
@@ -23,6 +22,7 @@ from estkit.errors import UsageError, listing, suggestion
 from estkit.layers import numeric
 from estkit.layers.categorical import ONE_ID_PER_VALUE, base_column, is_sequence, leaves
 from estkit.layers.features import get_feature
+from estkit.runtime import padding
 from estkit.runtime.checks import check
 
 v1 = tf.compat.v1

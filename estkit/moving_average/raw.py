@@ -7,7 +7,7 @@ import os
 import tensorflow as tf
 
 from estkit.errors import UsageError
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.moving_average.keys import shadow_keys
 
 v1 = tf.compat.v1

@@ -7,12 +7,12 @@ from typing import Any, TypeAlias, final
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.bridge.variables import checkpoint_name, saveables
 from estkit.errors import UsageError
 from estkit.moving_average.keys import shadow_keys
 from estkit.moving_average.shadows import SUFFIX, Shadow
 from estkit.optimizers.nonfinite import SKIPPED_STEPS, skipped_steps
+from estkit.runtime import padding
 
 v1 = tf.compat.v1
 

@@ -7,8 +7,8 @@ from typing import final
 
 import tensorflow as tf
 
-from estkit import padding
 from estkit.bridge.variables import checkpoint_name
+from estkit.runtime import padding
 
 v1 = tf.compat.v1
 

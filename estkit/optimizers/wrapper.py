@@ -62,9 +62,6 @@ class PendingUpdate:
             return replicas.apply_summed_gradients(self.core, pairs, self.global_step, self.name)
 
 
-Remainder = PendingUpdate  # Its released name.
-
-
 class DelegatingOptimizer(Optimizer, abc.ABC):
     """An optimizer that leaves all but one part of the update to the `optimizer` it wraps.
 

@@ -8,7 +8,7 @@ from typing import Any, final
 import numpy as np
 
 from estkit import data
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pipeline.decision import Decision
 
 

@@ -9,10 +9,10 @@ from typing import final
 
 import numpy as np
 
-from estkit import files
 from estkit.data import Label
-from estkit.data.values.classes import identity
 from estkit.errors import UsageError, suggestion
+from estkit.formats import files
+from estkit.targets.classes import identity
 
 DECISION_FILE = "decision.json"
 THRESHOLD_NEEDS = "--threshold needs two classes or a multilabel task"

@@ -14,11 +14,11 @@ import tensorflow as tf
 from estkit.base import Features, MetricOps
 from estkit.bridge.run_config import LocalConfig
 from estkit.heads import SequentialHeadWrapper
-from estkit.pipeline import drift
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.feed import drift
 from estkit.pipeline.feed.batches import WEIGHT_KEY
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Scored
 from estkit.runtime import seeds

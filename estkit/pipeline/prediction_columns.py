@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from estkit import data
 from estkit.errors import UsageError
-from estkit.files import Json
+from estkit.formats.files import Json
 
 # The columns that are copied from the data, and a row of `predict` for each of their rows.
 Part = tuple[dict[str, pa.Array], list[Json]]

@@ -11,7 +11,7 @@ import pyarrow as pa
 from estkit.data import Data, Kind, ReadOptions, Schema, name_of, notices, read_typed
 from estkit.errors import UsageError
 from estkit.export.folders import holds_export
-from estkit.files import Json, PathLike
+from estkit.formats.files import Json, PathLike
 from estkit.pipeline import prediction_columns
 from estkit.pipeline.class_outputs import ClassOutputs
 from estkit.pipeline.decision import THRESHOLD_NEEDS, Decision, needless
@@ -86,9 +86,10 @@ class _Job:
             self._predictor = Predictor(path)
             self._schema, self._outputs = _described(self._predictor, threshold)
         else:
-            from estkit.pipeline import store, trained  # They start TensorFlow.
+            from estkit.pipeline import trained  # They start TensorFlow.
+            from estkit.pipeline.store.directory import Run  # They start TensorFlow.
 
-            run = store.Run.load(path)
+            run = Run.load(path)
             self._model = trained.with_threshold(run, threshold)
             self._options = trained.lasting_options(run, options)
             self._predictor = Predictor(path)

@@ -14,18 +14,17 @@ from estkit import training
 from estkit.bridge import deprecations
 from estkit.bridge.run_config import ClusterConfig
 from estkit.data import Data, notices
-from estkit.files import PathLike
-from estkit.pipeline import preparation, resuming, store
-from estkit.pipeline.datasets import DatasetMaker, Datasets
+from estkit.formats.files import PathLike
 from estkit.pipeline.feed import batches
-from estkit.pipeline.finishing import finish
+from estkit.pipeline.feed.datasets import DatasetMaker, Datasets
 from estkit.pipeline.model import Model
-from estkit.pipeline.result import Result
+from estkit.pipeline.preparation import new_run, resuming, warm_weights
+from estkit.pipeline.preparation.stopping import Stopping
+from estkit.pipeline.scoring.finishing import finish
 from estkit.pipeline.scoring.metrics import Scorer
 from estkit.pipeline.settings import Settings, checked_params
-from estkit.pipeline.stopping import Stopping
-from estkit.pipeline.store import Run
-from estkit.pipeline.warm_start import weights
+from estkit.pipeline.store.directory import RUN_FILE, Run, claim, holds_run
+from estkit.pipeline.store.result import Result
 from estkit.training import job
 from estkit.training.locking import model_directory
 
@@ -73,9 +72,9 @@ def train(
         return None
     with ExitStack() as stack:
         if role.is_chief:
-            stack.enter_context(store.claim(directory))
+            stack.enter_context(claim(directory))
         else:
-            job.await_preparation(directory / store.RUN_FILE, role)
+            job.await_preparation(directory / RUN_FILE, role)
         with job.preparing(directory, role) if role.is_chief else nullcontext():
             model, datasets = prepare(train_data, label, directory, given, stack)
             strategy = training.strategy(model.run.settings.strategy)
@@ -95,19 +94,19 @@ def prepare(
 ) -> tuple[Model, Datasets]:
     """A new or resumed run's model and rows. The rows stay open until `stack` closes."""
     with ExitStack() as reading:
-        if store.holds_run(directory):
+        if holds_run(directory):
             run = resuming.resumed(Run.load(directory), train_data, label, given)
             _log.info("Resuming the run in %s.", directory)
-            split = preparation.split_again(train_data, run, reading)
+            split = new_run.split_again(train_data, run, reading)
         else:
-            run, split = preparation.new_run(train_data, label, directory, given, reading)
+            run, split = new_run.new_run(train_data, label, directory, given, reading)
         model = Model(run)
         return model, DatasetMaker(model, stack).for_training(split)
 
 
 def _begin(model: Model, datasets: Datasets) -> None:
     run = model.run
-    if run.settings.warm_start_from and not store.holds_run(run.directory):
+    if run.settings.warm_start_from and not holds_run(run.directory):
         _start_warm(model, datasets)
     run.save()
     _log.info(_describe(run.settings, datasets))
@@ -115,7 +114,7 @@ def _begin(model: Model, datasets: Datasets) -> None:
 
 def _start_warm(model: Model, datasets: Datasets) -> None:
     source = Run.load(str(model.run.settings.warm_start_from))
-    checkpoint = weights.write(source, model, datasets.training.spool)
+    checkpoint = warm_weights.write(source, model, datasets.training.spool)
     for name, dataset in list(datasets.evaluation.items())[:1]:
         with Scorer(model, dataset.spool) as score:
             metrics = score(checkpoint).metrics
@@ -157,7 +156,7 @@ def _fit(
         train_distribute=strategy,
     )
     return training.fit(
-        model.trainer(config, weights.settings_for(model.run)),
+        model.trainer(config, warm_weights.settings_for(model.run)),
         train_input,
         {
             name: functools.partial(batches.evaluation_batches, dataset.spool)

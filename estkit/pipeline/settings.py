@@ -9,10 +9,10 @@ from typing import Any, final
 
 import msgspec
 
-from estkit.data.base import Data
-from estkit.data.options import ReadOptions
 from estkit.errors import UsageError, suggestion
-from estkit.files import PathLike
+from estkit.formats.base import Data
+from estkit.formats.files import PathLike
+from estkit.formats.options import ReadOptions
 from estkit.options import Option, documented, option, options_of
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.tasks import TASKS

@@ -13,16 +13,14 @@ from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, notices
 from estkit.errors import UsageError
 from estkit.export import find_export
-from estkit.files import Json, PathLike, local_path
-from estkit.pipeline import store
-from estkit.pipeline.datasets import DatasetMaker
+from estkit.formats.files import Json, PathLike, local_path
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.exporters import EXPORTERS
+from estkit.pipeline.feed.datasets import DatasetMaker
 from estkit.pipeline.model import Model
-from estkit.pipeline.predictions import predict as predict  # It was released from here.
 from estkit.pipeline.scoring.metrics import Scorer, weights_of
 from estkit.pipeline.settings import checked_threshold
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import BEST_EXPORTS, Run
 from estkit.predictor import Predictor
 
 _SAVED_MODEL = "saved_model"
@@ -71,7 +69,7 @@ def export(
     folder = local_path(export_dir, "The export folder")
     if (
         format != _SAVED_MODEL
-        and folder.resolve() == (model.run.directory / store.BEST_EXPORTS).resolve()
+        and folder.resolve() == (model.run.directory / BEST_EXPORTS).resolve()
     ):
         raise UsageError(f"{folder} is for the run's own SavedModels. Choose another --export_dir.")
     with weights_of(model, best, raw_weights) as checkpoint:
@@ -80,7 +78,7 @@ def export(
 
 def export_best(model: Model, checkpoint: str) -> Path:
     """Makes `checkpoint` the directory's newest export, unless it already is."""
-    base = model.run.directory / store.BEST_EXPORTS
+    base = model.run.directory / BEST_EXPORTS
     with contextlib.suppress(UsageError):  # There is none, or it is damaged.
         if _exported_threshold(base, checkpoint) == model.task.decision.threshold:
             return find_export(base)

@@ -9,8 +9,8 @@ from typing import final
 import filelock
 import tensorflow as tf
 
-from estkit import files
 from estkit.errors import UsageError
+from estkit.formats import files
 from estkit.pretrained import FOLDER
 from estkit.pretrained.description import Description
 from estkit.runtime.failures import failure_reason

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from estkit.errors import UsageError, listing
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pretrained.description import Vocabulary
 from estkit.pretrained.hub_files import ONLY_BERT, damaged, read_json
 from estkit.pretrained.wordpiece import END, LONGEST_WORD, REQUIRED_PIECES, SPECIAL_PIECES, START

@@ -14,12 +14,12 @@ import tensorflow as tf
 from estkit import data as sources
 from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, Schema, notices
-from estkit.files import Json, PathLike
-from estkit.pipeline import resuming, store, trained
-from estkit.pipeline.datasets import DatasetMaker
+from estkit.formats.files import Json, PathLike
+from estkit.pipeline import trained
+from estkit.pipeline.feed.datasets import DatasetMaker
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.model import Model
-from estkit.pipeline.result import Record, Result
+from estkit.pipeline.preparation import resuming
 from estkit.pipeline.scoring import baselines, curves
 from estkit.pipeline.scoring.curves import Curve
 from estkit.pipeline.scoring.metrics import Scorer, without_nan
@@ -27,6 +27,8 @@ from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass
 from estkit.pipeline.scoring.rows import RowScorer, intervals_of
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, absolute
+from estkit.pipeline.store.directory import RESULT_FILE, VALIDATION_FILE, Run
+from estkit.pipeline.store.result import Record, Result
 from estkit.report import mistakes
 from estkit.report.importance import Importance, importances
 from estkit.report.mistakes import ClassScores, Mistake
@@ -101,7 +103,7 @@ def analyse(
     own = run.source.digests.get("eval_data", run.source.digests["train_data"])
     origin, path = (
         own if data is None else sources.digest(data),
-        run.directory / store.VALIDATION_FILE,
+        run.directory / VALIDATION_FILE,
     )
     if origin == own and path.exists() and (data is None or not run.settings.eval_sets):
         sample = _with_inputs(ScoredRows.load(path), run, own, data)
@@ -135,7 +137,7 @@ def analyse(
     return _with_row_figures(analysis, model, score, sample)
 
 
-def _with_inputs(stored: ScoredRows, run: store.Run, digest: str, data: Data | None) -> ScoredRows:
+def _with_inputs(stored: ScoredRows, run: Run, digest: str, data: Data | None) -> ScoredRows:
     """From `data`, or else from the run's own file, if that still has this digest."""
     if stored.batch:
         return stored
@@ -170,8 +172,8 @@ def _record(model: Model, checkpoint: str) -> Record:
     """The stored one, if it is of this export; else what the run's history has of that step."""
     directory, stated = model.run.directory, model.task.stated_decision()
     step = int(tf.train.load_variable(checkpoint, "global_step"))
-    if (directory / store.RESULT_FILE).exists():
-        record = Record.load(directory / store.RESULT_FILE)
+    if (directory / RESULT_FILE).exists():
+        record = Record.load(directory / RESULT_FILE)
         if (record.result.best_step, record.result.threshold) == (step, stated.get("threshold")):
             return record
     history = _history(model)

@@ -9,7 +9,7 @@ from typing import NamedTuple, final
 import numpy as np
 import pyarrow as pa
 
-from estkit.data.values import cells
+from estkit.formats import cells
 from estkit.pipeline.feed.labels import row_weights
 from estkit.pipeline.model import Model
 from estkit.pipeline.scoring.rows import RowScorer

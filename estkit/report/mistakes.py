@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estkit.data import Schema
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass, Outcomes
 from estkit.pipeline.scoring.validation import ScoredRows
 

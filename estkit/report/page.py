@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import estkit
-from estkit import files
 from estkit.data import Data, ReadOptions
 from estkit.errors import UsageError, needing_extra, printable
-from estkit.files import PathLike
-from estkit.pipeline import overwriting
-from estkit.pipeline.result import STOPS, formatted
+from estkit.formats import files
+from estkit.formats.files import PathLike
+from estkit.pipeline.store import overwriting
+from estkit.pipeline.store.result import STOPS, formatted
 from estkit.report import drawing
 from estkit.report.analysis import Analysis, analyse
 

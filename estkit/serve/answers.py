@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from estkit.errors import UsageError
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.serve.endpoint import Arrays, Endpoint
 
 Answer = Callable[[Endpoint, Arrays], Json]

@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, final
 
 from estkit.errors import UsageError, needing_extra
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.serve import codec, descriptions
 from estkit.serve.intake import Intake, Place
-from estkit.serve.model import Model
+from estkit.serve.model import ServedModel
 from estkit.serve.refusal import Refusal
 from estkit.serve.settings import Settings
 from estkit.serve.versions import Versions
@@ -121,7 +121,7 @@ class _Handlers:
             )
         return found.get("version")
 
-    def _checked(self, model: Model, version: int | None) -> Model:
+    def _checked(self, model: ServedModel, version: int | None) -> ServedModel:
         if version not in (None, model.version):
             raise Refusal(
                 404,

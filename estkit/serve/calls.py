@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, final
 
 from estkit.errors import UsageError, listing
 from estkit.export.rows import Row
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.serve import answers, sizes
 from estkit.serve.endpoint import Arrays, Endpoint
 from estkit.serve.refusal import Refusal
@@ -115,7 +115,7 @@ class Reader:
         self, rows: Sequence[Row], feed: Feed | None, answer: answers.Answer, may_merge: bool
     ) -> Call:
         endpoint = self._endpoint
-        extents = sizes.extents(rows, endpoint.spelled)
+        extents = sizes.extents(rows, endpoint.list_columns)
         width = sizes.width(extents, {} if feed == endpoint.whole else endpoint.least)
         self._check_values(len(rows) * width)
         group: Hashable = object()

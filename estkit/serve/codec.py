@@ -8,7 +8,7 @@ import reprlib
 from typing import Any
 
 from estkit.errors import UsageError
-from estkit.files import Json
+from estkit.formats.files import Json
 
 # Well within the axes that NumPy allows, and the stack that reading a value takes.
 MAX_DEPTH = 24

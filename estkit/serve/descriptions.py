@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from estkit.export.loaded import Signature, TensorInfo
-from estkit.files import Json
-from estkit.serve.model import Model
+from estkit.formats.files import Json
+from estkit.serve.model import ServedModel
 from estkit.serve.versions import State
 
 # The types that TensorFlow and NumPy name differently.
@@ -25,7 +25,7 @@ def status(states: Mapping[int, State]) -> Json:
     return {"model_version_status": described}
 
 
-def metadata(name: str, model: Model) -> Json:
+def metadata(name: str, model: ServedModel) -> Json:
     signatures = {key: _signature(each) for key, each in model.signatures.items()}
     return {
         "model_spec": {"name": name, "signature_name": "", "version": str(model.version)},

@@ -8,7 +8,6 @@ from typing import final
 
 import numpy as np
 
-from estkit.data import Kind
 from estkit.errors import UsageError, listing
 from estkit.export.inputs import Inputs
 from estkit.export.loaded import LoadedExport, TensorInfo
@@ -16,8 +15,6 @@ from estkit.export.rows import Field, Row
 from estkit.predictor import Predictor
 
 Arrays = dict[str, np.ndarray]
-
-_LIST_KINDS = (Kind.TOKENS, Kind.NUMERIC_SEQUENCE)
 
 
 @final
@@ -31,7 +28,7 @@ class Endpoint:
         has_batch_axis: Whether every input and output may have any number of rows.
         has_fixed_outputs: Whether the shape of a row's outputs is known beforehand.
         least: The smallest shape of a row's value, for the inputs that hold lists.
-        spelled: The columns in which a string spells a list.
+        list_columns: Those of a model from `estkit train`, in which a string may hold a list.
     """
 
     def __init__(self, export: LoadedExport, name: str) -> None:
@@ -63,8 +60,7 @@ class Endpoint:
             for key, info in self.inputs.items()
             if info.shape and info.shape[1:]
         }
-        columns = schema.features if schema else ()
-        self.spelled = frozenset(each.name for each in columns if each.kind in _LIST_KINDS)
+        self.list_columns = frozenset(self.least if schema else ())
 
     def by_column(self, rows: Sequence[Row]) -> Sequence[Row]:
         """The rows as Predictor takes them.
@@ -74,9 +70,9 @@ class Endpoint:
         if self._columns:
             rows = [{self._columns.get(key, key): row[key] for key in row} for row in rows]
         rows = self.predictor.flat(rows)
-        if not self.spelled:
+        if not (lists := self.list_columns):
             return rows
-        return [{k: _unpadded(v) if k in self.spelled else v for k, v in r.items()} for r in rows]
+        return [{k: _unpadded(v) if k in lists else v for k, v in row.items()} for row in rows]
 
     def serialized(self, rows: Sequence[Row]) -> Arrays:
         """The only input, from rows that hold Examples which the client has written."""

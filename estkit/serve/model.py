@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import final
 
 from estkit.errors import UsageError, suggestion
-from estkit.export.loaded import load
-from estkit.files import Json
+from estkit.formats.files import Json
+from estkit.predictor import load
 from estkit.serve import answers, codec
 from estkit.serve.batching import Batcher
 from estkit.serve.calls import Call, Reader
@@ -26,7 +26,7 @@ def version_of(export_dir: Path) -> int:
 
 
 @final
-class Model:
+class ServedModel:
     def __init__(self, export_dir: Path, settings: Settings) -> None:
         self.export_dir, self.version = export_dir, version_of(export_dir)
         self._readers: dict[str, Reader] = {}

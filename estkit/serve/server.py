@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any, final
 
 from estkit.errors import UsageError, needing_extra, printable
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.serve.application import application
 from estkit.serve.settings import Settings
 from estkit.serve.versions import Versions

@@ -11,10 +11,10 @@ from estkit.export.rows import Row
 Extent = tuple[int, ...]
 
 
-def extents(rows: Iterable[Row], spelled: Collection[str] = ()) -> dict[str, Extent]:
+def extents(rows: Iterable[Row], lists: Collection[str] = ()) -> dict[str, Extent]:
     """For each key that has a value, the shape that all of its values fit in.
 
-    A string under a `spelled` key is read as a list, which is no longer than the string.
+    A string under a key of `lists` is read as a list, which is no longer than the string.
 
     >>> extents([{"a": 1, "b": [[1], [2]]}, {"b": [[3, 4, 5]], "c": None}])
     {'a': (), 'b': (2, 3)}
@@ -24,7 +24,7 @@ def extents(rows: Iterable[Row], spelled: Collection[str] = ()) -> dict[str, Ext
         for key, value in row.items():
             if type(value) is list:
                 found[key] = _widest([_extent(value), found.get(key, ())])
-            elif key in spelled and isinstance(value, str | bytes):
+            elif key in lists and isinstance(value, str | bytes):
                 found[key] = _widest([(len(value),), found.get(key, ())])
             elif value is not None and value == value:  # NaN is missing too.
                 found.setdefault(key, ())

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple, final
 
 from estkit.errors import UsageError, printable
-from estkit.files import PathLike
-from estkit.serve.model import Model, version_of
+from estkit.formats.files import PathLike
+from estkit.serve.model import ServedModel, version_of
 from estkit.serve.refusal import Refusal
 from estkit.serve.settings import Settings
 from estkit.serve.watching import Watch
@@ -36,16 +36,16 @@ class Versions:
     def __init__(self, model_dir: PathLike, settings: Settings) -> None:
         self._settings = settings
         self._watch = Watch(model_dir)
-        self.current = Model(self._watch.first, settings)
+        self.current = ServedModel(self._watch.first, settings)
         self._changed = threading.Condition(threading.Lock())
-        self._users: collections.Counter[Model] = collections.Counter()
+        self._users: collections.Counter[ServedModel] = collections.Counter()
         self._others: dict[int, State] = {}  # the latest last
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="estkit-versions", daemon=True)
         self._thread.start()
 
     @contextlib.contextmanager
-    def using(self) -> Iterator[Model]:
+    def using(self) -> Iterator[ServedModel]:
         """The current version, which stays loaded until the block ends."""
         with self._changed:
             if self._closing.is_set():
@@ -80,7 +80,7 @@ class Versions:
         old, version = self.current, version_of(export_dir)
         self._note(version, State("LOADING"))
         try:
-            new = Model(export_dir, self._settings)
+            new = ServedModel(export_dir, self._settings)
         except Exception as error:  # Whatever is wrong with it, the old one still works.
             reason = str(error) if isinstance(error, UsageError) else repr(error)
             _log.warning("Version %d stays in service. %s", old.version, printable(reason))
@@ -93,7 +93,7 @@ class Versions:
         self._release(old)
         self._note(old.version, State("END"))
 
-    def _release(self, model: Model) -> None:
+    def _release(self, model: ServedModel) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._users[model])
             del self._users[model]

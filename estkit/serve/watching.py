@@ -7,7 +7,7 @@ from typing import NamedTuple, final
 
 from estkit.errors import UsageError
 from estkit.export.folders import find_export
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 
 
 class _Sighting(NamedTuple):

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from estkit import data, pipeline
 from estkit.errors import UsageError, listing, needing_extra, suggestion
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.options import options_of
 from estkit.pipeline.settings import Settings, param_options
 from estkit.sklearn import kept, tables

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, final
 
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.predictor import Predictor
 from estkit.training.locking import model_directory
 

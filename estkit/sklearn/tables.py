@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from estkit import data
-from estkit.data import names
-from estkit.data.values import classes, plain
 from estkit.errors import UsageError
+from estkit.formats import names, plain
+from estkit.targets import classes
 
 
 def is_frame(X: object) -> bool:

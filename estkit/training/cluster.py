@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estkit.bridge import servers
 from estkit.errors import UsageError, suggestion
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.training.job import SIGNAL_GRACE_SECONDS, START_SECONDS, Follower, Phase, wait_until
 from estkit.training.locking import model_directory
 from estkit.training.roles import Role, role

@@ -13,7 +13,7 @@ import tensorflow as tf
 from estkit.base import InputFn
 from estkit.bridge import deprecations, estimator_parts
 from estkit.errors import UsageError
-from estkit.files import PathLike
+from estkit.formats.files import PathLike
 from estkit.runtime.failures import reporting_failed_checks
 from estkit.training.scoreboard import Metrics
 

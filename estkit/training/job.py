@@ -20,8 +20,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import final
 
-from estkit import files
 from estkit.errors import UsageError, listing
+from estkit.formats import files
 from estkit.training.roles import EVALUATOR, Role
 from estkit.training.signals import StopRequest
 

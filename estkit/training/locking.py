@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from estkit.errors import UsageError
-from estkit.files import PathLike, local_path
+from estkit.formats.files import PathLike, local_path
 
 LOCK_FILE = ".lock"
 

@@ -7,7 +7,7 @@ import logging
 import shutil
 from pathlib import Path
 
-from estkit.files import UNFINISHED_SUFFIX, PathLike, atomic_writer
+from estkit.formats.files import UNFINISHED_SUFFIX, PathLike, atomic_writer
 from estkit.training import checkpoints
 from estkit.training.checkpoints import BASENAME, BEST_DIR, STATE_FILE, Checkpoint
 from estkit.training.locking import lock

@@ -30,7 +30,7 @@ _log = logging.getLogger("estkit")
 
 @final
 @dataclasses.dataclass(frozen=True)
-class Run:
+class Training:
     """What every task knows."""
 
     estimator: tf.estimator.Estimator
@@ -67,7 +67,7 @@ class Chief(Observer):
     """Trains, saves and reports, and scores too unless the cluster has an evaluator."""
 
     def __init__(
-        self, run: Run, scorer: CheckpointScorer, job: Leader, show_progress: bool
+        self, run: Training, scorer: CheckpointScorer, job: Leader, show_progress: bool
     ) -> None:
         self._run = run
         self._scorer = scorer
@@ -162,7 +162,7 @@ class Chief(Observer):
 class Worker(Observer):
     """Only trains."""
 
-    def __init__(self, run: Run, job: Follower) -> None:
+    def __init__(self, run: Training, job: Follower) -> None:
         self._run = run
         self._job = job
 
@@ -193,7 +193,7 @@ class Worker(Observer):
         return self._job.phase > Phase.TRAINING or bool(self._run.stop)
 
 
-def evaluate_until_dismissed(run: Run, scorer: CheckpointScorer, job: Follower) -> None:
+def evaluate_until_dismissed(run: Training, scorer: CheckpointScorer, job: Follower) -> None:
     """The evaluator's part: scores checkpoints until the chief ends the job."""
 
     def dismissed() -> bool:

@@ -100,7 +100,7 @@ def fit(
 
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signals())
-        run = role_loops.Run(estimator, train_input, max_steps, task, stop)
+        run = role_loops.Training(estimator, train_input, max_steps, task, stop)
 
         def open_scorer() -> CheckpointScorer:
             scorer = CheckpointScorer(
@@ -145,7 +145,7 @@ def _check_arguments(
             raise UsageError(f"{name!r} cannot name an evaluation set: use text without slashes.")
 
 
-def _result(run: role_loops.Run, scorer: CheckpointScorer, step: int) -> FitResult:
+def _result(run: role_loops.Training, scorer: CheckpointScorer, step: int) -> FitResult:
     stop: StopReason
     if scorer.out_of_patience:
         stop = "patience"

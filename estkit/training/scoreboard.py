@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, final
 
-from estkit import files
 from estkit.errors import UsageError
+from estkit.formats import files
 from estkit.training import checkpoints
 from estkit.training.checkpoints import BEST_DIR, Checkpoint
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from estkit import UsageError, pipeline, report
-from estkit.pipeline import overwriting
+from estkit.pipeline.store import overwriting
 from tests.stored.test_directories import unpack
 
 QUICK = {"max_steps": 2, "progress": False, "hidden_units": [4]}

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from estkit.data import Column, Kind, ReadOptions, Schema, infer_schema
-from estkit.data.formats import streams
 from estkit.errors import UsageError
+from estkit.formats import streams
 
 
 def column(rows, name="x"):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estkit.data import Column, Kind, Label, Schema, Task, read_typed
-from estkit.data.formats import streams
 from estkit.errors import UsageError
+from estkit.formats import streams
 
 TABLE = [
     ["unit price", "city", "y"],

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from estkit.data.formats import streams
-from estkit.data.formats.records import records
 from estkit.errors import UsageError
+from estkit.formats import streams
+from estkit.formats.records import records
 
 
 def decoded(files, content):

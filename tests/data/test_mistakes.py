@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from estkit.data import infer_schema, limits, parse_label_map
+from estkit.data import infer_schema, parse_label_map
 from estkit.errors import UsageError
+from estkit.formats import limits
 
 SOUND = "x,y\n1.5,a\n2,b\n3,a\n"
 MANY = "".join(f"{n % 7},c{n}\n" for n in range(limits.CLASSES + 1))

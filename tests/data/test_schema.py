@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estkit.data import Column, Kind, Label, ReadOptions, Schema, Task, parse_label_map
-from estkit.data.options import label_map_flag
 from estkit.errors import UsageError
+from estkit.formats.options import label_map_flag
 
 SCHEMA = Schema(
     1200,

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estkit import UsageError
+from estkit.columns.date import spellings as dates
 from estkit.data import (
     Column,
     Kind,
@@ -19,8 +20,7 @@ from estkit.data import (
     read_typed,
     read_values,
 )
-from estkit.data.inference.time_zones import with_time_zones
-from estkit.data.values import dates
+from estkit.data.named_columns import with_time_zones
 
 START = datetime.datetime(2024, 1, 1, tzinfo=datetime.timezone.utc)
 YEAR = [START + datetime.timedelta(hours=31 * n) for n in range(280)]

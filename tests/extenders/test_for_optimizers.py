@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import estkit
 from estkit import extenders
-from estkit.optimizers.wrapper import Remainder
+from estkit.optimizers.wrapper import PendingUpdate
 from tests.optimizers import support
 from tests.optimizers.support import SHADOW, initialize, v1, variable
 
@@ -198,7 +198,7 @@ def test_repeated_rows_are_summed_exactly_once(session, merged):
 class Sign(estkit.optimizers.DelegatingOptimizer):
     """A wrapper as users wrote it for the first release."""
 
-    def update(self, pairs, remainder: Remainder):
+    def update(self, pairs, remainder: PendingUpdate):
         return remainder.apply([(tf.sign(gradient), weight) for gradient, weight in pairs])
 
 

@@ -6,13 +6,13 @@ import tensorflow as tf
 
 import estkit
 from estkit import models
+from estkit.columns import Column, kind_of
+from estkit.columns.text import words
+from estkit.columns.text.raw import first_words
 from estkit.models import rnn
 from estkit.models.params import ACTIVATIONS
-from estkit.pipeline.encoding import dates as tensorflow_dates
-from estkit.pipeline.encoding import words
-from estkit.pipeline.encoding.text import first_words
-from estkit.pipeline.entities import SpanTags
-from estkit.pipeline.onnx_graph import activations, columns, dates, decoding, recurrent
+from estkit.pipeline.onnx_graph import activations, decoding, recurrent
+from estkit.pipeline.tasks._entities import SpanTags
 from estkit.pretrained import bert
 from tests.onnx.support import in_onnx, strings
 
@@ -64,8 +64,9 @@ def test_dates_give_the_same_numbers_over_many_centuries(zone):
     edges = ["", "1900-03-01T00:00:00", "2000-02-29T23:59:59", "2100-12-31T12:00:00"]
     edges += ["2024-03-10T05:30:00+00:00", "2024-03-10T01:59:59.5-03:30", "2001-01-01T00:00+14:00"]
     texts = strings([*map(str, seconds.astype("datetime64[s]")), *edges])
-    found = in_onnx(lambda texts: tf.stack(dates.parts(texts, "day", zone), 1), texts)
-    np.testing.assert_allclose(found, tensorflow_dates.parts(tf.constant(texts), zone), rtol=1e-14)
+    kind = kind_of(Column("day", "date", time_zone=zone))
+    found = in_onnx(lambda texts: kind.read_onnx(texts[:, None], ["day"])[0], texts)
+    np.testing.assert_allclose(found, kind.encoder_input(tf.constant(texts)), rtol=1e-14)
 
 
 @pytest.mark.parametrize("keeps_invisible", [False, True])
@@ -77,8 +78,8 @@ def test_the_runtime_makes_the_forms_that_training_does(keeps_invisible):
         "中国人 ไทย ١٢ ❤\ufe0f 👩\u200d🔬",
         "fox " * 1999 + "is cut",
     ]
-    encoder = words.Words("text", "key", True, True, [], [], 0.0, keeps_invisible)
-    (found,) = columns.word_forms(encoder, "text").feeds(strings(texts)).values()
+    encoder = words.WordEncoder("text", "key", True, True, [], [], 0.0, keeps_invisible)
+    (found,) = encoder.forms("text").feeds(strings(texts)).values()
     split = first_words(words.split_text(tf.constant(texts), keeps_invisible))
     lower, pieces = words._forms(split.values, keeps_invisible)
     expected = split.with_values(tf.concat([lower[:, None], pieces], 1)).to_tensor()

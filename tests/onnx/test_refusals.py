@@ -12,9 +12,8 @@ from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.exporters.onnx import Onnx
 from estkit.pipeline.model import Model
-from estkit.pipeline.onnx_graph.comparison import difference
-from estkit.pipeline.onnx_graph.probes import probe_rows
-from estkit.pipeline.store import Run
+from estkit.pipeline.onnx_graph.comparison import difference, example_rows
+from estkit.pipeline.store.directory import Run
 from tests.pipeline import toys
 from tests.stored.test_directories import unpack
 
@@ -33,16 +32,20 @@ def assert_refused(run, folder, reason):
 
 def test_a_column_with_an_outputs_name(run, tmp_path):
     numbers, *others = run.encoding.encoders
-    old = numbers.names[0]
-    numbers = dataclasses.replace(numbers, names=["prediction", *numbers.names[1:]])
+    old = next(iter(numbers.parts))
+    numbers = dataclasses.replace(
+        numbers,
+        parts={"prediction" if name == old else name: n for name, n in numbers.parts.items()},
+    )
     columns = tuple(
         dataclasses.replace(column, name="prediction") if column.name == old else column
         for column in run.schema.columns
     )
+    features = dataclasses.replace(run.schema, columns=columns).features
     renamed = dataclasses.replace(
         run,
         schema=dataclasses.replace(run.schema, columns=columns),
-        encoding=dataclasses.replace(run.encoding, encoders=(numbers, *others)),
+        encoding=dataclasses.replace(run.encoding, columns=features, encoders=(numbers, *others)),
     )
     assert_refused(renamed, tmp_path, "column 'prediction' has the name of one of the graph's out")
 
@@ -52,8 +55,8 @@ def test_a_family_from_outside_estkit(run, tmp_path):
     assert_refused(dataclasses.replace(run, settings=settings), tmp_path, "'linear' is not one of")
 
 
-def test_the_probes_have_missing_and_unseen_values_and_uneven_lengths(run):
-    rows = probe_rows(run.encoding)
+def test_the_example_rows_have_missing_and_unseen_values_and_uneven_lengths(run):
+    rows = example_rows(run.encoding)
     for column in run.schema.features:
         values = [row[column.name] for row in rows]
         assert 1 < values.count(None) < len(values) / 2
@@ -68,7 +71,7 @@ def test_the_probes_have_missing_and_unseen_values_and_uneven_lengths(run):
 def model_of(task, classes="", **encoding):
     label = Label("y", task, tuple(classes), aligned_with="x" if task == "tagging" else None)
     schema = Schema(1, (Column("x", Kind.TOKENS),), label)
-    run = types.SimpleNamespace(encoding=Encoding((), **encoding))
+    run = types.SimpleNamespace(encoding=Encoding((), (), **encoding))
     return types.SimpleNamespace(task=pipeline.TASKS[task](schema, Decision()), run=run)
 
 

@@ -5,7 +5,7 @@ import pytest
 import tokenizers
 
 import estkit
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 from tests.onnx.support import assert_same_rows, bare_run, exported, trained
 from tests.stored import examples
 from tests.stored.test_directories import rows_of, unpack

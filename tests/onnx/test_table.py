@@ -15,7 +15,7 @@ import estkit
 from estkit import pipeline
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.onnx_graph import input_layers
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 from tests.onnx.support import assert_same_rows, bare_run, exported, strings, trained
 
 ROW = {
@@ -78,7 +78,7 @@ def test_the_model_has_the_parts_that_these_tests_are_about(model_dir):
     assert {"dnn/members/scales", "linear/linear_model/bias_weights"} <= names
     assert any(name.endswith("embedding_weights") for name in names)
     numbers, categories = Run.load(model_dir).encoding.encoders
-    assert (numbers.date_names, categories.zero_padded) == (["day"], ["zip"])
+    assert (numbers.parts["day"], categories.zero_padded) == (4, ["zip"])
 
 
 def test_the_folder_and_the_signature_match_the_saved_model(predictor, saved_model):

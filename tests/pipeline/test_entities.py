@@ -6,7 +6,7 @@ import tensorflow as tf
 from seqeval import metrics
 
 from estkit import pipeline
-from estkit.pipeline.entities import SpanTags
+from estkit.pipeline.tasks._entities import SpanTags
 
 BIO = ["B-LOC", "B-PER", "I-LOC", "I-PER", "O"]
 BIOES = ["B-PER", "E-PER", "I-PER", "O", "S-PER"]

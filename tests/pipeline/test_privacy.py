@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from estkit import pipeline
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 from tests.stored import examples
 from tests.stored.test_directories import rows_of, unpack
 

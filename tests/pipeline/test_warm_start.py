@@ -8,7 +8,7 @@ import pytest
 
 import estkit
 from estkit import pipeline
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 from tests.pipeline.test_every_model import numbers
 from tests.stored import examples
 from tests.stored.test_directories import rows_of, unpack

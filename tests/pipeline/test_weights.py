@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from estkit import pipeline
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 from estkit.sklearn import Classifier
 
 QUICK = {"max_steps": 5, "progress": False, "hidden_units": [4]}

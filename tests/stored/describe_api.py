@@ -62,18 +62,16 @@ def flags(command):
 
 
 def describe():
-    names, homes = {}, {}
+    names = {}
     for path, value in public_names():
         names[path] = arguments(value)
-        if is_ours(value) and hasattr(value, "__qualname__"):
-            homes[path] = f"{value.__module__}.{value.__qualname__}"
         if inspect.isclass(value):
             names |= {f"{path}.{name}": arguments(getattr(value, name)) for name in members(value)}
     keys = {
         name: sorted(getattr(estkit.models, name))
         for name in ("DNN_KEYS", "RNN_KEYS", "TRAINING_KEYS")
     }
-    return {"names": names, "homes": homes, "keys": keys, "flags": {c: flags(c) for c in COMMANDS}}
+    return {"names": names, "keys": keys, "flags": {c: flags(c) for c in COMMANDS}}
 
 
 if __name__ == "__main__":

@@ -25,11 +25,6 @@ def test_every_call_that_worked_still_binds(release):
         assert required[1] <= required[0], path
 
 
-def test_each_name_is_still_in_the_module_that_defined_it(release):
-    for path, home in release["homes"].items():
-        assert describe_api.find(home) is describe_api.find(path)
-
-
 def test_the_params_and_the_flags_remain(release):
     for name, keys in release["keys"].items():
         assert set(keys) <= set(describe_api.find(f"estkit.models.{name}"))

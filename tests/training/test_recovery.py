@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from estkit import UsageError, training
-from estkit.files import UNFINISHED_SUFFIX
+from estkit.formats.files import UNFINISHED_SUFFIX
 from tests.training import toy
 from tests.training.toy import total
 

@@ -10,16 +10,15 @@ from typing import final
 
 import pyarrow as pa
 
-from estkit.data import limits
-from estkit.data.conventions import Convention
-from estkit.data.formats import Chunk
+from estkit.columns.conventions import Convention
 from estkit.data.inference.label_plan import Plan
-from estkit.data.notices import warn_once
-from estkit.data.options import label_map_flag
 from estkit.data.schema import Label, Task
-from estkit.data.values.classes import identity, near_duplicates
-from estkit.data.values.labels import LabelReader
-from estkit.errors import UsageError, listing
+from estkit.errors import UsageError, listing, warn_once
+from estkit.formats import limits
+from estkit.formats.chunk import Chunk
+from estkit.formats.options import label_map_flag
+from estkit.targets.classes import identity, near_duplicates
+from estkit.targets.labels import LabelReader
 
 
 @final

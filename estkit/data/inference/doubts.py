@@ -7,15 +7,14 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.data import names
-from estkit.data.formats.chunk import INDEX, NO_HEADER_HINT, Chunk, header_looks_like_data
+from estkit.columns import Column, Kind
 from estkit.data.inference import vocabulary
 from estkit.data.inference.profile import Profile
-from estkit.data.notices import warn_once
 from estkit.data.reading import warn_of_spreadsheet_errors
-from estkit.data.schema import Column, Kind
-from estkit.data.values import cells, classes
-from estkit.errors import listing
+from estkit.errors import listing, warn_once
+from estkit.formats import cells, names
+from estkit.formats.chunk import INDEX, NO_HEADER_HINT, Chunk, header_looks_like_data
+from estkit.targets import classes
 
 _TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*")
 

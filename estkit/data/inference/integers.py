@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from estkit.data import names
 from estkit.data.inference import vocabulary
+from estkit.formats import names
 
 
 def are_classes(name: str, histogram: dict[int, int]) -> tuple[bool, str]:

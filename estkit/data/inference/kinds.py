@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from estkit.data import names
+from estkit.columns import Column, Kind
+from estkit.columns.category.spellings import boolean_words
+from estkit.columns.number import spellings as numbers
 from estkit.data.inference import vocabulary
 from estkit.data.inference.profile import Profile
 from estkit.data.inference.vocabulary import last_word
-from estkit.data.schema import Column, Kind
-from estkit.data.values import cells, numbers, strings
-
-_ORDER_NOTES = {"dmy": "day first", "mdy": "month first", "ymd": "year first", None: ""}
+from estkit.formats import cells, names
 
 
 class Verdict(NamedTuple):
@@ -40,21 +39,15 @@ def decide(
         return _list(profile, missing)
     if profile.distinct.count == 1 and not missing and rows > 1:
         return _ignored(name, "constant")
+    for kind, count in profile.recognized.items():
+        if few_strays(count, profile.present - count):
+            return Verdict(Column(name, kind, missing=missing), doubtful=count < profile.present)
     if _holds_numbers(profile):
         return _number(profile, rows)
     dates = profile.dates
     if few_strays(dates.count, strays := max(dates.others, profile.numbers.count)):
-        order = given_order or dates.years.order(name, shown_order)
-        column = Column(
-            name,
-            Kind.DATE,
-            missing=rows - dates.count,
-            note=_ORDER_NOTES[order],
-            date_order=order,
-            first_year=dates.years.first_year(name, order),
-            time_zone=dates.zones.zone(name),
-        )
-        return Verdict(column, doubtful=strays > 0 or not dates.all_read_as(order))
+        column = dates.column(name, rows, given_order, shown_order)
+        return Verdict(column, doubtful=strays > 0 or not dates.all_read_as(column.date_order))
     return _string(profile, missing)
 
 
@@ -134,18 +127,9 @@ def _string(profile: Profile, missing: int) -> Verdict:
         Kind.CATEGORY,
         missing=missing,
         codes="as_written" if apart else "plain",
-        booleans=_booleans(distinct.few()),
+        booleans=boolean_words(distinct.few()),
     )
     return Verdict(column, last_resort=last_resort)
-
-
-def _booleans(values: list[str]) -> tuple[str, str] | None:
-    """A column's false and true, if that is all it has. A tick box may have just one of them."""
-    own = {value.lower(): value for value in values}
-    for no, yes in strings.BOOLEAN_WORDS:
-        if len(values) == len(own) >= 1 + (len(no) == 1) and own.keys() <= {no, yes}:
-            return own.get(no, no), own.get(yes, yes)
-    return None
 
 
 def _list(profile: Profile, missing: int) -> Verdict:

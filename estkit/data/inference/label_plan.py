@@ -13,15 +13,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.data import names
-from estkit.data.conventions import DECIMAL, Convention
-from estkit.data.formats.chunk import Chunk
+from estkit.columns import lists, strings
+from estkit.columns.conventions import DECIMAL, Convention
+from estkit.columns.number import spellings as numbers
 from estkit.data.inference import integers
 from estkit.data.inference.kinds import few_strays
-from estkit.data.notices import warn_once
 from estkit.data.schema import Task
-from estkit.data.values import cells, classes, labels, lists, numbers, strings
-from estkit.errors import UsageError
+from estkit.errors import UsageError, warn_once
+from estkit.formats import cells, names
+from estkit.formats.chunk import Chunk
+from estkit.targets import classes, labels
 
 _MOST_VALUES = 50_000
 
@@ -66,8 +67,8 @@ def choose(
             values = chunk.values(chunk.find(name, "label"))
             if lists.are_lists(values):
                 return Plan(Task.MULTILABEL)
-            text = strings.replace(strings.spell(values), options.label_map)
-        text = strings.without(text, ("",)).drop_null()
+            text = cells.replace(strings.normalize(values), options.label_map)
+        text = cells.without(text, ("",)).drop_null()
         counts.update(cells.tally(pc.utf8_slice_codeunits(text, 0, 500)))
         typed = typed or cells.is_number(values.type)
         if len(counts) > _MOST_VALUES:

@@ -10,14 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.data.inference.time_zones import ZoneCounts
-from estkit.data.inference.years import ShortYears
-from estkit.data.options import CHOICES
-from estkit.data.values import cells, dates, lists, numbers, strings
+from estkit.columns import KINDS, lists, strings
+from estkit.columns.category.spellings import to_categories
+from estkit.columns.date import spellings as dates
+from estkit.columns.date.inference import DateCounts
+from estkit.columns.number import spellings as numbers
+from estkit.formats import cells
 
 _DISTINCT_BYTES = 2**22
 _TEXT_SAMPLE = 5000
-_PATIENCE = 200  # Values to see before giving up on numbers or dates, if most are neither.
+_PATIENCE = 200  # Values to see before giving up on a kind, if most are not of it.
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _NUMBER_RUN = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)? +){5}[\d\s.eE+-]+$"  # Longer than a phone number.
 _NUMBER_WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d\s.,]{1,8}$"
@@ -42,7 +44,7 @@ class Distinct:
     def add(self, values: pa.Array) -> None:
         if self._values is not None:
             values = values.drop_null()
-            spelled = strings.spell(pc.unique(values))
+            spelled = strings.normalize(pc.unique(values))
             self._values = pc.unique(pa.concat_arrays([self._values, spelled]))
             self.count, self.seen = len(self._values), self.seen + len(values)
             if self.count > (1 if self._values.nbytes > _DISTINCT_BYTES else self._limit):
@@ -56,7 +58,7 @@ class Distinct:
         """Whether two of the values would be one as plain codes."""
         if self._values is None:
             return False
-        return len(pc.unique(strings.to_categories(self._values, plain_codes=True))) < self.count
+        return len(pc.unique(to_categories(self._values, plain_codes=True))) < self.count
 
     @property
     def ratio(self) -> float:
@@ -86,53 +88,12 @@ class NumberCounts:
         self.high = float(found.max(initial=self.high))
         self.whole = self.whole and bool((found == np.floor(found)).all())
         if words.any():
-            strays = strings.spell(values.filter(words))
+            strays = strings.normalize(values.filter(words))
             self.words += len(strays)
             self.distinct_words.add(strays)
             self.strays = self.strays or [each[:30] for each in pc.unique(strays)[:3].to_pylist()]
         if self.whole:
             self.padded += int(cells.matches(cells.untyped(values), r"^0\d+$").sum())
-
-
-@final
-class DateCounts:
-    """How many values are dates, and in which orders."""
-
-    def __init__(self) -> None:
-        self.count = self.others = self._ambiguous = 0
-        self._valid: collections.Counter[str] = collections.Counter()
-        self.years, self.zones = ShortYears(), ZoneCounts()
-        self.stray: str | None = None
-
-    def add(self, text: pa.Array, order: cells.Choose) -> None:
-        if self.others > max(_PATIENCE, self.count):
-            self.others += len(text) - text.null_count
-            return
-        if dates.parse_iso(text) is not None:
-            self.count += len(text) - text.null_count
-            self._valid.update(dict.fromkeys(CHOICES["date_order"], len(text) - text.null_count))
-            return
-        text = dates.present(text).drop_null()
-        valid = np.zeros(len(text), bool)
-        if cells.matches(text, dates.HINT).any():
-            read = dict.fromkeys(CHOICES["date_order"], dates.parse(text, "dmy"))
-            chosen = None
-            if dates.needs_order(text):
-                read |= {each: dates.parse(text, each) for each in ("mdy", "ymd")}
-                chosen = order(text)
-            fits = {each: ~np.isnat(moments) for each, moments in read.items()}
-            valid = np.logical_or.reduce(list(fits.values()))
-            self._valid.update({each: int(fit.sum()) for each, fit in fits.items()})
-            self._ambiguous += int((fits["dmy"] & (read["dmy"] != read["mdy"])).sum())
-            self.years.add(text.filter(valid & ~cells.matches(text, r"^\d{4}")))
-            self.zones.add(text, read[chosen or "dmy"])
-        self.count += int(valid.sum())
-        self.others += int((~valid).sum())
-        if self.stray is None and not valid.all():
-            self.stray = text[int(valid.argmin())].as_py()[:100]
-
-    def all_read_as(self, order: str | None) -> bool:
-        return self._valid[order or "dmy"] == self.count and (bool(order) or not self._ambiguous)
 
 
 @final
@@ -202,6 +163,7 @@ class Profile:
         self.dates = DateCounts()
         self.text = TextCounts()
         self.lists = ListCounts()
+        self.recognized = dict.fromkeys(KINDS, 0)  # How many values each kind takes for its own.
         self.spreadsheet_errors: set[str] = set()
 
     def add(self, raw: pa.Array, decimal: cells.Choose, date_order: cells.Choose) -> None:
@@ -212,7 +174,7 @@ class Profile:
         if cells.is_number(values.type):
             values = cells.blank_out(values, values.is_null(nan_is_null=True))
         elif not pa.types.is_list(values.type):
-            values = strings.to_categories(values, plain_codes=False)
+            values = to_categories(values, plain_codes=False)
             if self.lists.count or lists.are_written(values):
                 values = lists.as_lists(values)
         self.present += len(values) - values.null_count
@@ -226,3 +188,10 @@ class Profile:
         if self.numbers.words > words_before:
             self.dates.add(values, date_order)
             self.text.add(values)
+        if values.type == pa.string():
+            self._recognize(values.drop_null())
+
+    def _recognize(self, text: pa.Array) -> None:
+        for name, count in self.recognized.items():
+            if self.present - len(text) - count <= max(_PATIENCE, count):
+                self.recognized[name] += int(KINDS[name].recognizes(text).sum())

@@ -5,14 +5,14 @@ from __future__ import annotations
 import collections
 import dataclasses
 
+from estkit.columns import Column, Kind
 from estkit.data import long_format
-from estkit.data.base import Data, name_of
 from estkit.data.named_columns import time_column_of
-from estkit.data.notices import warn_once
-from estkit.data.options import ReadOptions
 from estkit.data.reading import read_typed
-from estkit.data.schema import Column, Kind, Label, Schema, Task
-from estkit.errors import UsageError
+from estkit.data.schema import Label, Schema, Task
+from estkit.errors import UsageError, warn_once
+from estkit.formats.base import Data, name_of
+from estkit.formats.options import ReadOptions
 
 _LISTS = (Kind.TOKENS, Kind.NUMERIC_SEQUENCE)
 

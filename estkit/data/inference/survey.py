@@ -8,20 +8,24 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import final
 
-from estkit.data import formats, limits, names, unlabelled, weightless
-from estkit.data.base import Data, name_of
-from estkit.data.conventions import DATE_ORDER, DECIMAL, Convention
-from estkit.data.formats.chunk import Chunk, check_names
+from estkit.columns import Column, Kind
+from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
+from estkit.columns.number import spellings as numbers
+from estkit.data import unlabelled, weightless
 from estkit.data.inference import doubts, kinds, label_plan, vocabulary
 from estkit.data.inference.classes import LabelSurvey
 from estkit.data.inference.profile import Profile
 from estkit.data.inference.sequences import long_schema
 from estkit.data.notices import once
-from estkit.data.options import ReadOptions
 from estkit.data.reading import Converter
-from estkit.data.schema import Column, Kind, Label, Schema, Task, member
-from estkit.data.values import labels, numbers
+from estkit.data.schema import Label, Schema, Task, member
 from estkit.errors import UsageError, listing, printable, suggestion
+from estkit.formats import limits, names
+from estkit.formats.base import Data, name_of
+from estkit.formats.chunk import Chunk, Expected, check_names
+from estkit.formats.options import ReadOptions
+from estkit.formats.recognition import read_chunks
+from estkit.targets import labels
 
 _DISTINCT_VALUES = 2_000_000  # Shared among the columns.
 
@@ -106,10 +110,8 @@ class _Survey:
         self._data, self._options, self._where = data, options, printable(name_of(data))
         named = [name for name in (label, id_column, weight_column) if name is not None]
         headerless = (options.column_names,) if options.column_names else ()
-        self._expected = formats.Expected(options.column_names or (*named, *ignore), headerless)
-        self._read = functools.partial(
-            formats.read_chunks, options=options, expected=self._expected
-        )
+        self._expected = Expected(options.column_names or (*named, *ignore), headerless)
+        self._read = functools.partial(read_chunks, options=options, expected=self._expected)
         self._marks = Convention(DECIMAL, data, self._read, {}, self._may_hold_numbers)
         self._orders = Convention(DATE_ORDER, data, self._read, {}, lambda name: True)
         self._reader: labels.LabelReader = labels.Multiclass(options.label_map)
@@ -140,7 +142,7 @@ class _Survey:
                 raise UsageError(
                     f"{name!r} is the label, so it cannot be ignored, an id or a weight."
                 )
-            unused = [n for n, c in self._source.columns.items() if c.kind is Kind.IGNORED]
+            unused = [n for n, (kind, _) in self._source.kinds.items() if kind == Kind.IGNORED]
             taken = names.match([name, *self._set_aside, *unused], self._names).values()
             inputs = [each for each in self._names if each not in taken]
             start = self._weighty(self._start, quiet=True)
@@ -230,8 +232,9 @@ class _Survey:
                 profiles[name] = Profile(name, distinct_limit)
             if found in aside:
                 self._fixed[name] = Column(name, Kind.IGNORED, note=self._set_aside[aside[found]])
-            elif found in chunk.source.columns:
-                self._fixed[name] = chunk.source.columns[found]
+            elif found in chunk.source.kinds:
+                kind, note = chunk.source.kinds[found]
+                self._fixed[name] = Column(name, kind, note=note)
             else:
                 choices = (each.of(chunk, name, found) for each in (self._marks, self._orders))
                 with chunk.locating(name):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from estkit.data import names
+from estkit.formats import names
 
 ROW_COUNTER = "id (a row counter)"
 

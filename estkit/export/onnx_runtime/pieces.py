@@ -9,9 +9,9 @@ from typing import final
 
 import numpy as np
 
+from estkit.columns.text.forms import WordSource
 from estkit.errors import UsageError, needing_extra
-from estkit.export.onnx_runtime.words import WordSource
-from estkit.padded import pad_arrays
+from estkit.formats.arrays import pad_arrays
 
 TOKENIZER_FILE = "tokenizer.json"
 IDS, MASK, FIRST_PIECES = "input_ids", "attention_mask", "first_pieces"

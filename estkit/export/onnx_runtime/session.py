@@ -12,9 +12,9 @@ from typing import Any, final
 import numpy as np
 
 from estkit.errors import UsageError, needing_extra
+from estkit.export.column_inputs import ColumnInputs
 from estkit.export.folders import ONNX_FILE
 from estkit.export.loaded import PREDICT_METHOD, LoadedExport, Runner, Signature, TensorInfo
-from estkit.export.onnx_runtime.requests import RequestReader
 from estkit.export.onnx_runtime.texts import TextInputs
 
 # ONNX Runtime reports to Microsoft unless this is set when it starts. A user's own value stands.
@@ -45,16 +45,21 @@ class OnnxExport(LoadedExport):
         self._session = _session(export_dir)
         self._texts = TextInputs(export_dir)
         inputs = self._texts.raw_inputs(_described(self._session.get_inputs()))
-        self._reader = RequestReader(export_dir, inputs)
+        columns = ColumnInputs.of(export_dir, inputs)
+        self._columns = columns.inputs if columns else {}
         outputs = _described(self._session.get_outputs())
         self.signatures = {"serving_default": Signature(PREDICT_METHOD, inputs, outputs)}
 
     def runner(self, signature: str, outputs: Sequence[str]) -> Runner:
         run = functools.partial(self._run, list(outputs))
-        return lambda arrays: self._texts.run(run, self._reader.read(arrays))
+        return lambda arrays: self._texts.run(run, self._read(arrays))
 
     def close(self) -> None:
         self._session = None
+
+    def _read(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        read = {name: each.from_padded(arrays[name]) for name, each in self._columns.items()}
+        return {**arrays, **read}
 
     def _run(self, outputs: list[str], feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         try:

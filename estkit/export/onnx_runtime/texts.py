@@ -9,10 +9,10 @@ from typing import final
 
 import numpy as np
 
-from estkit import files
+from estkit.columns.text.forms import WordForms, WordSource
 from estkit.export.loaded import Runner, TensorInfo
 from estkit.export.onnx_runtime.pieces import FIRST_PIECES, IDS, MASK, Pieces, PieceSource
-from estkit.export.onnx_runtime.words import WordForms, WordSource
+from estkit.formats import files
 
 _FILE = Path("assets.extra", "texts.json")
 _FORMAT_VERSION = 1

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from estkit.pipeline.table import Table
+from estkit.options import Registry
 
 if TYPE_CHECKING:
     from estkit.pipeline.exporters._base import Exporter
 
-EXPORTERS: Table[Exporter] = Table("export format", __name__, __path__)
+EXPORTERS: Registry[Exporter] = Registry("export format", __name__, __path__)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from estkit import files
 from estkit.errors import UsageError
+from estkit.formats import files
 from estkit.runtime.failures import failure_reason
 
 # As Estimator names the folder of an export that it is writing.

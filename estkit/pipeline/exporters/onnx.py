@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import final
 
-from estkit.data.notices import warn_once
-from estkit.errors import UsageError, needing_extra
+from estkit.errors import UsageError, needing_extra, warn_once
 from estkit.export.folders import ONNX_FILE
 from estkit.export.onnx_runtime.pieces import TOKENIZER_FILE
 from estkit.pipeline.exporters import EXPORTERS

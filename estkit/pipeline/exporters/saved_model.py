@@ -11,18 +11,18 @@ from typing import final
 
 import tensorflow as tf
 
-from estkit import files
-from estkit.data.notices import warn_once
+from estkit.columns.requests import read_request
+from estkit.errors import warn_once
 from estkit.export import inputs
 from estkit.export.folders import SCHEMA_FILE
+from estkit.formats import files
 from estkit.pipeline.decision import DECISION_FILE
 from estkit.pipeline.encoding import pad
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.exporters._base import Exporter
 from estkit.pipeline.exporters._folders import whole_or_nothing
 from estkit.pipeline.model import Model
-from estkit.pipeline.requests import read_request
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 
 
 @final
@@ -62,8 +62,7 @@ def _receiver(run: Run, names: Mapping[str, str]) -> tf.estimator.export.Serving
         column: tf.compat.v1.placeholder(spec.dtype, spec.shape, name="input")
         for column, spec in run.encoding.specs().items()
     }
-    raw = read_request(run.schema.features, fed, bool(run.schema.sequence_by))
-    encoded = run.encoding.encode(raw)
+    encoded = run.encoding.encode(read_request(run.schema.features, fed))
     return tf.estimator.export.ServingInputReceiver(
         pad(encoded, run.encoding.step_keys), {names[column]: fed[column] for column in fed}
     )

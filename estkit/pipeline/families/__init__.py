@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from estkit.pipeline.table import Table
+from estkit.options import Registry
 
 if TYPE_CHECKING:
     from estkit.pipeline.families._base import Family
 
-FAMILIES: Table[Family] = Table("model", __name__, __path__)
+FAMILIES: Registry[Family] = Registry("model", __name__, __path__)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from estkit.errors import UsageError
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.models.params import TrainingParams
 
 if TYPE_CHECKING:
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from estkit.base import Labels
+    from estkit.columns.encoder import ModelInputs, SequenceColumn
     from estkit.heads import Head
-    from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
-    from estkit.pipeline.store import Run
+    from estkit.pipeline.encoding import Encoding
+    from estkit.pipeline.store.directory import Run
     from estkit.pipeline.tasks._base import Task
 
 FEW_ROWS = 20_000

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, final
 
 from estkit import models
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
 
@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from estkit.base import Labels
+    from estkit.columns.encoder import ModelInputs, SequenceColumn
     from estkit.heads import Head
-    from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
-    from estkit.pipeline.store import Run
+    from estkit.pipeline.encoding import Encoding
+    from estkit.pipeline.store.directory import Run
 
 _NARROW_TABLE_COLUMNS = 200
 _LARGE_TABLE_ROWS = 200_000

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, final
 
 from estkit import models
 from estkit.errors import UsageError
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import FEW_ROWS, LEAST_STEP_LIMIT, Family
 
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from estkit.base import Labels
+    from estkit.columns.encoder import ModelInputs, SequenceColumn
     from estkit.heads import Head
-    from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
-    from estkit.pipeline.store import Run
+    from estkit.pipeline.encoding import Encoding
+    from estkit.pipeline.store.directory import Run
 
 _VERY_FEW_ROWS, _MANY_CHANNELS = 2000, 8
 

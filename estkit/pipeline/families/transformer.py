@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, final
 
 from estkit import models
 from estkit.errors import UsageError
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
 
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from estkit.base import Labels
+    from estkit.columns.encoder import ModelInputs, SequenceColumn
     from estkit.heads import Head
-    from estkit.pipeline.encoding import Encoding, ModelInputs, SequenceColumn
-    from estkit.pipeline.store import Run
+    from estkit.pipeline.encoding import Encoding
+    from estkit.pipeline.store.directory import Run
 
 _BATCH_SIZE = 16
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 10
@@ -68,9 +69,9 @@ class Transformer(Family):
     def watched(
         self, batches: Iterable[pa.RecordBatch], run: Run, where: str
     ) -> Iterator[pa.RecordBatch]:
-        from estkit.pipeline import long_texts  # It starts TensorFlow.
+        from estkit.pipeline.families import _long_texts  # It starts TensorFlow.
 
-        return long_texts.watched(batches, run, where)
+        return _long_texts.watched(batches, run, where)
 
     def spec(
         self,

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from estkit.arrays import Arrays, Ragged
 from estkit.base import Feature, Features
+from estkit.columns.graph import Arrays, Ragged
 from estkit.pipeline.encoding import LENGTH_KEY, pad
 from estkit.pipeline.feed.spool import Spool
 

@@ -8,10 +8,9 @@ from typing import final
 import numpy as np
 import tensorflow as tf
 
-from estkit.arrays import from_arrow
+from estkit.columns.graph import GraphFunction, from_arrow
 from estkit.data import Schema
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.encoding.graph_function import GraphFunction
 from estkit.pipeline.feed.batches import LABEL_KEY, WEIGHT_KEY
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.feed.spool import Spool

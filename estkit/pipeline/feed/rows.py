@@ -10,9 +10,10 @@ from typing import final
 import numpy as np
 import pyarrow as pa
 
-from estkit import data, files
+from estkit import data
 from estkit.data import ReadOptions, Schema
 from estkit.errors import UsageError
+from estkit.formats import files
 from estkit.pipeline.feed.labels import LabelItems
 
 _SAMPLE_ROWS = 50_000

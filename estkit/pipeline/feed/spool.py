@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from estkit.arrays import Arrays, from_arrow, to_arrow
-from estkit.files import needing_room
+from estkit.columns.graph import Arrays, from_arrow, to_arrow
+from estkit.formats.files import needing_room
 
 _BUFFER_BYTES = 16 << 20
 

@@ -10,8 +10,7 @@ import numpy as np
 from estkit import data
 from estkit.data import Column, Kind, ReadOptions, Schema, named_columns
 from estkit.data.inference import vocabulary
-from estkit.data.notices import warn_once
-from estkit.errors import UsageError
+from estkit.errors import UsageError, warn_once
 from estkit.pipeline.holdout import keys
 
 _FEWEST_IDS = 10  # With fewer, a column named like an id is just a category.

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from estkit.data import Kind, Schema
-from estkit.data.notices import warn_once
-from estkit.errors import listing
+from estkit.errors import listing, warn_once
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.holdout import keys
 
@@ -57,7 +56,7 @@ def warn_of_giveaways(sample: pa.RecordBatch, schema: Schema, copies: bool) -> N
         )
 
 
-def _neighbours(values: pa.Array, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
+def _neighbours(values: pa.Array, kind: str) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of rows that are adjacent in the column's order; for categories, with equal values."""
     if kind is Kind.CATEGORY:
         numbers = keys.numbered(keys.of_values(values))

@@ -12,11 +12,10 @@ import pyarrow as pa
 
 from estkit import data
 from estkit.data import Kind, Schema
-from estkit.data.notices import warn_once
-from estkit.errors import UsageError, listing
+from estkit.errors import UsageError, listing, warn_once
 from estkit.pipeline.feed.labels import LabelItems, row_weights
 from estkit.pipeline.feed.rows import TypedRows
-from estkit.pipeline.holdout import columns, keys, split
+from estkit.pipeline.holdout import keys, split, split_columns
 from estkit.pipeline.holdout.split import Members
 from estkit.pipeline.settings import Settings
 
@@ -54,7 +53,7 @@ class Holdout:
         units = _units(source, rows, settings, copies)
         sizes, members = np.bincount(units, weighty), _members(rows, units)
         if time_column := None if rows.schema.sequence_by else settings.time_column:
-            times = columns.times(source, rows.schema, settings.read_options, time_column)
+            times = split_columns.times(source, rows.schema, settings.read_options, time_column)
             chosen = _by_time(units, sizes, times, fraction, settings)
         else:
             chosen = split.at_random(sizes, members, fraction, settings.seed or 0)
@@ -120,7 +119,9 @@ def _units(source: data.Data, rows: TypedRows, settings: Settings, copies: bool)
     units = units_of(rows, copies)
     if (name := settings.group_column) is None:
         return units
-    groups = keys.numbered(columns.group_keys(source, rows.schema, settings.read_options, name))
+    groups = keys.numbered(
+        split_columns.group_keys(source, rows.schema, settings.read_options, name)
+    )
     both = keys.joined(units, groups)
     if np.bincount(both).max() <= max(rows.count / 2, np.bincount(groups).max()):
         return both

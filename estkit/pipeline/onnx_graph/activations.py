@@ -7,11 +7,11 @@ import functools
 import tensorflow as tf
 
 from estkit.base import Activation
-from estkit.pipeline.onnx_graph import native
+from estkit.columns import onnx_ops
 
 
 def _gelu(net: tf.Tensor, approximate: str = "none") -> tf.Tensor:
-    return native.operator("Gelu", [net], [native.like(net)], approximate=approximate)[0]
+    return onnx_ops.operator("Gelu", [net], [onnx_ops.like(net)], approximate=approximate)[0]
 
 
 ACTIVATIONS: dict[object, Activation] = {

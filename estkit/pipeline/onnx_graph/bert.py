@@ -8,7 +8,7 @@ from typing import final
 import numpy as np
 import tensorflow as tf
 
-from estkit.pipeline.onnx_graph import native
+from estkit.columns import onnx_ops
 from estkit.pipeline.onnx_graph.activations import ACTIVATIONS
 from estkit.pipeline.onnx_graph.translation import Weights
 from estkit.pretrained.bert import MASKED
@@ -28,7 +28,7 @@ class PaddedBert:
     def word_vectors(self, ids: tf.Tensor, mask: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
         """The vectors at [batch, words, 2] places in `ids`, and zeros for places of -1."""
         spec = tf.TensorSpec([None, None, self._architecture.hidden_size])
-        (found,) = native.operator("GatherND", [self._encoded(ids, mask), places], [spec])
+        (found,) = onnx_ops.operator("GatherND", [self._encoded(ids, mask), places], [spec])
         return tf.where(places[..., :1] >= 0, found, 0.0)
 
     def _encoded(self, ids: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
@@ -69,7 +69,9 @@ class PaddedBert:
     def _normalised(self, net: tf.Tensor, scope: str) -> tf.Tensor:
         inputs = [net, *(self._weight(f"{scope}/LayerNorm/{name}") for name in ("weight", "bias"))]
         epsilon = self._architecture.layer_norm_eps
-        return native.operator("LayerNormalization", inputs, [native.like(net)], epsilon=epsilon)[0]
+        return onnx_ops.operator(
+            "LayerNormalization", inputs, [onnx_ops.like(net)], epsilon=epsilon
+        )[0]
 
     def _weight(self, name: str) -> np.ndarray:
         return self._weights(f"transformer/bert/{name}")

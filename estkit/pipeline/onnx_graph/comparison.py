@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
+from estkit.columns.text.raw import RawTextEncoder
 from estkit.errors import UsageError
-from estkit.export.loaded import load
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.model import Model
-from estkit.pipeline.onnx_graph.probes import probe_rows
 from estkit.pipeline.tasks._base import Task
-from estkit.predictor import Predictor
+from estkit.predictor import Predictor, load
 
+_ROWS, _LONG_ROW_WORDS = 48, 600
 _TOLERANCE = 1e-4
 _FLOAT32_ROUNDING = 1e-6
 
 
 def compare(model: Model, onnx_dir: Path, saved_model_dir: Path) -> None:
     """A `UsageError` tells of the first output that differs."""
-    rows = probe_rows(model.run.encoding)
+    rows = example_rows(model.run.encoding)
     found, expected = (_predictions(folder, rows) for folder in (onnx_dir, saved_model_dir))
     for row, ours, theirs in zip(rows, found, expected, strict=True):
         if key := difference(model, ours, theirs):
@@ -32,6 +32,15 @@ def compare(model: Model, onnx_dir: Path, saved_model_dir: Path) -> None:
                 f"ONNX Runtime gives the {key} {reprlib.repr(ours[key])} where the SavedModel "
                 f"gives {reprlib.repr(theirs[key])}, for the row {reprlib.repr(row)}"
             )
+
+
+def example_rows(encoding: Encoding) -> list[Json]:
+    """The first has more words than a transformer reads at once, and the last has no values."""
+    rows = list(encoding.examples(_ROWS))
+    for encoder in encoding.encoders:
+        if isinstance(encoder, RawTextEncoder):
+            rows[0] |= encoder.example(np.random.default_rng(0), _LONG_ROW_WORDS)
+    return [*rows, dict.fromkeys(rows[0])]
 
 
 def difference(model: Model, ours: Json, theirs: Json) -> str | None:

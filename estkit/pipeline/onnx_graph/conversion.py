@@ -12,12 +12,12 @@ from estkit.errors import UsageError, listing
 from estkit.export.inputs import input_names
 from estkit.export.onnx_runtime.texts import TextSources
 from estkit.heads import Head, SequentialHeadWrapper
-from estkit.pipeline.entities import SpanTags
 from estkit.pipeline.model import Model
-from estkit.pipeline.onnx_graph.columns import Columns
 from estkit.pipeline.onnx_graph.decoding import best_path
+from estkit.pipeline.onnx_graph.inputs import GraphInputs
 from estkit.pipeline.onnx_graph.networks import Network
 from estkit.pipeline.onnx_graph.translation import Tensors, translate
+from estkit.pipeline.tasks._entities import SpanTags
 
 
 class Converted(NamedTuple):
@@ -32,7 +32,9 @@ def convert(model: Model, checkpoint: str) -> Converted:
     """The model with a checkpoint's weights. A `UsageError` gives the reason why it cannot be."""
     weights = tf.train.load_checkpoint(checkpoint).get_tensor
     with tf.Graph().as_default():
-        columns = Columns(model.run, input_names(c.name for c in model.run.schema.features))
+        columns = GraphInputs(
+            model.run.encoding, input_names(c.name for c in model.run.schema.features)
+        )
         head = model.task.head(model.run.encoding, False)
         network = Network(model, columns, weights, head.logits_dimension)
         outputs = _outputs(model, head, network)

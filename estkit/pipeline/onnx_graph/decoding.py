@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
-from estkit.pipeline.entities import _FORBIDDEN, SpanTags
-from estkit.pipeline.onnx_graph import native
+from estkit.columns import onnx_ops
+from estkit.pipeline.tasks._entities import _FORBIDDEN, SpanTags
 
 _IMPOSSIBLE = -1e30
 
@@ -34,19 +34,19 @@ def best_path(probabilities: tf.Tensor, mask: tf.Tensor, spans: SpanTags, scheme
 
     by_tag, rows = [None, edge + 1], tf.shape(mask)[0]
     start = tf.tile(outside[None], [rows, 1])
-    _, origins = native.operator(
+    _, origins = onnx_ops.operator(
         "Scan",
         [start, scores],
-        [native.like(start), tf.TensorSpec([None, *by_tag], tf.int64)],
-        body=native.Body.of(advance, tf.TensorSpec(by_tag), tf.TensorSpec(by_tag)),
+        [onnx_ops.like(start), tf.TensorSpec([None, *by_tag], tf.int64)],
+        body=onnx_ops.Body.of(advance, tf.TensorSpec(by_tag), tf.TensorSpec(by_tag)),
         num_scan_inputs=1,
     )
     end = tf.fill([rows, 1], np.int64(edge))
-    _, path = native.operator(
+    _, path = onnx_ops.operator(
         "Scan",
         [end, origins[1:]],
-        [native.like(end), tf.TensorSpec([None, None], tf.int64)],
-        body=native.Body.of(step_back, native.like(end), tf.TensorSpec(by_tag, tf.int64)),
+        [onnx_ops.like(end), tf.TensorSpec([None, None], tf.int64)],
+        body=onnx_ops.Body.of(step_back, onnx_ops.like(end), tf.TensorSpec(by_tag, tf.int64)),
         num_scan_inputs=1,
         scan_input_directions=[1],
         scan_output_directions=[1],

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from estkit.base import FeatureColumn
 from estkit.bridge import column_types
+from estkit.columns.encoder import ModelInputs
 from estkit.layers.categorical import base_column, is_sequence
 from estkit.layers.inputs import in_order
-from estkit.pipeline.encoding import ModelInputs
 from estkit.pipeline.onnx_graph.translation import Weights
 
 

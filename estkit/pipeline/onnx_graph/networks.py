@@ -7,22 +7,24 @@ from typing import TypeVar, final
 
 import tensorflow as tf
 
-from estkit import models, padding
+from estkit import models
+from estkit.columns.text.raw import RawTextEncoder
+from estkit.columns.text.spellings import MAX_WORDS
 from estkit.errors import UsageError
 from estkit.export.onnx_runtime.pieces import FIRST_PIECES, IDS, MASK, PieceSource
 from estkit.models import parts
 from estkit.models.params import NetworkParams
 from estkit.models.transformer import max_length
-from estkit.pipeline.encoding.text import MAX_TEXT_WORDS, RawText
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph import input_layers, recurrent
 from estkit.pipeline.onnx_graph.activations import ACTIVATIONS
 from estkit.pipeline.onnx_graph.bert import PaddedBert
-from estkit.pipeline.onnx_graph.columns import Columns
+from estkit.pipeline.onnx_graph.inputs import GraphInputs
 from estkit.pipeline.onnx_graph.tokenizer import tokenizer_json
 from estkit.pipeline.onnx_graph.translation import Weights
 from estkit.pretrained.store import StoredEncoder
 from estkit.pretrained.wordpiece import UNKNOWN
+from estkit.runtime import padding
 
 Params = TypeVar("Params", bound=NetworkParams)
 
@@ -40,7 +42,9 @@ class Network:
         tokenizer: The text of its tokenizer.json.
     """
 
-    def __init__(self, model: Model, columns: Columns, weights: Weights, dimension: int) -> None:
+    def __init__(
+        self, model: Model, columns: GraphInputs, weights: Weights, dimension: int
+    ) -> None:
         builders = {"dnn": self._dnn, "rnn": self._rnn, "transformer": self._transformer}
         if model.family.name not in builders:
             raise UsageError(f"the model {model.family.name!r} is not one of estkit's own")
@@ -75,9 +79,9 @@ class Network:
         run, per_word = self._model.run, self._model.task.per_step
         params = self._params(models.TransformerParams)
         description = StoredEncoder(params.pretrained, run.directory).description
-        (text,) = (each for each in run.encoding.encoders if isinstance(each, RawText))
+        (text,) = (each for each in run.encoding.encoders if isinstance(each, RawTextEncoder))
         name = self._columns.names[text.name]
-        self.pieces = PieceSource(name, text.is_text, MAX_TEXT_WORDS, per_word, UNKNOWN)
+        self.pieces = PieceSource(name, text.is_text, MAX_WORDS, per_word, UNKNOWN)
         limit = max_length(params, description.architecture)
         self.tokenizer = tokenizer_json(description.vocabulary, limit)
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from estkit.columns import onnx_ops
 from estkit.layers.pooling import pool_time_major
 from estkit.layers.recurrence import cells
 from estkit.models import RNNParams
-from estkit.pipeline.onnx_graph import native
 from estkit.pipeline.onnx_graph.translation import Weights
 
 
@@ -35,7 +35,7 @@ def encode(steps: tf.Tensor, lengths: tf.Tensor, params: RNNParams, weights: Wei
     for number, units in enumerate(params.layer_sizes):
         scopes = [f"rnn/layer_{number}/{direction}" for direction in directions]
         tensors = zip(*(_weights(operator, scope, weights) for scope in scopes), strict=True)
-        every, last = native.operator(
+        every, last = onnx_ops.operator(
             operator.type,
             # ONNX does not say what a row of no steps gives.
             [net, *map(np.stack, tensors), tf.maximum(lengths, 1)],

@@ -111,6 +111,11 @@ def _add(nodes: Nodes, op: tf.Operation) -> str:
     return nodes.add("StringConcat" if op.outputs[0].dtype == tf.string else "Add", *op.inputs)
 
 
+@_rule("StaticRegexFullMatch")
+def _match(nodes: Nodes, op: tf.Operation) -> str:
+    return nodes.add("RegexFullMatch", *op.inputs, pattern=op.get_attr("pattern"))
+
+
 @_rule("NotEqual")
 def _not_equal(nodes: Nodes, op: tf.Operation) -> str:
     return nodes.add("Not", nodes.add("Equal", *op.inputs))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pretrained.description import Vocabulary
 from estkit.pretrained.wordpiece import END, LONGEST_WORD, SPECIAL_PIECES, START, UNKNOWN
 

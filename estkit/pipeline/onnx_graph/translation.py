@@ -12,9 +12,9 @@ import tensorflow as tf
 from onnx import helper, numpy_helper
 
 import estkit
+from estkit.columns import onnx_ops
 from estkit.errors import UsageError
 from estkit.export.onnx_runtime.session import REFUSAL
-from estkit.pipeline.onnx_graph import native
 from estkit.pipeline.onnx_graph.rules import RULES, Nodes, Operand
 
 Weights = Callable[[str], np.ndarray]
@@ -45,7 +45,7 @@ class _Translation(Nodes):
 
     def __init__(self, names: Iterator[str], weights: Weights) -> None:
         self._names, self._weights = names, weights
-        self._natives = native.operators_of(tf.compat.v1.get_default_graph())
+        self._natives = onnx_ops.operators_of(tf.compat.v1.get_default_graph())
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._translated: dict[str, str] = {}
@@ -113,7 +113,7 @@ class _Translation(Nodes):
         return self.add("Reshape", value, shape, allowzero=1)
 
     def _attribute(self, value: object) -> object:
-        if not isinstance(value, native.Body):
+        if not isinstance(value, onnx_ops.Body):
             return value
         inputs, outputs = (
             {next(self._names): tensor for tensor in tensors}

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from estkit.data import Kind, Schema
-from estkit.data.notices import warn_once
-from estkit.files import Json
+from estkit.errors import warn_once
+from estkit.formats.files import Json
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.model import Model
 from estkit.pipeline.scoring.metrics import Scores

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, final
 import numpy as np
 
 from estkit import moving_average, training
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.pipeline.feed import batches
 from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.model import BASELINE, Model
-from estkit.pipeline.result import CONFUSION
+from estkit.pipeline.store.result import CONFUSION
 
 
 class Scores(NamedTuple):

@@ -9,9 +9,9 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit.base import Features
-from estkit.pipeline.datasets import Dataset
+from estkit.columns.graph import GraphFunction
 from estkit.pipeline.encoding import pad
-from estkit.pipeline.encoding.graph_function import GraphFunction
+from estkit.pipeline.feed.datasets import Dataset
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.holdout import keys
 from estkit.pipeline.model import Model

@@ -9,8 +9,8 @@ from typing import final
 import numpy as np
 import pyarrow as pa
 
-from estkit import files
 from estkit.errors import UsageError
+from estkit.formats import files
 from estkit.pipeline.scoring.outcomes import ManyClasses, Numbers, OneClass, Outcomes
 
 _VERSION = b"2"

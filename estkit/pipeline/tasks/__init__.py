@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from estkit.pipeline.table import Table
+from estkit.options import Registry
 
 if TYPE_CHECKING:
     from estkit.pipeline.tasks._base import Task
 
-TASKS: Table[Task] = Table("task", __name__, __path__)
+TASKS: Registry[Task] = Registry("task", __name__, __path__)

@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import data
-from estkit.arrays import Arrays
+from estkit.columns.graph import Arrays
 from estkit.errors import UsageError
-from estkit.files import Json
+from estkit.formats.files import Json
 from estkit.heads import Head
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.decision import THRESHOLD_NEEDS, Decision, needless

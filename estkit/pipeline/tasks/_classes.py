@@ -6,15 +6,15 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import data, heads
-from estkit.arrays import Arrays
-from estkit.files import Json
+from estkit.columns.graph import Arrays
+from estkit.formats.files import Json
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.class_outputs import ClassOutputs
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.labels import LabelItems
-from estkit.pipeline.result import CONFUSION
 from estkit.pipeline.scoring.outcomes import OneClass, Outcomes
+from estkit.pipeline.store.result import CONFUSION
 from estkit.pipeline.tasks._base import Outputs, Scored, Task
 
 BRIER = "brier_score"

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import data, heads
-from estkit.arrays import Arrays, sequence_spec
+from estkit.columns.graph import Arrays, sequence_spec
+from estkit.formats.arrays import padding_value
 from estkit.heads.metrics import MetricOps
-from estkit.padded import padding_value
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import ManyClasses, Outcomes

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import data, heads
-from estkit.arrays import Arrays
+from estkit.columns.graph import Arrays
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.labels import LabelItems

@@ -9,19 +9,20 @@ from typing import final
 import numpy as np
 import tensorflow as tf
 
-from estkit import data, heads, padding
-from estkit.arrays import Arrays, sequence_spec
+from estkit import data, heads
 from estkit.base import MetricOps
+from estkit.columns.graph import Arrays, sequence_spec
 from estkit.errors import UsageError
 from estkit.heads import metrics
 from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.entities import ENTITY_F1, SpanTags
 from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs, Scored
 from estkit.pipeline.tasks._classes import OneClassTask
+from estkit.pipeline.tasks._entities import ENTITY_F1, SpanTags
+from estkit.runtime import padding
 
 _MASK = "sequence_mask"
 

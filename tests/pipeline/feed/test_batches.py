@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 
-from estkit.arrays import Ragged, row_splits, sequence_spec
+from estkit.columns.graph import Ragged, row_splits, sequence_spec
 from estkit.pipeline.feed import batches
 from estkit.pipeline.feed.spool import Spool
 

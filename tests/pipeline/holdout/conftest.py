@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from estkit.data import notices
-from estkit.pipeline import preparation
+from estkit.pipeline.preparation import new_run
 from estkit.pipeline.settings import Settings
 
 
@@ -13,8 +13,8 @@ def split(tmp_path):
 
     def prepare(rows, **settings):
         with notices.once(), contextlib.ExitStack() as stack:
-            run, made = preparation.new_run(rows, "y", tmp_path, Settings.of(settings), stack)
-            again = preparation.split_again(rows, run, stack)
+            run, made = new_run.new_run(rows, "y", tmp_path, Settings.of(settings), stack)
+            again = new_run.split_again(rows, run, stack)
         assert (again.holdout.held_out == made.holdout.held_out).all()
         return made.holdout.held_out, "\n".join(run.source.warnings)
 

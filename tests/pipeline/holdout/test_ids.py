@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from estkit import pipeline
-from estkit.pipeline.store import Run
+from estkit.pipeline.store.directory import Run
 
 RANDOM = np.random.default_rng(0)
 WHO = RANDOM.permutation(np.arange(600) // 4)

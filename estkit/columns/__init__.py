@@ -1,0 +1,9 @@
+"""A package for each kind of column: its spellings, its encoder, and its forms in both exports.
+
+Importing this starts no TensorFlow. A kind loads its graph's modules when a graph needs them.
+"""
+
+from estkit.columns import category, date, number, series, text  # noqa: F401  (they fill KINDS)
+from estkit.columns.base import KINDS, Column, ColumnKind, Kind, kind_of
+
+__all__ = ["KINDS", "Column", "ColumnKind", "Kind", "kind_of"]

@@ -1,0 +1,201 @@
+"""Categories: one-hot when a column has few values; when it has many, wide and embedded."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.base import Features
+from estkit.columns import graph, onnx_ops
+from estkit.columns.base import Column, Drift
+from estkit.columns.category.spellings import LEADING_ZEROS
+from estkit.columns.encoder import UNSEEN, Encoder, Fitter, ModelInputs, pick, repeated_columns
+from estkit.columns.graph import Arrays
+from estkit.columns.statistics import Tally
+from estkit.layers.tables import lookup
+
+MAX_VALUES = 500_000
+ONE_HOT_KEY = "one_hot"
+_MAX_ONE_HOT, _MAX_GROWN_ONE_HOT = 100, 1000
+# With fewer rows, an embedding learns their labels by heart.
+_ROWS_TO_EMBED = 200
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class CategoryEncoder(Encoder):
+    """A missing value is the category "". One that is not in the vocabulary gives zeros.
+
+    Attributes:
+        zero_padded: Columns of codes such as 00123. Spreadsheets and pandas turn that into 123,
+            so these are matched without their leading zeros.
+        embedded: For each column, how many of its commonest values may have an embedding. All
+            have a weight in the wide part. With None, all are embedded and there is no wide part.
+        first_sizes: After a warm start, the vocabularies' sizes when the weights were first made.
+    """
+
+    type = "categories"
+    keeps = "repeated categories"
+
+    vocabularies: dict[str, list[str]]
+    unseen_shares: list[float]
+    zero_padded: list[str]
+    embedded: list[int] | None
+    first_sizes: list[int] | None = None
+
+    @property
+    def one_hot_widths(self) -> np.ndarray:
+        """Each column's share of the one-hot input; 0 if it has too many values."""
+        return np.where(self._first_sizes() <= _MAX_ONE_HOT, self._sizes(), 0)
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
+
+    def encode(self, values: Features) -> Features:
+        return self._ids(values, lambda codes: tf.strings.regex_replace(codes, *LEADING_ZEROS))
+
+    def encode_onnx(self, values: Mapping[str, tf.Tensor]) -> Features:
+        """ONNX cannot compose accents, so a known value is looked up in its decomposed form too."""
+        composed = {}
+        for name, known in self.vocabularies.items():
+            pairs = ((unicodedata.normalize("NFD", value), value) for value in known)
+            accents = {a: b for a, b in pairs if a != b == unicodedata.normalize("NFC", b)}
+            composed[name] = graph.replace(values[name], accents)
+        return self._ids(composed, _strip_zeros_in_onnx)
+
+    def _ids(self, raw: Features, strip_zeros: Callable[[tf.Tensor], tf.Tensor]) -> Features:
+        # One lookup serves all columns: a prefix keeps their values apart.
+        prefixes = [f"{index}:" for index in range(len(self.vocabularies))]
+        entries, columns = [], []
+        for prefix, (name, values) in zip(prefixes, self.vocabularies.items(), strict=True):
+            column = raw[name]
+            if name in self.zero_padded:
+                values = [re.sub(*LEADING_ZEROS, value) for value in values]
+                column = strip_zeros(column)
+            entries += [prefix + value for value in values]
+            columns.append(column)
+        cells = tf.stack(columns, axis=1)
+        sizes = self._sizes()
+        ids = lookup(entries)(tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
+        return {"categories": tf.maximum(ids, -1)}
+
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        ids, sizes = encoded["categories"], self._sizes()
+        widths = self.one_hot_widths
+        if widths.any():
+            owner = np.repeat(np.arange(len(widths)), widths)
+            value = np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
+            hot = tf.equal(repeated_columns(ids, owner), value)
+            inputs.add_numbers(ONE_HOT_KEY, tf.cast(hot, tf.float32))
+        for index in np.flatnonzero(widths == 0):
+            count, own = int(sizes[index]), ids[:, index]
+            if self.embedded is not None:
+                inputs.add_wide_ids(f"wide_{index}", own, count=count)
+                count = self.embedded[index]
+                own = tf.where(own < count, own, -1)
+            if count:
+                dimension = 16 if min(count, self._first_sizes()[index]) < 1000 else 32
+                inputs.add_ids(
+                    f"category_{index}", own, count=count, dimension=dimension, per_step=False
+                )
+
+    def drift(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Drift]:
+        columns = zip(self.vocabularies, encoded["categories"].T, self.unseen_shares, strict=True)
+        for name, ids, usual_share in columns:
+            present = batch[name].is_valid().to_numpy(zero_copy_only=False)
+            yield Drift(name, UNSEEN, ids[present] < 0, usual_share)
+
+    def example(self, random: np.random.Generator) -> dict[str, object]:
+        # The commonest come first, and only they may have an embedding.
+        return {
+            name: pick(
+                random, [known[round(len(known) ** random.random()) - 1]], ["never seen before"]
+            )
+            for name, known in self.vocabularies.items()
+        }
+
+    def grown(self, fitter: Fitter) -> CategoryEncoder:
+        assert isinstance(fitter, CategoryFitter)
+        fitted, vocabularies = fitter.finish(), {}
+        for (name, own), width in zip(self.vocabularies.items(), self.one_hot_widths, strict=True):
+            spellings: dict[str, str] = {}
+            for value in own + fitted.vocabularies[name]:
+                key = re.sub(*LEADING_ZEROS, value) if name in self.zero_padded else value
+                spellings.setdefault(key, value)
+            vocabularies[name] = [*spellings.values()][
+                : _MAX_GROWN_ONE_HOT if width else MAX_VALUES
+            ]
+        first_sizes = self._first_sizes().tolist()
+        return dataclasses.replace(self, vocabularies=vocabularies, first_sizes=first_sizes)
+
+    def without_lone_values(self, rows: int, confirmed: CategoryEncoder) -> CategoryEncoder:
+        """Blanks what format 2 may have seen in just one of its `rows`, unless it is `confirmed`.
+
+        It kept no counts. But such values end a one-hot vocabulary, in the order of their
+        spelling, and make up its unseen share. A warm start's additions may be such values too.
+        """
+        vocabularies = {}
+        columns = zip(self.vocabularies, self._first_sizes(), self.unseen_shares, strict=True)
+        for name, start, share in columns:
+            values, kept = self.vocabularies[name], {"", *confirmed.vocabularies[name]}
+            earliest = max(start - round(share * rows), 0) if start <= _MAX_ONE_HOT else start
+            for last in range(start - 1, earliest - 1, -1):
+                start = last
+                if values[last - 1] > values[last]:
+                    break
+            # Cells are trimmed, so none matches a blank. It keeps the place of its weights.
+            vocabularies[name] = [
+                value if place < start or value in kept else f" {place}"
+                for place, value in enumerate(values)
+            ]
+        return dataclasses.replace(self, vocabularies=vocabularies)
+
+    def _first_sizes(self) -> np.ndarray:
+        return np.array(self.first_sizes) if self.first_sizes else self._sizes()
+
+    def _sizes(self) -> np.ndarray:
+        return np.array([len(values) for values in self.vocabularies.values()], np.int32)
+
+
+@final
+class CategoryFitter(Fitter):
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._inputs = graph.encoder_inputs(columns)
+        self._tallies = {column.name: Tally() for column in columns}
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        for name, column in self._inputs(batch).items():
+            values, counts = pa.array(column, pa.string()).value_counts().flatten()
+            self._tallies[name].add(zip(values.to_pylist(), counts.to_pylist(), strict=True))
+
+    def finish(self) -> CategoryEncoder:
+        vocabularies = {name: t.vocabulary(MAX_VALUES) or [""] for name, t in self._tallies.items()}
+        shares = [tally.unseen_share(vocabularies[name]) for name, tally in self._tallies.items()]
+        padded = [name for name, values in vocabularies.items() if _are_zero_padded(values)]
+        embedded = [len(t.vocabulary(MAX_VALUES, _ROWS_TO_EMBED)) for t in self._tallies.values()]
+        return CategoryEncoder(vocabularies, shares, padded, embedded)
+
+
+def _are_zero_padded(values: list[str]) -> bool:
+    """Only at one width: where 01 and 001 both occur, the zeros tell them apart."""
+    codes = [value for value in values if value.isascii() and value.isdigit()]
+    return len(set(map(len, codes))) == 1 and any(re.match(LEADING_ZEROS[0], c) for c in codes)
+
+
+def _strip_zeros_in_onnx(texts: tf.Tensor) -> tf.Tensor:
+    """Takes one zero at a time from the front of each text that has any to spare."""
+
+    def shorten(turn: tf.Tensor, going_on: tf.Tensor, texts: tf.Tensor) -> list[tf.Tensor]:
+        fits = tf.strings.regex_full_match(texts, LEADING_ZEROS[0])
+        return [~tf.reduce_all(~fits), tf.where(fits, onnx_ops.cut(texts, "0")[1], texts)]
+
+    spec, endless = onnx_ops.like(texts), tf.constant(tf.int64.max, tf.int64)
+    body = onnx_ops.Body.of(shorten, onnx_ops.like(endless), tf.TensorSpec([], tf.bool), spec)
+    return onnx_ops.operator("Loop", [endless, True, texts], [spec], body=body)[0]

@@ -1,0 +1,184 @@
+"""Numbers, each given to a model standardised, in quantile bins, and as Fourier features."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.base import Features
+from estkit.columns.base import Column, Drift, kind_of
+from estkit.columns.encoder import FAR, Encoder, Fitter, ModelInputs, pick, repeated_columns
+from estkit.columns.graph import Arrays, encoder_inputs
+from estkit.columns.number.spellings import LARGEST
+from estkit.columns.statistics import Sample, mean_and_scale
+from estkit.formats import cells
+
+MAX_DEVIATIONS = 6.0
+_MAX_TOTAL_BINS = 1024
+_MAX_BINS = 128
+_MAX_BIN_WEIGHT = 6.0
+_OCTAVES = 8
+_FEWEST_BINS_FOR_FOURIER = 8
+_MOST_COLUMNS_FOR_FOURIER = 64
+_FEWEST_CLASS_LABELS_FOR_FOURIER = 10_000
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class NumberEncoder(Encoder):
+    """All of a table's numbers at once, so that the graph does not grow with their count.
+
+    Attributes:
+        parts: How many numbers each column gives; those with one come first. The lists of
+            statistics have an entry for each such number.
+        bin_weight: The size of the piecewise-linear bins, beside the standardised value.
+        fourier_weight: That of the sines and cosines of a value's rank, which show finer detail.
+    """
+
+    type = "numbers"
+    keeps = "quantiles"
+
+    parts: dict[str, int]
+    means: list[float]
+    scales: list[float]
+    edges: list[list[float]]
+    median_positions: list[float]
+    sometimes_missing: list[int]
+    bin_weight: float
+    fourier_weight: float
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        shapes = {name: [None, n] if n > 1 else [None] for name, n in self.parts.items()}
+        return {name: tf.TensorSpec(shape, tf.float64) for name, shape in shapes.items()}
+
+    def encode(self, inputs: Features) -> Features:
+        singles = [inputs[name] for name, count in self.parts.items() if count == 1]
+        blocks = [inputs[name] for name, count in self.parts.items() if count > 1]
+        values = tf.concat([tf.stack(singles, 1), *blocks] if singles else blocks, axis=1)
+        missing = tf.math.is_nan(values)
+        deviations = (values - np.array(self.means)) / np.array(self.scales)
+        deviations = tf.clip_by_value(deviations, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+        flags = tf.gather(missing, np.array(self.sometimes_missing, np.int32), axis=1)
+        plain = [tf.where(missing, np.float64(0), deviations), tf.cast(flags, tf.float64)]
+        positions = tf.where(missing, np.array(self.median_positions), self._positions(values))
+        return {
+            "numbers": tf.cast(tf.concat(plain, axis=1), tf.float32),
+            "positions": tf.cast(positions, tf.float32),
+        }
+
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        inputs.add_numbers("numbers", encoded["numbers"])
+        bins = np.array([len(edges) - 1 for edges in self.edges])
+        bins[bins < 2] = 0  # a single bin would repeat the standardised value
+        if not bins.any():
+            return
+        owner = np.repeat(np.arange(len(bins)), bins)
+        start = np.concatenate([np.arange(count) for count in bins])
+        # Each bin is a ramp from 0 to 1, shifted so that the median gives zeros.
+        at_median = np.clip(np.array(self.median_positions)[owner] - start, 0, 1)
+        offsets = repeated_columns(encoded["positions"], owner) - (start + at_median)
+        ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
+        inputs.add_numbers("bins", ramps * (self.bin_weight / np.sqrt(bins[owner])))
+        if self.fourier_weight and len(
+            detailed := np.flatnonzero(bins >= _FEWEST_BINS_FOR_FOURIER)
+        ):
+            ranks = tf.gather(encoded["positions"], detailed, axis=1) / bins[detailed]
+            angles = ranks[:, :, None] * (np.pi * 2.0 ** np.arange(_OCTAVES))
+            angles = tf.reshape(angles, [-1, len(detailed) * _OCTAVES])
+            fourier = tf.concat([tf.cos(angles), tf.sin(angles)], 1)
+            # Stored weights depend on the key, as inputs are joined in the order of their keys.
+            inputs.add_numbers("waves", fourier * (self.fourier_weight / _OCTAVES**0.5))
+
+    def drift(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Drift]:
+        for name, index in self._first_parts().items():
+            position, ends = encoded["positions"][:, index], (0, len(self.edges[index]) - 1)
+            far = (abs(encoded["numbers"][:, index]) >= MAX_DEVIATIONS) & np.isin(position, ends)
+            yield Drift(name, FAR, far[cells.mask(batch[name].is_valid())])
+
+    def example(self, random: np.random.Generator) -> dict[str, object]:
+        """Values on and between the bins' edges, and values beyond them."""
+        row = {}
+        for name, index in self._first_parts().items():
+            edges, margin = np.array(self.edges[index]), 10 * self.scales[index]
+            inside = np.concatenate([edges, (edges[1:] + edges[:-1]) / 2])
+            beyond = np.clip([edges[0] - margin, edges[-1] + margin], -LARGEST, LARGEST)
+            row[name] = pick(random, inside.tolist(), beyond.tolist())
+        return row
+
+    def _first_parts(self) -> dict[str, int]:
+        """Where each column starts in the statistics. A date starts with the day itself."""
+        return dict(zip(self.parts, np.cumsum([0, *self.parts.values()]).tolist(), strict=False))
+
+    def _positions(self, values: tf.Tensor) -> tf.Tensor:
+        """Where each value lies among its edges: 2.5 is halfway from the third to the fourth."""
+        longest = max(map(len, self.edges))
+        edges = np.array([row + [np.inf] * (longest + 1 - len(row)) for row in self.edges])
+        columns = tf.maximum(tf.transpose(values), edges[:, :1])
+        index = tf.clip_by_value(tf.searchsorted(edges, columns, side="right") - 1, 0, longest - 1)
+        index = tf.minimum(index, [[len(row) - 1] for row in self.edges])
+        low = tf.gather(edges, index, batch_dims=1)
+        high = tf.gather(edges, index + 1, batch_dims=1)
+        fraction = tf.where(tf.math.is_inf(high), np.float64(0), (columns - low) / (high - low))
+        return tf.transpose(tf.cast(index, tf.float64) + fraction)
+
+
+@final
+class NumberFitter(Fitter):
+    def __init__(self, columns: Sequence[Column], label_is_number: bool) -> None:
+        ordered = sorted(columns, key=lambda column: kind_of(column).parts > 1)
+        self._parts = {column.name: kind_of(column).parts for column in ordered}
+        self._inputs, self._label_is_number = encoder_inputs(ordered), label_is_number
+        width = sum(self._parts.values())
+        self._sample = Sample(width)
+        self._missing = np.zeros(width, bool)
+        self._rows = 0
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        inputs = self._inputs(batch)
+        values = np.column_stack([inputs[name] for name in self._parts])
+        self._sample.add(values)
+        self._missing |= np.isnan(values).any(axis=0)
+        self._rows += len(values)
+
+    def finish(self) -> NumberEncoder:
+        sample = self._sample.rows().T
+        # Fine, strong bins find steps and spikes in many rows, and only noise in few.
+        detail = self._rows**0.5
+        bins = int(min(detail / 2, _MAX_BINS, _MAX_TOTAL_BINS / len(sample)))
+        columns = [np.zeros(1) if np.isnan(c).all() else c[~np.isnan(c)] for c in sample]
+        edges = [quantile_edges(column, max(bins, 1)) for column in columns]
+        means, scales = zip(*map(mean_and_scale, columns), strict=True)
+        # A class says less than a number, so it takes more rows to tell detail from noise.
+        informative = self._label_is_number or self._rows >= _FEWEST_CLASS_LABELS_FOR_FOURIER
+        has_fourier = informative and len(sample) <= _MOST_COLUMNS_FOR_FOURIER
+        return NumberEncoder(
+            parts=self._parts,
+            means=list(means),
+            scales=list(scales),
+            edges=[row.tolist() for row in edges],
+            median_positions=[
+                float(np.interp(np.median(column), row, np.arange(len(row))))
+                for column, row in zip(columns, edges, strict=True)
+            ],
+            sometimes_missing=np.flatnonzero(self._missing).tolist(),
+            bin_weight=min(detail / 10, _MAX_BIN_WEIGHT),
+            fourier_weight=min(detail / 40, 1.0) * has_fourier,
+        )
+
+
+def quantile_edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Rising edges of at most `bins` bins."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= bins + 1:
+        return distinct
+    if bins == 1 or counts.max() < 0.2 * len(values):
+        return np.unique(np.quantile(values, np.linspace(0, 1, bins + 1), method="nearest"))
+    # A dominant value, such as zero in a column of payments, would use up the quantiles.
+    dominant = distinct[counts.argmax()]
+    others = np.quantile(values[values != dominant], np.linspace(0, 1, bins), method="nearest")
+    return np.unique(np.append(others, dominant))

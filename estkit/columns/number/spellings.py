@@ -1,0 +1,147 @@
+"""Numbers, with either decimal mark and the usual ornaments."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from estkit.columns import strings
+from estkit.formats import cells
+
+# These could be categories, but among numbers they can only mean "no value".
+NO_NUMBER = ("-", "--", ".", "None", "none", "na", "NAN", "Null")
+# What a spreadsheet shows for a formula that failed, in any language, or for a narrow column.
+SPREADSHEET_ERROR = r"#[¡¿]?[\p{Lu}/0]+[!?]|#NV|#N/[BD]|###+|Err:\d+"
+
+LARGEST = float(np.finfo(np.float32).max)
+_SPACES = r" '\x{A0}\x{2009}\x{202F}\x{2019}"
+_ORNAMENT = r"[\s\x{A0}]*[\p{Sc}%][\s\x{A0}]*"
+_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_UNTELLING = r"^[+-]?(\d*|[1-9]\d{0,2}\.\d{3})$"
+_IP_ADDRESS = r"^(1?\d?\d|2[0-4]\d|25[0-5])(\.(1\d\d|2[0-4]\d|25[0-5])){3}$"
+# Money seldom has three decimals, so these are thousands: $68,050 and 68.050 €.
+_MONEY = {".": r"\p{Sc} ?-?\d+,\d{3}\)?$", ",": r"€ ?-?\d+\.\d{3}\)?$|\d\.\d{3} ?€"}
+
+
+def _pattern(mark: str, grouping: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}([{grouping}{_SPACES}]\d{{3}})+"
+    digits = rf"((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)"
+    return rf"^[+-]?({digits}([eE][+-]?\d+)?|(?i:inf|infinity))$"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def point(text: pa.Array) -> str:
+    """The decimal mark of numbers in lists, where commas separate."""
+    return "."
+
+
+def examine(text: pa.Array) -> cells.Evidence:
+    """What a column shows of its decimal mark. Nothing, unless it is mostly numbers."""
+    if not cells.may_contain(text, b".", b","):
+        return cells.Evidence()
+    if len(text) > 64 and (first := examine(text[:64])).shown:
+        return first
+    if cells.matches(text, _UNTELLING).sum() == len(text) - text.null_count:
+        return cells.Evidence(None, bool(cells.matches(text, r"\.").any()), ".")
+    bare = _bare(cells.without(text, strings.MISSING_MARKERS + NO_NUMBER)).drop_null()
+    with_point = int(cells.matches(bare, _PATTERNS["."]).sum())
+    with_comma = int(cells.matches(bare, _PATTERNS[","]).sum())
+    if with_comma > with_point:
+        with_comma -= int(cells.matches(bare, _IP_ADDRESS).sum())
+    if 2 * max(with_point, with_comma) <= len(bare):
+        return cells.Evidence()
+    if with_point > with_comma:
+        return cells.Evidence(".")
+    if with_point < with_comma:
+        # Of one length, with no comma and no round amount, these may be telephone numbers.
+        coded = len(pc.unique(pc.binary_length(bare))) == 1
+        return cells.Evidence(",", weak=coded and not cells.matches(bare, ",|000$").any())
+    money = (mark for mark, pattern in _MONEY.items() if cells.matches(text, pattern).any())
+    guess = next(money, None if cells.matches(bare, ",").any() else ".")
+    return cells.Evidence(None, bool(cells.matches(bare, _AMBIGUOUS).any()), guess)
+
+
+def _bare(text: pa.Array) -> pa.Array:
+    """Without spreadsheet errors, currency and per cent signs, and with a plain minus."""
+    if not cells.matches(text, r"[\p{Sc}%(\x{2212}#]|-$|^Err").any():
+        return text
+    text = cells.blank_out(text, cells.matches(text, f"^({SPREADSHEET_ERROR})$"))
+    for pattern, replacement in (
+        (r"^\((.*\d.*)\)$", r"-\1"),
+        (r"^\x{2212}(.*)$|^([\d.,]+)-$", r"-\1\2"),
+        (rf"^(-?){_ORNAMENT}(-?[\d.,].*)$", r"\1\2"),
+        (rf"(\d){_ORNAMENT}$", r"\1"),
+    ):
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def parse(values: pa.Array, decimal: cells.Choose) -> tuple[pa.Array, np.ndarray]:
+    """The values as float64, null where there is no number, and which of those are words."""
+    none = np.zeros(len(values), bool)
+    if values.type == cells.MIXED:
+        numbers, words = parse(cells.untyped(values), decimal)
+        return pc.coalesce(numbers, values.flatten()[1]), words
+    if cells.is_number(values.type) or pa.types.is_boolean(values.type):
+        return _without_nan(values.cast(pa.float64(), safe=False)), none
+    text = cells.without(strings.normalize(values), strings.MISSING_MARKERS + NO_NUMBER)
+    mark = decimal(text) if cells.may_contain(text, b".", b",") else "."
+    if mark != "," or not cells.may_contain(text, b".", b","):
+        try:
+            return _without_nan(text.cast(pa.float64())), none
+        except pa.ArrowInvalid:
+            pass
+    text = _bare(text)
+    valid = cells.matches(text, _PATTERNS[mark or "."])
+    if mark is None and 2 * valid.sum() > len(text) - text.null_count:
+        ambiguous = cells.matches(text, _AMBIGUOUS)
+        fix = "Pass --decimal '{}' if it has decimals, or --decimal '{}' if it has thousands."
+        for found, other in (",.", ".,"):
+            problem = f"reads two ways. {fix.format(found, other)}"
+            cells.refuse(ambiguous & cells.matches(text, f"[{found}]"), values, problem)
+    digits = cells.blank_out(text, ~valid)
+    digits = pc.replace_substring_regex(digits, f"[{'.' if mark == ',' else ','}{_SPACES}]", "")
+    numbers = pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    return numbers, cells.mask(text.is_valid()) & ~valid
+
+
+def _without_nan(numbers: pa.Array) -> pa.Array:
+    nan = pc.is_nan(numbers)
+    return cells.blank_out(numbers, nan) if nan.true_count else numbers
+
+
+def spreadsheet_errors(values: pa.Array) -> list[str]:
+    """Those that `values` hold. Among numbers and dates they are missing values."""
+    text = values.flatten()[0] if values.type == cells.MIXED else values
+    if text.type != pa.string() or not cells.may_contain(text, b"#", b"Err:"):
+        return []
+    found = text.filter(cells.matches(text, rf"^\s*({SPREADSHEET_ERROR})\s*$"))
+    return strings.normalize(found).unique().to_pylist()
+
+
+def to_numbers(values: pa.Array, decimal: cells.Choose) -> pa.Array:
+    """Finite float64 numbers, with null for a missing one."""
+    numbers, words = parse(values, decimal)
+    cells.refuse(words, values, "is not a number. Correct it, or leave it empty if it is unknown.")
+    refuse_infinities(numbers, values)
+    return numbers
+
+
+def to_weights(values: pa.Array, decimal: cells.Choose) -> pa.Array:
+    """Finite float32 numbers, 0 or more, with none missing."""
+    weights = parse(values, decimal)[0].cast(pa.float32(), safe=False)
+    sound = cells.mask(pc.and_(pc.greater_equal(weights, 0), pc.less(weights, np.inf)))
+    cells.refuse(~sound, values, "is not a weight. Give each row a finite number, 0 or more.")
+    return weights
+
+
+def refuse_infinities(numbers: pa.Array, values: pa.Array) -> None:
+    """Refuses what float32, in which models compute, cannot hold."""
+    cells.refuse(
+        cells.mask(pc.greater(pc.abs(numbers), LARGEST)),
+        values,
+        f"is infinite or beyond {LARGEST:.1e}. Correct it, or leave it empty if it is unknown.",
+    )

@@ -1,0 +1,61 @@
+"""Numeric sequences: lists of steps, each of one number or several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, final
+
+import numpy as np
+import pyarrow as pa
+
+from estkit.columns import lists, strings
+from estkit.columns.base import KINDS, ColumnKind, Kind
+from estkit.columns.number import spellings as numbers
+from estkit.formats import cells
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+
+@final
+@KINDS.add
+class NumericSequence(ColumnKind):
+    """A row has steps * width values, end to end, with NaN for a missing one."""
+
+    name = Kind.NUMERIC_SEQUENCE.value
+    encoder = "series"
+    arrow_type = pa.list_(pa.float64())
+
+    def read(self, values: pa.Array, choose: cells.Choose) -> pa.Array:
+        return _to_sequences(values, self.column.width)
+
+    def read_request(self, block: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
+        from estkit.columns.series import encoder
+
+        return encoder.with_gaps(super().read_request(block, names))
+
+    def read_onnx(self, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
+        """With a last gap still marked, so that the padding shows each row's length."""
+        return [super().read_request(block, names)[:, 0]]
+
+
+def _to_sequences(values: pa.Array, width: int) -> pa.Array:
+    rows = values if pa.types.is_list(values.type) else lists.as_lists(strings.to_text(values))
+    counts, items = cells.lengths(rows), rows.flatten()
+    if items.null_count == len(items):  # With no values to show it, these are steps.
+        items = pa.nulls(len(items), pa.list_(pa.float64()))
+    if pa.types.is_list(items.type):
+        with cells.items_of_lists(counts):
+            problem = f"is not a step of {width} numbers, as the others are. Use null for a gap."
+            cells.refuse(
+                cells.mask(items.is_valid()) & (cells.lengths(items) != width), items, problem
+            )
+        gaps = np.repeat(cells.mask(items.is_null()), width)
+        counts, items = counts * width, items.flatten()
+        if gaps.any():
+            items = items.take(pa.array(np.cumsum(~gaps) - 1, mask=gaps))
+    cells.refuse(counts % width != 0, rows, f"does not divide into steps of {width} numbers.")
+    lists.refuse_long(counts // width)
+    with cells.items_of_lists(counts):
+        flat = numbers.to_numbers(items, numbers.point)
+    return cells.nest(flat.fill_null(np.nan), counts)

@@ -1,1 +1,0 @@
-"""Conversions of one Arrow column, as any format delivers it, to the type that a model needs."""

@@ -1,0 +1,241 @@
+"""The encoders of all of a schema's columns, fitted together and stored together."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterator
+from typing import final
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from estkit.base import Feature, Features
+from estkit.columns import Column, kind_of
+from estkit.columns.category.encoder import CategoryEncoder, CategoryFitter
+from estkit.columns.encoder import (
+    UNUSUAL_SHARE,
+    Encoder,
+    Fitter,
+    ModelInputs,
+    SequenceColumn,
+    SequenceEncoder,
+    SequenceFitter,
+)
+from estkit.columns.graph import value_spec
+from estkit.columns.number.encoder import NumberEncoder, NumberFitter
+from estkit.columns.series.encoder import SeriesEncoder, SeriesFitter
+from estkit.columns.statistics import Sample, mean_and_scale, needs_float64
+from estkit.columns.text.raw import RawTextEncoder
+from estkit.columns.text.words import WordEncoder, WordFitter
+from estkit.data import Schema
+from estkit.errors import UsageError
+from estkit.formats import files
+from estkit.runtime import padding
+
+FORMAT_VERSION = 3
+LENGTH_KEY = "length"
+
+_UNSEEN_IN_VERSION_1 = 0.2
+_ENCODERS: dict[str, type[Encoder]] = {
+    each.type: each
+    for each in (NumberEncoder, CategoryEncoder, WordEncoder, SeriesEncoder, RawTextEncoder)
+}
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Encoding:
+    """How a run's columns become model inputs.
+
+    Attributes:
+        columns: The schema's features.
+        label_mean: The centre of a numeric label.
+        label_scale: Its spread.
+        label_float64: Whether its predictions need float64, which float32 would blur.
+    """
+
+    columns: tuple[Column, ...]
+    encoders: tuple[Encoder, ...]
+    label_mean: float = 0.0
+    label_scale: float = 1.0
+    label_float64: bool = False
+
+    @property
+    def sequences(self) -> list[SequenceEncoder]:
+        """The encoders of text and of lists."""
+        return [each for each in self.encoders if isinstance(each, SequenceEncoder)]
+
+    @property
+    def step_keys(self) -> list[str]:
+        """Of the sequences that the model reads step by step."""
+        return [each.key for each in self.sequences if each.recurrent]
+
+    @property
+    def steps_hold_words(self) -> bool:
+        """Whether any of those is text or tokens."""
+        return any(isinstance(each, WordEncoder) and each.recurrent for each in self.sequences)
+
+    @property
+    def step_channels(self) -> int:
+        """How many numbers each step has."""
+        return sum(
+            len(e.means) for e in self.sequences if isinstance(e, SeriesEncoder) and e.recurrent
+        )
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        """The columns that `encode` takes, as they are read."""
+        specs = {name: spec for e in self.encoders for name, spec in e.specs().items()}
+        kinds = map(kind_of, self.columns)
+        return specs | {kind.column.name: value_spec(kind) for kind in kinds if not kind.is_list}
+
+    def encode(self, read: Features) -> dict[str, Feature]:
+        """The costly stage, whose compact result training keeps between epochs."""
+        values = {c.name: kind_of(c).encoder_input(read[c.name]) for c in self.columns}
+        encoded = {key: value for e in self.encoders for key, value in e.encode(values).items()}
+        if self.step_keys:
+            lengths = [encoded[key].row_lengths() for key in self.step_keys]
+            encoded[LENGTH_KEY] = tf.cast(tf.reduce_max(lengths, axis=0), tf.int32)
+        return encoded
+
+    def expand(self, encoded: Features, seed: tf.Tensor | None) -> ModelInputs:
+        """The cheap stage, run on every padded batch. `seed` is given in training only."""
+        inputs = ModelInputs()
+        if self.step_keys:
+            inputs.length_key, inputs.features[LENGTH_KEY] = LENGTH_KEY, encoded[LENGTH_KEY]
+        for index, encoder in enumerate(self.encoders):
+            encoder.expand(encoded, inputs, None if seed is None else seed + [index, 0])  # noqa: RUF005
+        return inputs
+
+    def examples(self, count: int) -> Iterator[files.Json]:
+        """Made-up rows, with values that are usual, extreme, unseen or missing."""
+        random = np.random.default_rng(0)
+        for _ in range(count):
+            row = {name: value for e in self.encoders for name, value in e.example(random).items()}
+            kept = [column for column in self.columns if random.random() > UNUSUAL_SHARE]
+            given = {c.name: kind_of(c).example(row[c.name], random) for c in kept}
+            yield dict.fromkeys(row) | given
+
+    def save(self, path: files.PathLike) -> None:
+        """Writes encoding.json."""
+        encoders = [{"type": each.type, **vars(each)} for each in self.encoders]
+        content = _EncodingFile(encoders, self.label_mean, self.label_scale, self.label_float64)
+        files.write_json(path, content, FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, path: files.PathLike, schema: Schema) -> Encoding:
+        """Reads what `save` wrote for this schema."""
+        content = files.read_json(path, _EncodingFile, FORMAT_VERSION, _MIGRATIONS)
+        try:
+            encoders = [msgspec.convert(e, _ENCODERS[e["type"]]) for e in content.encoders]
+        except (msgspec.ValidationError, KeyError) as error:
+            raise UsageError(f"{path} has a damaged encoder ({error}). Restore it.") from None
+        return cls(schema.features, **{**vars(content), "encoders": tuple(encoders)})
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class _EncodingFile:
+    encoders: list[files.Json]
+    label_mean: float
+    label_scale: float
+    label_float64: bool
+
+
+def _from_version_1(content: files.Json) -> files.Json:
+    """It was all float32, matched codes exactly, and had no Fourier features or wide part."""
+    for encoder in content.get("encoders", ()):
+        match encoder.get("type"):
+            case "numbers":
+                encoder["wave_weight"] = 0.0
+            case "categories":
+                encoder["embedded"] = None
+                encoder["unseen_shares"] = [_UNSEEN_IN_VERSION_1] * len(encoder["vocabularies"])
+                encoder["zero_padded"] = []
+            case "words":
+                encoder |= {"unseen_share": _UNSEEN_IN_VERSION_1, "keeps_invisible": True}
+            case "series":
+                encoder["float64"] = False
+    return {**content, "label_float64": False}
+
+
+def _from_version_2(content: files.Json) -> files.Json:
+    """It listed numbers and dates apart."""
+    for encoder in content.get("encoders", ()):
+        if encoder.get("type") == "numbers":
+            names, dates = encoder.pop("names", ()), encoder.pop("date_names", ())
+            encoder["parts"] = dict.fromkeys(names, 1) | dict.fromkeys(dates, 4)
+            encoder["fourier_weight"] = encoder.pop("wave_weight", None)
+    return content
+
+
+_MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
+
+
+@final
+class EncodingFitter:
+    """Learns vocabularies and scales from the training rows."""
+
+    def __init__(self, schema: Schema) -> None:
+        assert schema.label is not None
+        self._label, self._columns = schema.label, schema.features
+        self._fitters, self._targets = _fitters(schema), Sample(1)
+
+    @property
+    def sequences(self) -> list[SequenceColumn]:
+        """What the rows so far show of each column of text or of lists."""
+        return [each.column() for each in self._fitters if isinstance(each, SequenceFitter)]
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        for fitter in self._fitters:
+            fitter.update(batch)
+        if not self._label.classes:
+            self._targets.add(batch[self._label.name].to_numpy()[:, None])
+
+    def finish(
+        self, step_inputs: Collection[SequenceColumn] = (), raw_text: bool = False
+    ) -> Encoding:
+        """The encoding for a model that reads `step_inputs` step by step, or as `raw_text`."""
+        names = {column.name for column in step_inputs}
+
+        def finished(fitter: Fitter) -> Encoder:
+            if not (isinstance(fitter, SequenceFitter) and fitter.name in names):
+                return fitter.finish()
+            if raw_text and isinstance(fitter, WordFitter):
+                return fitter.raw()
+            return dataclasses.replace(fitter.finish(), recurrent=True)
+
+        encoders = map(finished, self._fitters)
+        mean, scale = mean_and_scale(self._targets.rows())
+        return Encoding(self._columns, tuple(encoders), mean, scale, needs_float64(mean, scale))
+
+    def extend(self, encoding: Encoding) -> Encoding:
+        """In place of `finish`, for a warm start: the same scales, and vocabularies that grow."""
+        pairs = zip(encoding.encoders, self._fitters, strict=True)
+        grown = tuple(encoder.grown(fitter) for encoder, fitter in pairs)
+        return dataclasses.replace(encoding, columns=self._columns, encoders=grown)
+
+
+def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor]:
+    """Dense tensors of at least one step. Those of `aligned_keys` are all equally long."""
+    dense = dict(encoded)
+    for key, value in encoded.items():
+        if isinstance(value, tf.RaggedTensor):
+            lengths = encoded[LENGTH_KEY] if key in aligned_keys else value.row_lengths()
+            dense[key] = padding.to_padded(value, tf.maximum(tf.reduce_max(lengths), 1))
+    return dense
+
+
+def _fitters(schema: Schema) -> list[Fitter]:
+    encoders = {column: kind_of(column).encoder for column in schema.features}
+    fitters: list[Fitter] = []
+    if numbers := [column for column in encoders if encoders[column] == NumberEncoder.type]:
+        fitters.append(NumberFitter(numbers, not (schema.label and schema.label.classes)))
+    if categories := [column for column in encoders if encoders[column] == CategoryEncoder.type]:
+        fitters.append(CategoryFitter(categories))
+    for index, (column, encoder) in enumerate(encoders.items()):
+        if fitter := {SeriesEncoder.type: SeriesFitter, WordEncoder.type: WordFitter}.get(encoder):
+            # Keys become variable names, which allow fewer characters than column names do.
+            fitters.append(fitter(column, f"sequence_{index}"))
+    return fitters

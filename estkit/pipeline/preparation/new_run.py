@@ -1,0 +1,236 @@
+"""What is decided before the first step: the schema, the split, the encoding and the settings."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estkit import data
+from estkit.columns.encoder import SequenceColumn
+from estkit.data import Schema, named_columns, notices
+from estkit.errors import UsageError
+from estkit.formats.files import Json
+from estkit.pipeline.decision import named_class, usual_positive
+from estkit.pipeline.encoding import EncodingFitter
+from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.families._base import Family
+from estkit.pipeline.feed.datasets import Split
+from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.feed.rows import TypedRows
+from estkit.pipeline.holdout import ids, keys, leaks
+from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
+from estkit.pipeline.preparation import resuming, warm_start
+from estkit.pipeline.settings import Settings, absolute
+from estkit.pipeline.store.directory import Run, TrainingData, with_flags
+from estkit.pipeline.tasks import TASKS
+from estkit.pipeline.tasks._base import Task
+
+_SHARED_PARAMS = {"clip_norm": 5.0, "average_decay": 0.999}
+
+
+def new_run(
+    train_data: data.Data, label: str | None, directory: Path, given: Settings, stack: ExitStack
+) -> tuple[Run, Split]:
+    """Splits the rows, fits the encoding on those to train on, and picks the unset settings.
+
+    The rows stay open until `stack` closes.
+    """
+    digests = resuming.digests(train_data, given)
+    given = Settings.of({"seed": 0, **given.keywords(), "eval_data": given.eval_data})
+    if parent := warm_start.source_of(given, directory):
+        given, schema = warm_start.inherit(parent, train_data, label, given)
+    else:
+        schema = _schema(train_data, label, given)
+    schema = with_flags(schema, given.read_options)
+    if parent or given.schema:
+        schema = named_columns.with_time_zones(train_data, schema, given.read_options)
+    _check_split_settings(given, schema)
+    is_settled = given.eval_sets or given.group_column or given.validation_fraction == 0
+    repeated = [] if is_settled else ids.repeated(train_data, schema, given.read_options)
+    if repeated and given.auto_group is not False and not _is_split_by_time(given, schema):
+        given = dataclasses.replace(given, group_column=ids.to_group_by(repeated, schema))
+    schema = _with_split_columns(schema, given)
+    assert schema.label is not None
+    if not parent:
+        logging.getLogger("estkit").info(schema.describe())
+    task = TASKS[given.task or schema.label.task.value](schema)
+    task.check_settings(given.positive_label, given.threshold)
+
+    rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
+    positive_label = _positive_label(task, rows, given)
+    tag_scheme = task.tag_scheme(given.tag_scheme, (LabelItems.of(b, schema) for b in rows))
+    sample = rows.sample().batch
+    copies = equal_rows_are_copies(sample, schema)
+    holdout = Holdout.of(train_data, rows, given, copies)
+    seen = _seen_by(parent, Split(rows, holdout)) if parent and copies else ()
+    holdout = holdout.without(seen)
+    leaks.warn_of_giveaways(sample, schema, copies)
+    if not given.group_column:
+        ids.warn_if_shared(repeated, holdout.held_out)
+
+    tolerance = given.tolerance
+    if tolerance is None and copies and holdout.held_out.any() and not task.higher_is_better:
+        tolerance = usual_tolerance(sample, schema)
+
+    fitter, count, raw_bytes = EncodingFitter(schema), 0, 0
+    for batch in rows.only(~holdout.held_out):
+        fitter.update(batch)
+        count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
+    if parent:
+        family = FAMILIES[str(given.model)](task)
+        encoding = warm_start.encoding(parent, fitter)
+        defaults = warm_start.params(parent, family.default_params(encoding, count))
+        params = warm_start.without_ftrl(_params(defaults, given.params))
+        warm_start.copy_encoder(parent, directory)
+    else:
+        named = given.model or _implied_family(given.params)
+        family = choose_family(named, task, fitter.sequences)
+        steps = family.step_inputs(fitter.sequences, named=bool(named))
+        encoding = fitter.finish(steps, raw_text=family.tokenises)
+        params = _params(family.default_params(encoding, count), given.params)
+    family.params_type.of(params)  # Refuses a mistake before the rows are spooled.
+    settings = dataclasses.replace(
+        given,
+        model=family.name,
+        task=task.name,
+        positive_label=positive_label,
+        tag_scheme=tag_scheme,
+        tolerance=tolerance,
+        batch_size=given.batch_size or family.batch_size(count),
+        params=params,
+    )
+    warnings = tuple(notices.so_far())
+    label, path = label or schema.label.name, absolute(train_data)
+    source = TrainingData(
+        label, digests, count, raw_bytes, copies, warnings, path=path, seen_rows=seen
+    )
+    return Run(directory, settings, source, schema, encoding), Split(rows, holdout)
+
+
+def split_again(train_data: data.Data, run: Run, stack: ExitStack) -> Split:
+    """A stored run's rows, divided as they were."""
+    settings = run.settings
+    rows = stack.enter_context(closing(TypedRows(train_data, run.schema, settings.read_options)))
+    if run.source.first_format == 1:
+        return Split(rows, Holdout.of_format_1(rows, settings))
+    holdout = Holdout.of(train_data, rows, settings, run.source.copies)
+    return Split(rows, holdout.without(run.source.seen_rows))
+
+
+def _seen_by(parent: Run, split: Split) -> tuple[int, ...]:
+    """The held-out rows that a warm start's source trained on, and the rest of their units."""
+    (rows, holdout), source = split, parent.source
+    if not holdout.held_out.any():
+        return ()
+    if not resuming.is_unchanged(source.path, source.digests["train_data"]):
+        notices.warn_once(
+            f"The training data of {parent.directory} is not at hand. If some of its rows are "
+            "among these, the validation scores are too good: give --eval_data that it never saw."
+        )
+        return ()
+    with ExitStack() as stack:
+        old = split_again(str(source.path), parent, stack)
+        trained_on = keys.of_inputs(old.rows.only(~old.holdout.held_out), parent.schema)
+    is_seen = np.isin(keys.of_inputs(rows, rows.schema), trained_on)
+    is_moved = holdout.held_out & np.isin(holdout.units, holdout.units[is_seen])
+    if is_moved.any():
+        message = "%d rows are not held out after all, since %s trained on them."
+        logging.getLogger("estkit").info(message, is_moved.sum(), parent.directory)
+    return tuple(np.flatnonzero(is_moved).tolist())
+
+
+def choose_family(name: str | None, task: Task, sequences: Sequence[SequenceColumn]) -> Family:
+    families = (FAMILIES[each](task) for each in ([name] if name else FAMILIES))
+    return max(families, key=lambda family: family.suitability(sequences))
+
+
+def _implied_family(params: Mapping[str, Any]) -> str | None:
+    return next(
+        (name for name in FAMILIES if any(map(params.get, FAMILIES[name].implied_by))), None
+    )
+
+
+def _is_split_by_time(settings: Settings, schema: Schema) -> bool:
+    return bool(settings.time_column and not schema.sequence_by)
+
+
+def _check_split_settings(settings: Settings, schema: Schema) -> None:
+    by_time = _is_split_by_time(settings, schema)
+    for name in ("group_column", *["time_column"] * by_time, "validation_fraction"):
+        if settings.eval_sets and getattr(settings, name) is not None:
+            raise UsageError(
+                f"--{name} decides which training rows are held out, and with --eval_data none "
+                "are. Leave one of the two out."
+            )
+
+
+def _positive_label(task: Task, rows: TypedRows, settings: Settings) -> str | None:
+    if task.positive is None:
+        return None
+    if settings.positive_label is not None:
+        return named_class(task.label, settings.positive_label)
+    counts = sum(np.bincount(LabelItems.of(b, rows.schema).values, minlength=2) for b in rows)
+    return usual_positive(task.label.classes, np.asarray(counts))
+
+
+def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Schema:
+    choices: Json = {
+        "label": label,
+        "task": settings.task and TASKS[settings.task].reads,
+        "ignore": settings.ignore or (),
+        "id_column": settings.id_column,
+        "weight_column": settings.weight_column,
+        "sequence_by": settings.sequence_by,
+        "time_column": settings.sequence_by and settings.time_column,
+    }
+    if settings.schema is None:
+        schema = data.infer_schema(train_data, settings.read_options, **choices)
+        if schema.label is None:
+            raise UsageError("Name the column to predict with --label.")
+    else:
+        schema = Schema.load(settings.schema)
+        if schema.label is None:
+            raise UsageError(f"{settings.schema} has no label. Give --label to `estkit inspect`.")
+        stated = {**vars(schema), "label": schema.label.name, "task": schema.label.task}
+        for name, value in choices.items():
+            if value and stated.get(name) != value:
+                raise UsageError(
+                    f"--{name} {getattr(settings, name, value)} disagrees with {settings.schema}. "
+                    "Leave the flag out, or edit the schema."
+                )
+    return schema
+
+
+def _with_split_columns(schema: Schema, settings: Settings) -> Schema:
+    if settings.time_column:
+        named_columns.find(schema, settings.time_column, "time_column")
+    if settings.group_column:
+        group = named_columns.find(schema, settings.group_column, "group_column")
+        if group.name in (schema.sequence_by, schema.time_column):
+            raise UsageError(
+                f"{group.name!r} makes the sequences, each of which stays on one side anyway. "
+                "Leave out --group_column, or name a column that several sequences share."
+            )
+        if settings.warm_start_from is None:  # Else the weights settle the inputs.
+            left_out = data.Column(group.name, data.Kind.IGNORED, note="the groups")
+            kept = tuple(left_out if column is group else column for column in schema.columns)
+            schema = dataclasses.replace(schema, columns=kept)
+    if not schema.features:
+        raise UsageError(f"No column is left to learn from:\n{schema.describe()}")
+    return schema
+
+
+def _params(defaults: Json, given: Mapping[str, Any]) -> Json:
+    usual = str(defaults.get("optimizer")).lower()
+    if str(given.get("optimizer", usual)).lower() != usual:
+        for key in ("learning_rate", "weight_decay"):  # Another optimizer has its own.
+            defaults.pop(key, None)
+    if "num_units" in given:
+        defaults.pop("units", None)
+    return {**defaults, **{k: v for k, v in _SHARED_PARAMS.items() if k not in defaults}, **given}

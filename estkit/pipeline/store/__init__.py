@@ -1,0 +1,1 @@
+"""The model directory: a run's own files, and their migrations."""

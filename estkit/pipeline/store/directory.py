@@ -1,0 +1,172 @@
+"""A run's own files in its model directory."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import final
+
+from estkit import training
+from estkit.columns import kind_of
+from estkit.data import Column, Kind, ReadOptions, Schema
+from estkit.errors import UsageError
+from estkit.export.folders import RUN_FILE, SCHEMA_FILE
+from estkit.formats import files
+from estkit.formats.files import Json
+from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.settings import Settings
+from estkit.pipeline.store import overwriting
+from estkit.training.locking import model_directory
+
+FORMAT_VERSION = 3
+ENCODING_FILE = "encoding.json"
+RESULT_FILE = "result.json"
+VALIDATION_FILE = "validation.arrow"
+WARM_START = Path("warm_start", "weights")
+BEST_EXPORTS = Path("export", "best")
+
+_BEFORE_A_CHECKPOINT = (*overwriting.RUN_NAMES, "events.out.tfevents.*", ".lock")
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    """What a run learns from.
+
+    Attributes:
+        label: The label's column, as the user spelt it.
+        digests: Of `train_data`, `schema` and the first `eval_data`, which may therefore move.
+        rows: The rows that it trains on.
+        raw_bytes: Their size in memory, before they are encoded.
+        copies: Whether rows with equal inputs are taken for copies, and kept on one side.
+        warnings: Those that were given about the data when the run began.
+        first_format: The format version at which it began. A run of format 1 keeps its split,
+            and the scale of the scores in its history.
+        path: Where `train_data` was last found, unless it was a frame.
+        seen_rows: The positions of rows that are not held out after all, because the source of a
+            warm start trained on them.
+    """
+
+    label: str
+    digests: dict[str, str]
+    rows: int
+    raw_bytes: int
+    copies: bool = False
+    warnings: tuple[str, ...] = ()
+    first_format: int = FORMAT_VERSION
+    path: str | None = None
+    seen_rows: tuple[int, ...] = ()
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class _RunFile:
+    settings: Json
+    source: TrainingData
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """All that is decided before the first step. No setting that shapes the model is left None."""
+
+    directory: Path
+    settings: Settings
+    source: TrainingData
+    schema: Schema
+    encoding: Encoding
+
+    def save(self) -> None:
+        content = _RunFile(self.settings.keywords(), self.source)
+        try:
+            # Begun first and finished last, so that it always shows whose the other two are.
+            with files.atomic_path(self.directory / RUN_FILE) as unfinished:
+                files.write_json(unfinished, content, FORMAT_VERSION)
+                self.schema.save(self.directory / SCHEMA_FILE)
+                self.encoding.save(self.directory / ENCODING_FILE)
+            (self.directory / overwriting.PREPARING).unlink(missing_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.directory}: {error.strerror}.") from None
+
+    @classmethod
+    def load(cls, model_dir: files.PathLike) -> Run:
+        directory = model_directory(model_dir)
+        if not holds_run(directory):
+            raise UsageError(
+                f"{directory} holds no model from `estkit train`: it has no {RUN_FILE}. "
+                "Check --model_dir."
+            )
+        path = directory / RUN_FILE
+        migrations = {1: _from_version_1, 2: _from_version_2}
+        content = files.read_json(path, _RunFile, FORMAT_VERSION, migrations)
+        try:
+            settings = Settings.of(content.settings)
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
+        schema = with_flags(Schema.load(directory / SCHEMA_FILE), settings.read_options)
+        encoding = Encoding.load(directory / ENCODING_FILE, schema)
+        return cls(directory, settings, content.source, schema, encoding)
+
+
+def with_flags(schema: Schema, options: ReadOptions) -> Schema:
+    """Puts a run's --decimal and --date_order in its schema, where later data finds them."""
+
+    def settled(column: Column) -> Column:
+        is_weight, is_used = column.name == schema.weight_column, column.kind != Kind.IGNORED
+        field = "decimal" if is_weight else is_used and kind_of(column).convention
+        given = field and getattr(options, field)
+        return dataclasses.replace(column, **{str(field): given}) if given else column
+
+    label = schema.label
+    if label and not label.classes:
+        label = dataclasses.replace(label, decimal=options.decimal or label.decimal)
+    return dataclasses.replace(schema, columns=tuple(map(settled, schema.columns)), label=label)
+
+
+def _from_version_1(content: files.Json) -> files.Json:
+    """It kept the source among the settings, and only a digest of an evaluation set."""
+    settings = dict(content.get("settings", {}))
+    source = {key: settings.pop(key, None) for key in ("label", "rows", "raw_bytes")}
+    digests = {key: settings.pop(key) for key in ("train_data", "schema") if key in settings}
+    for name, digest in settings.pop("eval_data", ()):
+        digests["eval_data"], settings["eval_data"] = digest, {name: None}
+    return {"settings": settings, "source": {**source, "digests": digests, "first_format": 1}}
+
+
+def _from_version_2(content: files.Json) -> files.Json:
+    """Its rows of weight 0 had their places in the split and in the batches."""
+    settings = {**content.get("settings", {}), "keep_weightless": True}
+    source = {"first_format": 2, **content.get("source", {})}
+    return {**content, "settings": settings, "source": source}
+
+
+def holds_run(directory: Path) -> bool:
+    return (directory / RUN_FILE).exists()
+
+
+@contextlib.contextmanager
+def claim(directory: Path) -> Iterator[None]:
+    """Locks the directory. A new run that fails before its first checkpoint is removed again.
+
+    It has learned nothing, and its settings would only stand in the way of corrected ones.
+    """
+    overwriting.check_model_dir(directory)
+    is_new, before = not holds_run(directory), _unstarted_files(directory)
+    with files.removed_if_left_empty(directory), training.lock(directory):
+        try:
+            if is_new:
+                (directory / overwriting.PREPARING).touch()
+            yield
+        except BaseException:
+            if is_new and not any(directory.glob("*.index")):
+                with contextlib.suppress(OSError):
+                    for path in _unstarted_files(directory) - before:
+                        (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+            raise
+
+
+def _unstarted_files(directory: Path) -> set[Path]:
+    return {path for pattern in _BEFORE_A_CHECKPOINT for path in directory.glob(pattern)}

@@ -1,0 +1,184 @@
+"""How a run ended, for programs and for people."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import final
+
+import numpy as np
+
+from estkit.errors import listing, printable
+from estkit.formats import files
+from estkit.formats.files import Json
+
+CONFUSION = "confusion_matrix"
+
+_FORMAT_VERSION = 2
+_MAX_MATRIX_CLASSES = 20
+_LISTED_CONFUSIONS = 10
+STOPS = {
+    "max_steps": "its step limit was reached",
+    "patience": "validation scores stopped improving",
+    "signal": "it was asked to; run the same command to go on",
+    "ended": "its input ended",
+}
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """The outcome of `train`.
+
+    Attributes:
+        export_dir: The SavedModel of the best checkpoint. None if a signal came before any step.
+        global_step: The step at which training stopped.
+        best_step: The step of the exported weights.
+        stop: Why it stopped: "max_steps", "patience" or "signal".
+        scored_on: The name of the set that `metrics` are from. It is "training" when the data
+            were too few for a validation split.
+        metrics: The scores of the exported weights. One that is undefined is None.
+        raw_metrics: The scores of the same checkpoint's raw weights, if weights are averaged.
+        eval_metrics: The scores of the exported weights on each evaluation set.
+        classes: The labels of the confusion matrix.
+        confusion: How often each class (a row) was predicted to be each class (a column).
+        signal: The number of the signal that stopped the run, if one did.
+        headline_metrics: Those that `summary` shows; without any, all.
+        baseline_metrics: The scores, on the same rows as `metrics`, of always predicting the
+            training rows' class shares, and so their commonest class, or their mean.
+        intervals: The low and high end of a 95% interval for the main scores of a small set.
+        positive_label: Of two classes, the one that precision, recall and the like describe.
+        threshold: The probability above which it, or each of many labels, is predicted.
+        warnings: All that were given about the data and the scores.
+        advice: What might give a better model.
+        exported_values: The columns whose values the export holds, by what it holds of them.
+    """
+
+    export_dir: str | None
+    global_step: int
+    best_step: int
+    stop: str
+    scored_on: str = ""
+    metrics: Json = dataclasses.field(default_factory=dict)
+    raw_metrics: Json = dataclasses.field(default_factory=dict)
+    eval_metrics: dict[str, Json] = dataclasses.field(default_factory=dict)
+    classes: tuple[str, ...] = ()
+    confusion: list[list[int]] | None = None
+    signal: int | None = None
+    headline_metrics: tuple[str, ...] = ()
+    baseline_metrics: Json = dataclasses.field(default_factory=dict)
+    intervals: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    positive_label: int | str | None = None
+    threshold: float | None = None
+    warnings: tuple[str, ...] = ()
+    advice: str = ""
+    exported_values: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+
+    def summary(self) -> str:
+        """Why training stopped, the scores and the export, as text for a terminal."""
+        parts = [f"Training stopped at step {self.global_step:,} because {STOPS[self.stop]}."]
+        if self.metrics:
+            parts.append(self._scores())
+        if decision := self.decision():
+            parts.append(printable(decision))
+        if self.confusion:
+            parts.append(self._confusions(np.array(self.confusion)))
+        if self.advice:
+            parts.append(self.advice)
+        if self.exported_values:
+            held = (
+                f"  {kind} of {listing(names, 100)}" for kind, names in self.exported_values.items()
+            )
+            parts.append("\n".join(["The export holds these values from the data:", *held]))
+        if self.export_dir:
+            parts.append(f"The model from step {self.best_step:,} is in {self.export_dir}")
+        return "\n\n".join(parts)
+
+    def decision(self) -> str:
+        """A sentence on the positive class and the threshold, if the scores depend on either."""
+        if self.threshold is None:
+            return ""
+        rule = f"is predicted where its probability is above {self.threshold}."
+        if self.positive_label is None:
+            return f"A label {rule}"
+        return (
+            f"Precision, recall and F1 describe the positive class, {self.positive_label!r}, "
+            f"which {rule}"
+        )
+
+    def _scores(self) -> str:
+        heading = f"{self.scored_on}, averaged" if self.raw_metrics else self.scored_on
+        columns = {
+            heading: self.metrics,
+            "95% interval": self.intervals,
+            f"{self.scored_on}, raw": self.raw_metrics,
+            "baseline": self.baseline_metrics,
+        }
+        others = [(name, m) for name, m in self.eval_metrics.items() if name != self.scored_on]
+        shown = [(name, scores) for name, scores in [*columns.items(), *others] if scores]
+        names = [name for name in self.headline_metrics or self.metrics if name in self.metrics]
+        rows = [
+            [name, *(formatted(scores[name]) if name in scores else "" for _, scores in shown)]
+            for name in dict.fromkeys([*names, "examples"])
+        ]
+        return _table([["", *(name for name, _ in shown)], *rows])
+
+    def _confusions(self, counts: np.ndarray) -> str:
+        names = [printable(" ".join(name.split()))[:24] for name in self.classes]
+        if len(names) <= _MAX_MATRIX_CLASSES:
+            rows = [[name, *map(str, row)] for name, row in zip(names, counts, strict=True)]
+            heading = f"Confusion matrix on {self.scored_on} (a row for each true class):"
+            return f"{heading}\n{_table([['', *(name[:8] for name in names)], *rows])}"
+        mistakes = counts - np.diag(np.diag(counts))
+        worst = np.argsort(-mistakes, axis=None, kind="stable")[:_LISTED_CONFUSIONS]
+        rows = [
+            [names[true], names[predicted], str(mistakes[true, predicted])]
+            for true, predicted in zip(*np.unravel_index(worst, counts.shape), strict=True)
+            if mistakes[true, predicted]
+        ]
+        heading = f"Commonest mistakes on {self.scored_on}:"
+        return f"{heading}\n{_table([['true', 'predicted', 'count'], *rows])}"
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What a model directory keeps of its last finished run, for a report.
+
+    Attributes:
+        baseline_logits: The baseline's prediction, with which it can be scored on other rows.
+    """
+
+    result: Result
+    baseline_logits: list[float] | None
+
+    @classmethod
+    def of(cls, result: Result, baseline_logits: list[float] | None) -> Record:
+        """Without what is large, or would be wrong once the directory has moved."""
+        kept = dataclasses.replace(result, export_dir=None, classes=(), confusion=None)
+        return cls(kept, baseline_logits)
+
+    def save(self, path: Path) -> None:
+        files.write_json(path, self, _FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, path: Path) -> Record:
+        return files.read_json(path, cls, _FORMAT_VERSION)
+
+
+def formatted(score: object) -> str:
+    """A score, a count or an interval, with the digits that are worth reading."""
+    if isinstance(score, tuple):
+        return " to ".join(map(formatted, score))
+    if isinstance(score, float):
+        return f"{score:.4f}" if score == 0 or 0.001 <= abs(score) < 1e9 else f"{score:.3e}"
+    return "undefined" if score is None else f"{score:,}" if isinstance(score, int) else str(score)
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
+    )

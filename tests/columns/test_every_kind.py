@@ -1,0 +1,136 @@
+"""Every kind of column, and one from outside the package, through every route."""
+
+import contextlib
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import estkit
+from estkit import columns, data, pipeline
+from tests.columns import outside
+from tests.onnx.support import exported
+from tests.serve.serving import serving
+from tests.stored.examples import write
+
+# For each kind: a value that adds nothing to the label, one that adds 1, and other spellings of it.
+VALUES = {
+    "number": (0.5, 1200.5, ["1,200.5", " 1200.50"]),
+    "category": ("Bern", "Zürich", [" Zu\u0308rich\xa0"]),
+    "date": ("2024-01-01T03:00:00Z", "2024-06-15T12:00:00Z", ["15 Jun 2024 21:00 +0900"]),
+    "text": ("the tea was cold again", "très good tea at last", ["tre\u0300s good tea at last "]),
+    "tokens": (["no"], ["yes", "café"], [[" yes", "cafe\u0301"], "yes café"]),
+    "numeric_sequence": ([0.5], [1.5, None, 2.5], ["[1.5, null, 2.5]"]),
+    "compass": ("↑", "↙", [" ↙"]),
+}
+LISTS = ("tokens", "numeric_sequence")
+PLAIN = {kind: values[0] for kind, values in VALUES.items()}
+every_kind = pytest.mark.parametrize("kind", VALUES)
+
+
+def examples(count, seed):
+    random = np.random.default_rng(seed)
+    rows = []
+    for flags in random.integers(2, size=(count, len(VALUES))).tolist():
+        row = {kind: VALUES[kind][flag] for kind, flag in zip(VALUES, flags, strict=True)}
+        rows.append(row | {"label": sum(flags) + random.normal(0, 0.01)})
+    return rows
+
+
+def numbers(predictions):
+    return [each["prediction"] if isinstance(each, dict) else each for each in predictions]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Trained in two runs, the second of which resumes."""
+    folder = tmp_path_factory.mktemp("kinds")
+    train = write(folder / "train.jsonl", examples(400, seed=0))
+    settings = {"model": "dnn", "dropout": 0, "learning_rate": 0.01, "progress": False}
+    pipeline.train(train, "label", folder / "model", max_steps=25, **settings)
+    pipeline.train(train, "label", folder / "model", max_steps=200, **settings)
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def routes(model):
+    onnx, predictor = exported(model), estkit.Predictor(model)
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(serving(model))
+        yield {
+            "Predictor": predictor.predict,
+            "frame": lambda rows: predictor.predict(pd.DataFrame(rows)),
+            "server": lambda rows: server.predict(*rows),
+            "ONNX": estkit.Predictor(onnx).predict,
+            "file": lambda rows: pipeline.predict(onnx, write(model.parent / "new.jsonl", rows)),
+        }
+
+
+@pytest.fixture(scope="module")
+def graph(model):
+    """The SavedModel alone, on one row."""
+    loaded = tf.saved_model.load(str(estkit.export.find_export(model)))
+
+    def run(row):
+        signature = loaded.signatures["serving_default"]
+        feeds = {}
+        for key, spec in signature.structured_input_signature[1].items():
+            gap = "" if spec.dtype == tf.string else math.nan
+            value = [gap if v is None else v for v in row[key] or []] if key in LISTS else row[key]
+            feeds[key] = tf.constant([gap if value is None else value], spec.dtype)
+        return float(signature(**feeds)["prediction"][0])
+
+    return run
+
+
+def test_every_kind_is_here_and_is_inferred(model):
+    assert set(VALUES) == set(columns.KINDS)
+    schema = data.Schema.load(model / "schema.json")
+    assert {column.name: column.kind for column in schema.features} == {k: k for k in VALUES}
+
+
+@every_kind
+def test_the_model_learns_from_it(routes, kind):
+    low, high = numbers(routes["Predictor"]([PLAIN, PLAIN | {kind: VALUES[kind][1]}]))
+    assert high - low == pytest.approx(1, abs=0.3)
+
+
+@every_kind
+def test_each_spelling_and_a_gap_get_one_answer_on_every_route(routes, graph, kind):
+    _, usual, others = VALUES[kind]
+    for value in (usual, *others, None):
+        row = PLAIN | {kind: value}
+        expected = pytest.approx(graph(PLAIN | {kind: value and usual}), abs=1e-4)
+        for name, route in routes.items():
+            assert numbers(route([row])) == [expected], (name, value)
+        if type(value) is type(usual):  # The graph's input has one type.
+            assert graph(row) == expected, value
+
+
+@pytest.mark.parametrize("kind", ["number", "date", "numeric_sequence", "compass"])
+def test_a_bad_value_is_named_on_every_route(routes, kind):
+    for name in routes.keys() - {"server"}:
+        with pytest.raises(estkit.UsageError, match=rf"{kind}'.*'soon'"):
+            list(routes[name]([PLAIN | {kind: "soon"}]))
+
+
+def test_evaluate_and_the_report_read_every_kind(model, routes, tmp_path):
+    rows = examples(50, seed=1)
+    errors = np.subtract(numbers(routes["Predictor"](rows)), [row["label"] for row in rows])
+    scores = pipeline.evaluate(model, write(tmp_path / "test.jsonl", rows))
+    assert scores["rmse"] == pytest.approx(math.sqrt(np.mean(errors**2)), abs=1e-5)
+    estkit.report.write(model, tmp_path / "report.html")
+    assert all(kind in (tmp_path / "report.html").read_text() for kind in VALUES)
+
+
+def test_an_export_needs_no_class_from_outside(model, routes):
+    row = PLAIN | {"compass": outside.ARROWS[5]}
+    program = (
+        f"import estkit; print(estkit.Predictor({str(model.parent / 'onnx')!r}).predict([{row}]))"
+    )
+    found = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert found.stdout.strip() == str(routes["ONNX"]([row])), found.stderr
