@@ -1,5 +1,5 @@
 # One library for each layer, lowest first. A library depends only on those above it in this file.
-# TensorFlow and the other requirements come from the Python on PATH: see docs/bazel.md.
+# TensorFlow and the other requirements come from the Python on PATH: see docs/development.md.
 
 package(default_visibility = ["//visibility:private"])
 

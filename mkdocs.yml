@@ -2,7 +2,34 @@ site_name: estkit
 site_dir: build/site
 use_directory_urls: false
 theme: readthedocs
+nav:
+  - From data to a model:
+      - tour.md
+      - launcher.md
+      - data.md
+      - scores.md
+      - text.md
+      - sklearn.md
+      - extending.md
+  - Estimators and old code:
+      - tour_model_fn.md
+      - bridge.md
+      - migration.md
+      - models.md
+      - heads.md
+      - optimizers.md
+      - averaging.md
+      - recovery.md
+  - For both:
+      - export.md
+      - serving.md
+      - clusters.md
+      - accuracy.md
+      - speed.md
+      - api.md
+      - development.md
 validation:
+  omitted_files: warn
   anchors: warn
 hooks:
   - scripts/docs_hooks.py

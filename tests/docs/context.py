@@ -116,11 +116,9 @@ BY_PAGE = {
     "extending": wine_files,
     "launcher": wine_files,
     "migration": migration,
-    "onnx": trained_wine,
     "optimizers": optimizers,
     "recovery": recovery,
-    "report": trained_wine,
-    "serving": trained_wine,
+    "scores": trained_wine,
 }
 # These must run as they are written.
 SELF_CONTAINED = ("README", "sklearn", "tour", "tour_model_fn")
