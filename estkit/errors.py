@@ -14,6 +14,7 @@ from typing import final
 # Control codes, and the marks that turn the direction of text.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+_MOST_CHOICES = 30
 # The warnings that `estkit.data.notices.once` has seen, each with the form to store.
 GIVEN_WARNINGS: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("given")
 
@@ -63,10 +64,16 @@ def listing(values: Iterable[object], limit: int = 10) -> str:
 
 
 def suggestion(name: object, valid: Iterable[str]) -> str:
-    """A sentence with the valid names nearest to `name`, or with all of them if none is near."""
+    """A sentence with the valid names nearest to `name`, or with all of a few if none is near."""
     names = sorted(valid)
     near = difflib.get_close_matches(str(name), names)
-    return f"Did you mean {listing(near)}?" if near else f"Choose from {listing(names, 30)}."
+    if not near and len(names) > _MOST_CHOICES:
+        near = difflib.get_close_matches(str(name), names, cutoff=0)
+    return (
+        f"Did you mean {listing(near)}?"
+        if near
+        else f"Choose from {listing(names, _MOST_CHOICES)}."
+    )
 
 
 def printable(text: str) -> str:

@@ -119,3 +119,8 @@ def test_a_resumed_run_keeps_its_evaluation_sets(data, tmp_path, monkeypatch):
     with pytest.raises(UsageError, match="was named 'held', and is now 'validation'"):
         pipeline.train(data, "y", model, eval_data=moved)
     assert pipeline.train(data, "y", model, eval_data={"held": moved}).scored_on == "held"
+
+
+def test_an_unknown_keyword_gets_the_nearest_settings_and_not_all():
+    with pytest.raises(UsageError, match=r"Did you mean '\w+', '\w+', '\w+'\?$"):
+        Settings.of({"n_trees_wanted": 3})

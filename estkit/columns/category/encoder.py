@@ -23,7 +23,7 @@ from estkit.layers.tables import lookup
 
 MAX_VALUES = 500_000
 ONE_HOT_KEY = "one_hot"
-_MAX_ONE_HOT, _MAX_GROWN_ONE_HOT = 100, 1000
+MAX_ONE_HOT, _MAX_GROWN_ONE_HOT = 100, 1000
 # With fewer rows, an embedding learns their labels by heart.
 _ROWS_TO_EMBED = 200
 
@@ -53,7 +53,7 @@ class CategoryEncoder(Encoder):
     @property
     def one_hot_widths(self) -> np.ndarray:
         """Each column's share of the one-hot input; 0 if it has too many values."""
-        return np.where(self._first_sizes() <= _MAX_ONE_HOT, self._sizes(), 0)
+        return np.where(self._first_sizes() <= MAX_ONE_HOT, self._sizes(), 0)
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return dict.fromkeys(self.vocabularies, tf.TensorSpec([None], tf.string))
@@ -134,28 +134,6 @@ class CategoryEncoder(Encoder):
             ]
         first_sizes = self._first_sizes().tolist()
         return dataclasses.replace(self, vocabularies=vocabularies, first_sizes=first_sizes)
-
-    def without_lone_values(self, rows: int, confirmed: CategoryEncoder) -> CategoryEncoder:
-        """Blanks what format 2 may have seen in just one of its `rows`, unless it is `confirmed`.
-
-        It kept no counts. But such values end a one-hot vocabulary, in the order of their
-        spelling, and make up its unseen share. A warm start's additions may be such values too.
-        """
-        vocabularies = {}
-        columns = zip(self.vocabularies, self._first_sizes(), self.unseen_shares, strict=True)
-        for name, start, share in columns:
-            values, kept = self.vocabularies[name], {"", *confirmed.vocabularies[name]}
-            earliest = max(start - round(share * rows), 0) if start <= _MAX_ONE_HOT else start
-            for last in range(start - 1, earliest - 1, -1):
-                start = last
-                if values[last - 1] > values[last]:
-                    break
-            # Cells are trimmed, so none matches a blank. It keeps the place of its weights.
-            vocabularies[name] = [
-                value if place < start or value in kept else f" {place}"
-                for place, value in enumerate(values)
-            ]
-        return dataclasses.replace(self, vocabularies=vocabularies)
 
     def _first_sizes(self) -> np.ndarray:
         return np.array(self.first_sizes) if self.first_sizes else self._sizes()

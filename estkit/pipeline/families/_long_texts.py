@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import tensorflow as tf
@@ -12,10 +13,12 @@ from estkit.columns.graph import GraphFunction
 from estkit.errors import warn_once
 from estkit.models import TransformerParams
 from estkit.models.transformer import max_length
-from estkit.pipeline.store.directory import Run
 from estkit.pretrained.reading import MARKS
 from estkit.pretrained.store import StoredEncoder
 from estkit.pretrained.wordpiece import Tokenizer
+
+if TYPE_CHECKING:
+    from estkit.pipeline.store.directory import Run
 
 _ROWS = 256
 

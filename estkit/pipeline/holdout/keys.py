@@ -16,7 +16,7 @@ from estkit.data import Schema
 _MISSING = np.uint64(0x7FF8_0000_0000_0001)  # No number has these bits.
 
 
-def scrambled(seed: int, *keys: np.ndarray) -> np.ndarray:
+def hashed(seed: int, *keys: np.ndarray) -> np.ndarray:
     """Random bits for each row, which depend on the seed and on its keys alone."""
     bits = np.full(len(keys[0]), seed, np.uint64)
     for key in (*keys, *keys):
@@ -31,7 +31,7 @@ def of_values(values: pa.Array) -> np.ndarray:
         rows = pc.list_parent_indices(values).to_numpy()
         places = np.arange(len(rows)) - np.searchsorted(rows, rows)
         sums = np.zeros(len(values), np.uint64)
-        np.add.at(sums, rows, scrambled(0, of_values(values.flatten()), places))
+        np.add.at(sums, rows, hashed(0, of_values(values.flatten()), places))
         return sums
     if pa.types.is_string(values.type):
         encoded = values.dictionary_encode(null_encoding="encode")
@@ -47,7 +47,7 @@ def of_inputs(batches: Iterable[pa.RecordBatch], schema: Schema) -> np.ndarray:
     for batch in batches:
         keys = np.zeros(len(batch), np.uint64)
         for name in names:
-            keys = scrambled(0, keys, of_values(batch[name]))
+            keys = hashed(0, keys, of_values(batch[name]))
         found.append(keys)
     return np.concatenate(found)
 

@@ -32,15 +32,6 @@ class Holdout:
     units: np.ndarray
 
     @classmethod
-    def of_format_1(cls, rows: TypedRows, settings: Settings) -> Holdout:
-        label, strata = rows.schema.label, np.zeros(rows.count, np.int64)
-        assert label is not None
-        if label.task in (data.Task.BINARY, data.Task.MULTICLASS):
-            strata = np.concatenate([batch[label.name].to_numpy() for batch in rows])
-        held_out = split.as_format_1(strata, settings.seed or 0) & (not settings.eval_sets)
-        return cls(held_out, np.arange(rows.count))
-
-    @classmethod
     def of(cls, source: data.Data, rows: TypedRows, settings: Settings, copies: bool) -> Holdout:
         """`copies` says whether rows with equal inputs stay together."""
         fraction = settings.validation_fraction

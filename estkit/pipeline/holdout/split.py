@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estkit.pipeline.holdout.keys import scrambled
+from estkit.pipeline.holdout.keys import hashed
 
 _USUAL_FRACTION = 0.1
 _ENOUGH_VALIDATION_ROWS = 20_000
@@ -30,7 +30,7 @@ def at_random(sizes: np.ndarray, members: Members, fraction: float, seed: int) -
     `sizes` has each unit's rows. A class that two units have is put on both sides, where that
     takes no other class from either.
     """
-    order = np.argsort(scrambled(seed, np.arange(len(sizes))), kind="stable")
+    order = np.argsort(hashed(seed, np.arange(len(sizes))), kind="stable")
     order = order[sizes[order] > 0]
     strata = _rarest_classes(len(sizes), members)[order]
     by_stratum = np.argsort(strata, kind="stable")
@@ -54,16 +54,6 @@ def latest(sizes: np.ndarray, times: np.ndarray, fraction: float) -> np.ndarray:
     _, moments = np.unique(-times, return_inverse=True)
     rows = np.cumsum(np.bincount(moments, sizes))[:-1]
     return moments < max(_nearest(rows, fraction * sizes.sum()), min(len(rows), 1))
-
-
-def as_format_1(strata: np.ndarray, seed: int) -> np.ndarray:
-    """The rows that runs of format 1 hold out: one in each ten of a stratum, but not its first."""
-    period = max(10, len(strata) // 20_000)
-    order = np.argsort(strata, kind="stable")
-    rank = np.empty(len(strata), np.int64)
-    rank[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
-    block, place = np.divmod(rank, period)
-    return (place == scrambled(seed, strata, block) % np.uint64(period)) & (rank > 0)
 
 
 def _nearest(running_totals: np.ndarray, target: float) -> int:

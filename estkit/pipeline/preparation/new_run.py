@@ -28,6 +28,7 @@ from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_t
 from estkit.pipeline.preparation import resuming, warm_start
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store.directory import Run, TrainingData, with_flags
+from estkit.pipeline.store.migrations import split_by_tens
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Task
 
@@ -117,8 +118,12 @@ def split_again(train_data: data.Data, run: Run, stack: ExitStack) -> Split:
     """A stored run's rows, divided as they were."""
     settings = run.settings
     rows = stack.enter_context(closing(TypedRows(train_data, run.schema, settings.read_options)))
-    if run.source.first_format == 1:
-        return Split(rows, Holdout.of_format_1(rows, settings))
+    if run.source.is_split_by_tens:
+        assert run.schema.label is not None
+        labels = np.concatenate([batch[run.schema.label.name].to_numpy(False) for batch in rows])
+        strata = labels if labels.dtype == np.int64 else np.zeros(rows.count, np.int64)
+        held_out = split_by_tens(strata, settings.seed or 0) & (not settings.eval_sets)
+        return Split(rows, Holdout(held_out, np.arange(rows.count)))
     holdout = Holdout.of(train_data, rows, settings, run.source.copies)
     return Split(rows, holdout.without(run.source.seen_rows))
 

@@ -19,6 +19,7 @@ from estkit.pipeline import trained
 from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store.directory import Run
+from estkit.pipeline.store.migrations import without_lone_categories
 from estkit.targets.classes import identity, near_duplicates
 
 # They decide what the weights mean.
@@ -74,10 +75,10 @@ def encoding(source: Run, fitter: EncodingFitter) -> Encoding:
     """The source's, with the values that the new rows add."""
     encoders = list(source.encoding.encoders)
     for index, each in enumerate(encoders):
-        if isinstance(each, CategoryEncoder) and source.source.first_format == 2:
+        if isinstance(each, CategoryEncoder) and source.source.has_lone_categories:
             confirmed = fitter.finish().encoders[index]
             assert isinstance(confirmed, CategoryEncoder)
-            encoders[index] = each.without_lone_values(source.source.rows, confirmed)
+            encoders[index] = without_lone_categories(each, source.source.rows, confirmed)
     return fitter.extend(dataclasses.replace(source.encoding, encoders=tuple(encoders)))
 
 

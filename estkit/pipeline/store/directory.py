@@ -19,6 +19,7 @@ from estkit.formats.files import Json
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store import overwriting
+from estkit.pipeline.store.migrations import MIGRATIONS
 from estkit.training.locking import model_directory
 
 FORMAT_VERSION = 3
@@ -43,8 +44,8 @@ class TrainingData:
         raw_bytes: Their size in memory, before they are encoded.
         copies: Whether rows with equal inputs are taken for copies, and kept on one side.
         warnings: Those that were given about the data when the run began.
-        first_format: The format version at which it began. A run of format 1 keeps its split,
-            and the scale of the scores in its history.
+        first_format: The format version at which it began.
+        is_split_by_tens, has_lone_categories: Set by `migrations`, which explains them.
         path: Where `train_data` was last found, unless it was a frame.
         seen_rows: The positions of rows that are not held out after all, because the source of a
             warm start trained on them.
@@ -57,6 +58,8 @@ class TrainingData:
     copies: bool = False
     warnings: tuple[str, ...] = ()
     first_format: int = FORMAT_VERSION
+    is_split_by_tens: bool = False
+    has_lone_categories: bool = False
     path: str | None = None
     seen_rows: tuple[int, ...] = ()
 
@@ -100,8 +103,7 @@ class Run:
                 "Check --model_dir."
             )
         path = directory / RUN_FILE
-        migrations = {1: _from_version_1, 2: _from_version_2}
-        content = files.read_json(path, _RunFile, FORMAT_VERSION, migrations)
+        content = files.read_json(path, _RunFile, FORMAT_VERSION, MIGRATIONS)
         try:
             settings = Settings.of(content.settings)
         except UsageError as error:
@@ -124,23 +126,6 @@ def with_flags(schema: Schema, options: ReadOptions) -> Schema:
     if label and not label.classes:
         label = dataclasses.replace(label, decimal=options.decimal or label.decimal)
     return dataclasses.replace(schema, columns=tuple(map(settled, schema.columns)), label=label)
-
-
-def _from_version_1(content: files.Json) -> files.Json:
-    """It kept the source among the settings, and only a digest of an evaluation set."""
-    settings = dict(content.get("settings", {}))
-    source = {key: settings.pop(key, None) for key in ("label", "rows", "raw_bytes")}
-    digests = {key: settings.pop(key) for key in ("train_data", "schema") if key in settings}
-    for name, digest in settings.pop("eval_data", ()):
-        digests["eval_data"], settings["eval_data"] = digest, {name: None}
-    return {"settings": settings, "source": {**source, "digests": digests, "first_format": 1}}
-
-
-def _from_version_2(content: files.Json) -> files.Json:
-    """Its rows of weight 0 had their places in the split and in the batches."""
-    settings = {**content.get("settings", {}), "keep_weightless": True}
-    source = {"first_format": 2, **content.get("source", {})}
-    return {**content, "settings": settings, "source": source}
 
 
 def holds_run(directory: Path) -> bool:
