@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from estkit import models
 from estkit.errors import UsageError
 from estkit.formats.files import Json
 from estkit.models.params import TrainingParams
@@ -94,3 +95,26 @@ class Family(abc.ABC):
         config: tf.estimator.RunConfig,
     ) -> tf.estimator.EstimatorSpec:
         """The model_fn: from the encoded columns, through `head`, to an EstimatorSpec."""
+
+
+class CannedFamily(Family):
+    """A family whose model is `estkit.models.<name>_model_fn`."""
+
+    @abc.abstractmethod
+    def input_params(self, inputs: ModelInputs) -> Json:
+        """The params that tell its model_fn what to read."""
+
+    def spec(
+        self,
+        inputs: ModelInputs,
+        labels: Labels,
+        mode: str,
+        head: Head,
+        params: Json,
+        config: tf.estimator.RunConfig,
+    ) -> tf.estimator.EstimatorSpec:
+        # The encoders never pad with zeros.
+        shared = {"linear_feature_columns": inputs.linear_columns, "zero_padding": False}
+        params = params | shared | self.input_params(inputs) | {"head": head}
+        model_fn = getattr(models, f"{self.name}_model_fn")
+        return model_fn(inputs.features, labels, mode, params, config)

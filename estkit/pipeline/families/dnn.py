@@ -9,14 +9,10 @@ from typing import TYPE_CHECKING, final
 from estkit import models
 from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
-from estkit.pipeline.families._base import Family
+from estkit.pipeline.families._base import CannedFamily
 
 if TYPE_CHECKING:
-    import tensorflow as tf
-
-    from estkit.base import Labels
     from estkit.columns.encoder import ModelInputs, SequenceColumn
-    from estkit.heads import Head
     from estkit.pipeline.encoding import Encoding
     from estkit.pipeline.store.directory import Run
 
@@ -27,7 +23,7 @@ _ENSEMBLE_EPOCHS, _ENSEMBLE_STEPS = 30, 1500
 
 @final
 @FAMILIES.add
-class DNN(Family):
+class DNN(CannedFamily):
     name = "dnn"
     params_type = models.DNNParams
 
@@ -52,19 +48,5 @@ class DNN(Family):
             return super().max_steps(run, steps_per_epoch)
         return max(math.ceil(_ENSEMBLE_EPOCHS * steps_per_epoch), _ENSEMBLE_STEPS)
 
-    def spec(
-        self,
-        inputs: ModelInputs,
-        labels: Labels,
-        mode: str,
-        head: Head,
-        params: Json,
-        config: tf.estimator.RunConfig,
-    ) -> tf.estimator.EstimatorSpec:
-        params = params | {
-            "head": head,
-            "feature_columns": inputs.context_columns,
-            "linear_feature_columns": inputs.linear_columns,
-            "zero_padding": False,
-        }
-        return models.dnn_model_fn(inputs.features, labels, mode, params, config)
+    def input_params(self, inputs: ModelInputs) -> Json:
+        return {"feature_columns": inputs.context_columns}

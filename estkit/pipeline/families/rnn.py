@@ -10,14 +10,10 @@ from estkit import models
 from estkit.errors import UsageError
 from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
-from estkit.pipeline.families._base import FEW_ROWS, LEAST_STEP_LIMIT, Family
+from estkit.pipeline.families._base import FEW_ROWS, LEAST_STEP_LIMIT, CannedFamily
 
 if TYPE_CHECKING:
-    import tensorflow as tf
-
-    from estkit.base import Labels
     from estkit.columns.encoder import ModelInputs, SequenceColumn
-    from estkit.heads import Head
     from estkit.pipeline.encoding import Encoding
     from estkit.pipeline.store.directory import Run
 
@@ -26,7 +22,7 @@ _VERY_FEW_ROWS, _MANY_CHANNELS = 2000, 8
 
 @final
 @FAMILIES.add
-class RNN(Family):
+class RNN(CannedFamily):
     name = "rnn"
     params_type = models.RNNParams
 
@@ -75,25 +71,13 @@ class RNN(Family):
             return ""
         return "For text, --model transformer is usually more accurate. It downloads an encoder."
 
-    def spec(
-        self,
-        inputs: ModelInputs,
-        labels: Labels,
-        mode: str,
-        head: Head,
-        params: Json,
-        config: tf.estimator.RunConfig,
-    ) -> tf.estimator.EstimatorSpec:
-        params = params | {
-            "head": head,
+    def input_params(self, inputs: ModelInputs) -> Json:
+        return {
             "sequence_feature_columns": inputs.sequence_columns,
             "context_feature_columns": inputs.context_columns,
             "sequence_length_key": inputs.length_key,
-            "linear_feature_columns": inputs.linear_columns,
-            "zero_padding": False,
             "return_sequences": self.task.per_step,
         }
-        return models.rnn_model_fn(inputs.features, labels, mode, params, config)
 
     def _candidates(self, sequences: Sequence[SequenceColumn], named: bool) -> list[SequenceColumn]:
         if self.task.per_step:

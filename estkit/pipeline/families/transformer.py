@@ -10,15 +10,12 @@ from estkit import models
 from estkit.errors import UsageError
 from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
-from estkit.pipeline.families._base import Family
+from estkit.pipeline.families._base import CannedFamily
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    import tensorflow as tf
 
-    from estkit.base import Labels
     from estkit.columns.encoder import ModelInputs, SequenceColumn
-    from estkit.heads import Head
     from estkit.pipeline.encoding import Encoding
     from estkit.pipeline.store.directory import Run
 
@@ -29,7 +26,7 @@ _USUAL_STEPS = 1000
 
 @final
 @FAMILIES.add
-class Transformer(Family):
+class Transformer(CannedFamily):
     name = "transformer"
     params_type = models.TransformerParams
     implied_by = ("pretrained",)
@@ -73,24 +70,12 @@ class Transformer(Family):
 
         return _long_texts.watched(batches, run, where)
 
-    def spec(
-        self,
-        inputs: ModelInputs,
-        labels: Labels,
-        mode: str,
-        head: Head,
-        params: Json,
-        config: tf.estimator.RunConfig,
-    ) -> tf.estimator.EstimatorSpec:
-        params = params | {
-            "head": head,
+    def input_params(self, inputs: ModelInputs) -> Json:
+        return {
             "text_key": inputs.text_key,
             "context_feature_columns": inputs.context_columns,
-            "linear_feature_columns": inputs.linear_columns,
-            "zero_padding": False,
             "return_sequences": self.task.per_step,
         }
-        return models.transformer_model_fn(inputs.features, labels, mode, params, config)
 
 
 def _usual_steps(steps_per_epoch: float) -> int:
