@@ -14,6 +14,7 @@ from . import report as report
 from . import schedules as schedules
 from . import serve as serve
 from . import sklearn as sklearn
+from . import targets as targets
 from . import training as training
 from .errors import UsageError as UsageError
 from .estimators import DNNClassifier as DNNClassifier

@@ -62,7 +62,7 @@ class Predictor:
         self._columns = ColumnInputs.of(self.export_dir, self.signature.inputs)
         self.schema = schema = self._columns.schema if self._columns else None
         if schema:
-            known = [each.name for each in (*schema.columns, schema.label) if each]
+            known = [*(column.name for column in schema.columns), *schema.label_names]
             self._keys = RowReader([column.name for column in schema.features], known)
         else:
             self._keys = RowReader(self._writer.names if self._writer else self.signature.inputs)

@@ -93,9 +93,9 @@ def _report(values: Values) -> None:
 def _inspect(values: Values) -> None:
     options = _read_options(values)
     # A task's module starts TensorFlow, which one that is named after its label does not need.
-    from estkit import data  # It starts Arrow, which `--help` can do without.
+    from estkit import data, targets  # They start Arrow, which `--help` can do without.
 
-    if values.get("task") not in (None, "auto", *data.Task):
+    if values.get("task") not in (None, "auto", *targets.TARGETS):
         values["task"] = pipeline.TASKS[values["task"]].reads
     schema = data.infer_schema(values.pop("data"), options, **values)
     console.say(schema.describe())
@@ -118,7 +118,7 @@ def commands() -> dict[str, Command]:
     for name, table in (("model", pipeline.FAMILIES), ("task", pipeline.TASKS)):
         run[name] = dataclasses.replace(run[name], help=f"{', '.join(['auto', *table])}.")
     columns = [
-        Option("label", "The column to predict."),
+        Option("label", "The column to predict.", type=Repeated),
         *map(
             run.pop, ("task", "ignore", "id_column", "weight_column", "sequence_by", "time_column")
         ),

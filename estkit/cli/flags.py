@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import logging
 import re
 import textwrap
 import types
@@ -73,12 +72,6 @@ def parse(command: str, accepted: Sequence[Option], argv: Sequence[str]) -> dict
     if leftovers:
         raise UsageError(
             f"{leftovers[0]!r} belongs to no flag. Put a glob, or a value with spaces, in quotes."
-        )
-    if "label" in options and registry["label"].present > 1:
-        logging.getLogger("estkit").warning(
-            "--label is given more than once, and a model has one label. %r is used; a column "
-            "named earlier becomes an input, unless you --ignore it.",
-            registry["label"].value,
         )
     return {name: registry[name].value for name in options if registry[name].present}
 

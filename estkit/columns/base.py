@@ -183,6 +183,11 @@ class ColumnKind(abc.ABC):
 KINDS: Registry[ColumnKind] = Registry("kind of column")
 
 
+def few_strays(fitting: int, strays: int) -> bool:
+    """Whether the values that do not fit a kind are rare enough to be mistakes."""
+    return fitting >= 3 * strays and strays <= max(1, fitting / 50) and fitting > 0
+
+
 def kind_of(column: Column) -> ColumnKind:
     """What reads this column."""
     return KINDS[column.kind](column)

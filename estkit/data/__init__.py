@@ -7,11 +7,12 @@ from estkit.columns.values import read_values
 from estkit.data import notices
 from estkit.data.inference import infer_schema
 from estkit.data.reading import read_typed
-from estkit.data.schema import Label, Schema, Task
+from estkit.data.schema import Schema
 from estkit.formats.base import Data, Frame, name_of
 from estkit.formats.cells import BadCell
 from estkit.formats.options import ReadOptions, parse_label_map
 from estkit.formats.recognition import digest, expand
+from estkit.targets.base import Label, Task
 
 __all__ = [
     "CATEGORY_SPELLINGS",

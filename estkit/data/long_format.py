@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from estkit.columns import Column, Kind, kind_of, lists
 from estkit.data.grouping import gathered
-from estkit.data.schema import Schema, Task
+from estkit.data.schema import Schema
 from estkit.errors import UsageError
 from estkit.formats import cells
+from estkit.targets import TARGETS, target_of
 
 SEQUENCE_OF: dict[str, str] = {Kind.NUMBER: Kind.NUMERIC_SEQUENCE, Kind.CATEGORY: Kind.TOKENS}
 _STEP_OF = {sequence: step for step, sequence in SEQUENCE_OF.items()}
@@ -22,15 +23,13 @@ _STEP_OF = {sequence: step for step, sequence in SEQUENCE_OF.items()}
 
 def row_schema(schema: Schema) -> Schema:
     """How the rows of a long schema are read, before they are put together."""
-    label = schema.label
-    if label and label.aligned_with:
-        task = Task.BINARY if len(label.classes) == 2 else Task.MULTICLASS
-        label = dataclasses.replace(label, task=task, aligned_with=None)
+    # An export is read without the class of a label from outside estkit.
+    labels = (target_of(e).step_label() if e.task in TARGETS else e for e in schema.labels)
     columns = (dataclasses.replace(c, kind=_STEP_OF.get(c.kind, c.kind)) for c in schema.columns)
     flat = dataclasses.replace(
         schema, id_column=schema.sequence_by, sequence_by=None, time_column=None
     )
-    return dataclasses.replace(flat, columns=tuple(columns), label=label)
+    return dataclasses.replace(flat, columns=tuple(columns), labels=tuple(labels))
 
 
 @final
@@ -87,9 +86,9 @@ def examples(
     (time,) = (column for column in schema.columns if column.name == schema.time_column)
     stepwise = {column.name for column in schema.features if column.kind in _STEP_OF}
     names = [*(column.name for column in schema.features), *filter(None, [schema.id_column])]
-    if labelled and schema.label:
-        names += filter(None, [schema.weight_column, schema.label.name])
-        stepwise |= {schema.label.name} if schema.label.aligned_with else set()
+    if labelled:
+        names += filter(None, [schema.weight_column, *schema.label_names])
+        stepwise |= {label.name for label in schema.labels if label.aligned_with}
 
     def joined(found: Sequences, name: str) -> pa.Array:
         values = found.rows[name]

@@ -25,7 +25,7 @@ def find(schema: Schema, name: str, flag: str) -> Column:
     columns = {column.name: column for column in schema.columns}
     if found := names.match([name], columns):
         return columns[found[name]]
-    if schema.label and names.match([name], [schema.label.name]):
+    if names.match([name], schema.label_names):
         raise UsageError(f"{name!r} is the label, so it cannot be the --{flag}.")
     raise UsageError(f"There is no column {name!r} (--{flag}). {suggestion(name, columns)}")
 
@@ -50,7 +50,7 @@ def read(
     data: Data, schema: Schema, options: ReadOptions, wanted: Sequence[Column]
 ) -> Iterator[pa.RecordBatch]:
     """The examples, with `wanted` as their only inputs."""
-    needed = (schema.time_column, schema.label and schema.label.aligned_with)
+    needed = (schema.time_column, *(label.aligned_with for label in schema.labels))
     chosen = {c.name: c for c in schema.columns if c.name in needed}
     chosen |= {column.name: column for column in wanted}
     columns = tuple(
@@ -58,7 +58,7 @@ def read(
         for column in schema.columns
     )
     narrowed = dataclasses.replace(schema, columns=columns, id_column=schema.sequence_by)
-    return read_typed(data, narrowed, options, labelled=schema.label is not None)
+    return read_typed(data, narrowed, options, labelled=bool(schema.labels))
 
 
 def with_time_zones(data: Data, schema: Schema, options: ReadOptions) -> Schema:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterable, Iterator
-from typing import final
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar, final
 
 import pyarrow as pa
 
@@ -15,16 +15,19 @@ from estkit.columns.date import spellings as dates
 from estkit.columns.number import spellings as numbers
 from estkit.data import long_format, unlabelled, weightless
 from estkit.data.notices import once_over
-from estkit.data.schema import Label, Schema
+from estkit.data.schema import NO_LABEL, Schema
 from estkit.errors import UsageError, listing, warn_once
 from estkit.formats import cells, limits, names
 from estkit.formats.base import Data, name_of
 from estkit.formats.chunk import Chunk, Expected, missing_column
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
+from estkit.targets import Label, target_of
 
 BATCH_ROWS = 4096
 _BATCH_BYTES = 2**26
+
+_T = TypeVar("_T")
 
 
 def read_typed(
@@ -42,10 +45,10 @@ def read_typed(
         pattern: A path, a glob whose files are read in sorted order, or a frame.
         schema: Names the columns to read, their kinds, and how they were read in training.
         options: What should not be left to detection.
-        labelled: Whether to read the label and the weight too.
+        labelled: Whether to read the labels and the weight too.
 
     Yields:
-        Batches of the features, then the id if the data has it, the weight and the label.
+        Batches of the features, then the id if the data has it, the weight and the labels.
 
     Raises:
         UsageError: At the first value that does not fit, with its file and line.
@@ -67,10 +70,10 @@ def count_labels(pattern: Data, schema: Schema, options: ReadOptions) -> collect
     """How often each spelling of a class occurs, whether or not the schema has that class."""
     schema = long_format.row_schema(schema) if schema.sequence_by else schema
     converter = Converter(pattern, schema, options, _expected(schema, options, True), True)
-    counts: collections.Counter[str] = collections.Counter()
+    (target,), counts = converter.targets, collections.Counter[str]()
     for chunk in converter.examples():
-        counts.update(converter.tally_labels(chunk))
-        if len(counts) > limits.CLASSES:  # Enough for `Label` to refuse them.
+        counts.update(converter.label(target.tally, chunk, target.label.name))
+        if len(counts) > limits.CLASSES:  # Enough for `Schema` to refuse them.
             break
     return counts
 
@@ -78,8 +81,8 @@ def count_labels(pattern: Data, schema: Schema, options: ReadOptions) -> collect
 def _read(
     data: Data, schema: Schema, options: ReadOptions, labelled: bool
 ) -> Iterator[pa.RecordBatch]:
-    if labelled and schema.label is None:
-        raise UsageError("The schema has no label. Name the column to predict with --label.")
+    if labelled and not schema.labels:
+        raise UsageError(NO_LABEL)
     expected = _expected(schema, options, labelled)
     converter = Converter(data, schema, options, expected, labelled)
     yield from map(converter.convert, converter.examples())
@@ -99,16 +102,16 @@ def warn_of_spreadsheet_errors(name: str, errors: Iterable[str]) -> None:
 
 
 def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> Expected:
-    label = schema.label.name if schema.label else None
+    labels = schema.label_names
     given = options.column_names or schema.column_names or ()
     headerless = [given] if given else []
     if given and not labelled:
-        for optional in ([label], [label, schema.weight_column]):
+        for optional in (labels, [*labels, schema.weight_column]):
             absent = names.match(filter(None, optional), given).values()
             headerless.append(tuple(name for name in given if name not in absent))
-    known = given or (*(column.name for column in schema.columns), *filter(None, [label]))
+    known = given or (*(column.name for column in schema.columns), *labels)
     text_format = schema.text_format or ("delimited" if schema.column_names else None)
-    absent_label = None if labelled else label or ""
+    absent_label = None if labelled else next(iter(labels), "")
     inputs = tuple(column.name for column in schema.features)
     return Expected(known, tuple(headerless), absent_label, text_format, inputs)
 
@@ -118,6 +121,7 @@ class Converter:
     """Turns the chunks of some data into batches.
 
     Attributes:
+        targets: What reads each label, unless the labels are left unread.
         never_seen: The features that no chunk has had.
         errors: The spreadsheet errors in each column.
     """
@@ -134,10 +138,10 @@ class Converter:
         self._chunks = functools.partial(read_chunks, options=options, expected=expected)
         self._features = schema.features
         self._id = schema.id_column
-        self._label = schema.label if labelled else None
+        self.targets = [target_of(label, options) for label in schema.labels if labelled]
         self._weight = schema.weight_column if labelled else None
-        self._targets = [*filter(None, [self._label and self._label.name, self._weight])]
-        self._known = [*(column.name for column in schema.columns), *self._targets]
+        self._required = [*(t.label.name for t in self.targets), *filter(None, [self._weight])]
+        self._known = [*(column.name for column in schema.columns), *self._required]
         self.never_seen = {column.name for column in self._features}
         self.errors: dict[str, set[str]] = collections.defaultdict(set)
 
@@ -145,15 +149,11 @@ class Converter:
         marks = {
             c.name: c.decimal for c in schema.columns if c.decimal or asked.get(c.name) == "decimal"
         }
-        if label := schema.label:
-            marks |= {} if label.classes else {label.name: label.decimal}
-            self._labels = label.task.reader(
-                options.label_map, options.label_separator, label.classes
-            )
+        marks |= {label.name: label.decimal for label in schema.labels if not label.classes}
         orders = {c.name: c.date_order for c in schema.columns if asked.get(c.name) == "date_order"}
         # A column that the schema does not know may be of any kind. It is asked only if nothing
         # is stored, as for a schema of format 1.
-        every = {*self._known, *filter(None, [label and label.name])}
+        every = {*self._known, *schema.label_names}
         others = {names.fold(name) for name in every - marks.keys()}
         self._marks = Convention(
             DECIMAL, data, self._chunks, marks, lambda name: names.fold(name) not in others
@@ -162,8 +162,8 @@ class Converter:
 
     def examples(self) -> Iterator[Chunk]:
         chunks = self._chunks(self._data)
-        if self._label and self._options.skip_unlabelled:
-            chunks = unlabelled.skip(chunks, self._label.name, self._labels, self._marks)
+        for target in self.targets if self._options.skip_unlabelled else ():
+            chunks = unlabelled.skip(chunks, target, self._marks)
         if self._weight and not self._options.keep_weightless:
             chunks = weightless.skip(chunks, self._weight, self._marks, name_of(self._data))
         return chunks
@@ -175,7 +175,7 @@ class Converter:
         may_lack_features = chunk.sparse and (
             len(self.never_seen) < len(features) or not chunk.names
         )
-        for name in [*self._targets, *([] if may_lack_features else features)]:
+        for name in [*self._required, *([] if may_lack_features else features)]:
             if name not in found:
                 raise missing_column(chunk, name)
 
@@ -186,22 +186,19 @@ class Converter:
             with chunk.locating(name):
                 decimal = self._marks.of(chunk, name, found[name])
                 typed[name] = numbers.to_weights(chunk.values(found[name]), decimal)
-        if label := self._label:
-            with chunk.locating(label.name):
-                decimal = self._marks.of(chunk, label.name, found[label.name])
-                labels = self._labels.read(chunk.values(found[label.name]), decimal)
-                self._refuse_misaligned(label, labels, typed)
-                typed[label.name] = labels
+        for target in self.targets:
+            name = target.label.name
+            typed[name] = self.label(target.read, chunk, name)
+            with chunk.locating(name):
+                self._refuse_misaligned(target.label, typed)
         if not typed:
             raise UsageError("The schema ignores every column, so there is nothing to read.")
         return pa.RecordBatch.from_pydict(typed)
 
-    def tally_labels(self, chunk: Chunk) -> dict[str, int]:
-        assert self._label is not None
-        name = self._label.name
+    def label(self, read: Callable[[pa.Array, cells.Choose], _T], chunk: Chunk, name: str) -> _T:
         found = chunk.find(name, "label")
         with chunk.locating(name):
-            return self._labels.tally(chunk.values(found), self._marks.of(chunk, name, found))
+            return read(chunk.values(found), self._marks.of(chunk, name, found))
 
     def feature(self, column: Column, chunk: Chunk, found: str | None) -> pa.Array:
         values, name, kind = chunk.values(found), column.name, kind_of(column)
@@ -218,10 +215,13 @@ class Converter:
             self.errors[name].update(numbers.spreadsheet_errors(values))
         return typed
 
-    def _refuse_misaligned(self, label: Label, tags: pa.Array, typed: dict[str, pa.Array]) -> None:
+    def _refuse_misaligned(self, label: Label, typed: dict[str, pa.Array]) -> None:
         if sequence := label.aligned_with:
             width = next(c.width for c in self._features if c.name == sequence)
-            counts, steps = cells.lengths(tags), cells.lengths(typed[sequence]) // width
+            counts, steps = (
+                cells.lengths(typed[label.name]),
+                cells.lengths(typed[sequence]) // width,
+            )
             if (counts != steps).any():
                 row = int((counts != steps).argmax())
                 problem = f"{counts[row]} tags for the {steps[row]} steps of {sequence!r}."

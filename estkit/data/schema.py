@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import enum
 import json
-import re
-from collections.abc import Iterable
-from typing import Annotated, TypeVar, final
+from collections.abc import Iterable, Sequence
+from types import EllipsisType
+from typing import Annotated, final
 
 import msgspec
 
@@ -18,84 +17,27 @@ from estkit.errors import UsageError, listing, printable, suggestion
 from estkit.formats import files, limits
 from estkit.formats.chunk import TextFormat
 from estkit.formats.names import fold
-from estkit.formats.options import check_choice
-from estkit.targets.labels import READERS, LabelReader
+from estkit.targets import TARGETS, Label, Target, target_of
 
 FORMAT_VERSION = 3
+NO_LABEL = "The schema has no label. Name the column to predict with --label."
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 @final
-class Task(str, enum.Enum):
-    """The way in which a label is read."""
-
-    BINARY = "binary"
-    MULTICLASS = "multiclass"
-    MULTILABEL = "multilabel"
-    REGRESSION = "regression"
-    TAGGING = "tagging"
-
-    @property
-    def reader(self) -> type[LabelReader]:
-        """The class that reads such a label."""
-        return READERS[self.value]
-
-    def __str__(self) -> str:
-        return self.value
-
-
-@final
-@dataclasses.dataclass(frozen=True)
-class Label:
-    """The column to predict.
-
-    Attributes:
-        classes: The labels as the user wrote them, in the order of their indices.
-        integer: Whether a typed file (JSON Lines, Parquet, TFRecord) held integers.
-        aligned_with: The sequence column that has one step for each tag.
-        note: Why this task was chosen, where another would have been possible.
-        decimal: As for a column.
-    """
-
-    name: str
-    task: Task
-    classes: tuple[str, ...] = ()
-    integer: bool = False
-    aligned_with: str | None = None
-    note: str = ""
-    decimal: str | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "task", member(Task, self.task, f"label {self.name!r}"))
-        object.__setattr__(self, "classes", tuple(self.classes))
-        check_choice("decimal", self.decimal, self.name)
-        fewest, most = self.task.reader.class_counts
-        if not fewest <= len(self.classes) <= most:
-            raise UsageError(
-                f"A {self.task} label has {most if fewest == most else f'{fewest} to {most:,}'} "
-                f"classes, and {self.name!r} has {len(self.classes):,}: {listing(self.classes)}. "
-                "Choose another task, or merge classes with --label_map."
-            )
-        _refuse_repeats(self.classes, "class")
-        if self.task.reader.aligned != (self.aligned_with is not None):
-            raise UsageError('A label has "aligned_with" if, and only if, its task is tagging.')
-        if self.integer and not all(name.removeprefix("-").isdecimal() for name in self.classes):
-            raise UsageError(f'Not all classes of {self.name!r} are integers: unset "integer".')
-
-
-@final
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, init=False)
 class Schema:
-    """A data set's columns and label.
+    """A data set's columns and labels.
 
     Attributes:
+        labels: The columns to predict. Give just one, or None, as `label`.
         column_names: Those given for files with no header.
         text_format: What a later file of bare words or lines is read as.
         sequence_by: For data with a row for each step, the id of a sequence. `rows` counts those.
         time_column: The column, not an input, that orders those steps.
 
-    >>> schema = Schema(2, (Column("age", Kind.NUMBER),), Label("y", Task.BINARY, ("no", "yes")))
+    >>> schema = Schema(2, (Column("age", Kind.NUMBER),), Label("y", "binary", ("no", "yes")))
     >>> print(schema.describe())
     2 rows
     column  read as       notes
@@ -105,13 +47,33 @@ class Schema:
 
     rows: _Count
     columns: tuple[Column, ...]
-    label: Label | None = None
+    labels: tuple[Label, ...] = ()
     id_column: str | None = None
     weight_column: str | None = None
     column_names: tuple[str, ...] | None = None
     text_format: TextFormat | None = None
     sequence_by: str | None = None
     time_column: str | None = None
+
+    def __init__(
+        self,
+        rows: int,
+        columns: Iterable[Column],
+        label: Label | EllipsisType | None = ...,
+        id_column: str | None = None,
+        weight_column: str | None = None,
+        column_names: tuple[str, ...] | None = None,
+        text_format: TextFormat | None = None,
+        sequence_by: str | None = None,
+        time_column: str | None = None,
+        *,
+        labels: Iterable[Label] = (),
+    ) -> None:
+        labels = tuple(labels if label is ... else filter(None, [label]))
+        given = locals()
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, given[field.name])
+        self.__post_init__()
 
     def __post_init__(self) -> None:
         is_long = bool(self.sequence_by)
@@ -128,13 +90,19 @@ class Schema:
         _refuse_repeats(self._reserved, "label, id, weight or time column")
         if self.sequence_by or self.time_column:
             self._check_long_format()
-        if self.label and self.label.aligned_with is not None:
-            sequences = [c.name for c in self.features if c.kind not in KINDS or kind_of(c).is_list]
-            if self.label.aligned_with not in sequences:
-                raise UsageError(
-                    f"The tags follow {self.label.aligned_with!r}, which must be a column of kind "
-                    "tokens or numeric_sequence."
-                )
+        for label in self.labels:
+            if label.task in TARGETS:
+                self._check_label(label)
+
+    def _check_label(self, label: Label) -> None:
+        target_of(label).check()
+        _refuse_repeats(label.classes, "class")
+        sequences = (c.name for c in self.features if c.kind not in KINDS or kind_of(c).is_list)
+        if label.aligned_with is not None and label.aligned_with not in sequences:
+            raise UsageError(
+                f"The tags follow {label.aligned_with!r}, which must be a column of kind "
+                "tokens or numeric_sequence."
+            )
 
     def _check_long_format(self) -> None:
         kinds = {column.name: column.kind for column in self.columns}
@@ -147,9 +115,27 @@ class Schema:
             )
 
     @property
+    def label(self) -> Label | None:
+        """The only label, if there is any. With several, this is an error."""
+        check_one_label(self.label_names)
+        return self.labels[0] if self.labels else None
+
+    @property
+    def label_names(self) -> list[str]:
+        """The names of the columns to predict."""
+        return [label.name for label in self.labels]
+
+    @property
+    def target(self) -> Target:
+        """That of the only label."""
+        if self.label is None:
+            raise UsageError(NO_LABEL)
+        return target_of(self.label)
+
+    @property
     def _reserved(self) -> list[str]:
-        names = (self.label.name if self.label else None, self.id_column, self.weight_column)
-        return [name for name in (*names, self.time_column) if name is not None]
+        names = (*self.label_names, self.id_column, self.weight_column, self.time_column)
+        return [name for name in names if name is not None]
 
     @property
     def features(self) -> tuple[Column, ...]:
@@ -161,7 +147,7 @@ class Schema:
     def to_dict(self) -> files.Json:
         """The content of the schema's file. Ways of reading appear only where they are set."""
         content = json.loads(json.dumps(files.to_json(dataclasses.asdict(self), FORMAT_VERSION)))
-        for record in (content, content["label"] or {}, *content["columns"]):
+        for record in (content, *content["labels"], *content["columns"]):
             record.pop("long_format", None)
             for key in _WAYS_OF_READING:
                 if record.get(key) in (None, "plain"):
@@ -176,20 +162,15 @@ class Schema:
     def load(cls, path: files.PathLike, *, any_kinds: bool = False) -> Schema:
         """Reads a schema's file, of this format version or an earlier one.
 
-        With `any_kinds`, it may name kinds of column that this program has not added.
+        With `any_kinds`, it may name kinds of column and of label that this program has not added.
         """
-        try:
-            schema = files.read_json(path, cls, FORMAT_VERSION, _MIGRATIONS)
-        except UsageError as error:
-            # msgspec names the wrong value, and not the right ones.
-            if wrong := re.search(r"enum value '(.*)' - at .*\.task`$", str(error)):
-                raise UsageError(f"{error}. {suggestion(wrong[1], map(str, Task))}") from None
-            raise
-        known = [*KINDS, Kind.IGNORED.value]
-        for column in () if any_kinds else schema.columns:
-            if column.kind not in known:
-                hint = suggestion(column.kind, known)
-                raise UsageError(f"{path}: {column.name!r} has the kind {column.kind!r}. {hint}")
+        schema = files.read_json(path, cls, FORMAT_VERSION, _MIGRATIONS)
+        named = [(c.name, "kind", c.kind, [*KINDS, Kind.IGNORED.value]) for c in schema.columns]
+        named += [(each.name, "task", str(each.task), [*TARGETS]) for each in schema.labels]
+        for name, key, value, known in () if any_kinds else named:
+            if value not in known:
+                hint = suggestion(value, known)
+                raise UsageError(f"{path}: {name!r} has the {key} {value!r}. {hint}")
         return schema
 
     def describe(self, limit: int = 40) -> str:
@@ -205,7 +186,7 @@ class Schema:
                 table.append((column.name, str(column.kind), notes))
         for kind, count in collections.Counter(c.kind for c in features[limit:]).items():
             table.append((f"{count:,} more", str(kind), ""))
-        if label := self.label:
+        for label in self.labels:
             classes = label.classes and f"{len(label.classes)} classes: {listing(label.classes, 5)}"
             follows = label.aligned_with and f"one for each step of {label.aligned_with!r}"
             table.append((label.name, f"{label.task} label", _join(classes, follows, label.note)))
@@ -227,18 +208,13 @@ _WAYS_OF_READING = (
     "time_column",
 )
 
-_Enum = TypeVar("_Enum", Kind, Task)
 
-
-def member(choices: type[_Enum], value: str, owner: str) -> _Enum:
-    """The kind or task with this name."""
-    try:
-        return choices(value)
-    except ValueError:
-        hint = suggestion(value, (choice.value for choice in choices))
+def check_one_label(names: Sequence[str]) -> None:
+    if len(names) > 1:
         raise UsageError(
-            f"Unknown {choices.__name__.lower()} {value!r} for {owner}. {hint}"
-        ) from None
+            f"A model has one label, and there are {len(names)}: {listing(names)}. Train a model "
+            "for each, and --ignore the other labels so that they are not its inputs."
+        )
 
 
 def _refuse_repeats(names: Iterable[str], what: str) -> None:
@@ -257,8 +233,10 @@ def _keep_codes_as_written(content: files.Json) -> files.Json:
     return content
 
 
-def _ignore_time_zones(content: files.Json) -> files.Json:
-    """Up to format 2, inputs, steps and splits went by the clock as it was written."""
+def _from_version_2(content: files.Json) -> files.Json:
+    """It had one label. Inputs, steps and splits went by the clock as it was written."""
+    if (label := content.pop("label", None)) is not None:
+        content["labels"] = [label]
     for column in _columns_in(content, Kind.DATE, Kind.IGNORED):
         column.setdefault("time_zone", IGNORED_ZONE)
     return content
@@ -270,4 +248,4 @@ def _columns_in(content: files.Json, *kinds: Kind) -> list[files.Json]:
     return [each for each in listed if isinstance(each, dict) and each.get("kind") in kinds]
 
 
-_MIGRATIONS = {1: _keep_codes_as_written, 2: _ignore_time_zones}
+_MIGRATIONS = {1: _keep_codes_as_written, 2: _from_version_2}

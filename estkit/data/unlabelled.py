@@ -8,21 +8,21 @@ from estkit.columns.conventions import Convention
 from estkit.errors import UsageError, warn_once
 from estkit.formats import names
 from estkit.formats.chunk import Chunk
-from estkit.targets.labels import LabelReader
+from estkit.targets import Target
 
 
 def skip(
-    chunks: Iterable[Chunk], label: str, reader: LabelReader, marks: Convention, quiet: bool = False
+    chunks: Iterable[Chunk], target: Target, marks: Convention, quiet: bool = False
 ) -> Iterator[Chunk]:
     """The labelled rows, of which there is at least one. Logs how many others there were."""
     skipped: dict[str, int] = {}
-    kept = 0
+    label, kept = target.label.name, 0
     for chunk in chunks:
         found = names.match([label], chunk.names).get(label)
         if found is None and not chunk.sparse:
             chunk.find(label, "label")
         with chunk.locating(label):
-            missing = reader.missing(chunk.values(found), marks.of(chunk, label, found))
+            missing = target.missing(chunk.values(found), marks.of(chunk, label, found))
         skipped[chunk.source.name] = skipped.get(chunk.source.name, 0) + int(missing.sum())
         if not missing.all():
             kept += 1

@@ -178,9 +178,8 @@ class EncodingFitter:
     """Learns vocabularies and scales from the training rows."""
 
     def __init__(self, schema: Schema) -> None:
-        assert schema.label is not None
-        self._label, self._columns = schema.label, schema.features
-        self._fitters, self._targets = _fitters(schema), Sample(1)
+        self._target, self._columns = schema.target, schema.features
+        self._fitters, self._labels = _fitters(schema), Sample(1)
 
     @property
     def sequences(self) -> list[SequenceColumn]:
@@ -190,8 +189,8 @@ class EncodingFitter:
     def update(self, batch: pa.RecordBatch) -> None:
         for fitter in self._fitters:
             fitter.update(batch)
-        if not self._label.classes:
-            self._targets.add(batch[self._label.name].to_numpy()[:, None])
+        if self._target.is_number:
+            self._labels.add(batch[self._target.label.name].to_numpy()[:, None])
 
     def finish(
         self, step_inputs: Collection[SequenceColumn] = (), raw_text: bool = False
@@ -207,7 +206,7 @@ class EncodingFitter:
             return dataclasses.replace(fitter.finish(), recurrent=True)
 
         encoders = map(finished, self._fitters)
-        mean, scale = mean_and_scale(self._targets.rows())
+        mean, scale = mean_and_scale(self._labels.rows())
         return Encoding(self._columns, tuple(encoders), mean, scale, needs_float64(mean, scale))
 
     def extend(self, encoding: Encoding) -> Encoding:
@@ -231,7 +230,7 @@ def _fitters(schema: Schema) -> list[Fitter]:
     encoders = {column: kind_of(column).encoder for column in schema.features}
     fitters: list[Fitter] = []
     if numbers := [column for column in encoders if encoders[column] == NumberEncoder.type]:
-        fitters.append(NumberFitter(numbers, not (schema.label and schema.label.classes)))
+        fitters.append(NumberFitter(numbers, schema.target.is_number))
     if categories := [column for column in encoders if encoders[column] == CategoryEncoder.type]:
         fitters.append(CategoryFitter(categories))
     for index, (column, encoder) in enumerate(encoders.items()):

@@ -14,7 +14,6 @@ import tensorflow as tf
 from estkit.base import Features, MetricOps
 from estkit.bridge.run_config import LocalConfig
 from estkit.heads import SequentialHeadWrapper
-from estkit.pipeline.decision import Decision
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed import drift
 from estkit.pipeline.feed.batches import WEIGHT_KEY
@@ -22,6 +21,7 @@ from estkit.pipeline.store.directory import Run
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Scored
 from estkit.runtime import seeds
+from estkit.targets.decision import Decision
 
 # Starts the names of the baseline's metrics.
 BASELINE = "baseline/"

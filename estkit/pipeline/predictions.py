@@ -12,11 +12,10 @@ from estkit.data import Data, Kind, ReadOptions, Schema, name_of, notices, read_
 from estkit.errors import UsageError
 from estkit.export.folders import holds_export
 from estkit.formats.files import Json, PathLike
-from estkit.pipeline import prediction_columns
-from estkit.pipeline.class_outputs import ClassOutputs
-from estkit.pipeline.decision import THRESHOLD_NEEDS, Decision, needless
 from estkit.pipeline.settings import checked_threshold
 from estkit.predictor import Predictor
+from estkit.targets import Target, target_of
+from estkit.targets.decision import Decision
 
 if TYPE_CHECKING:
     from estkit.pipeline.model import Model
@@ -24,6 +23,9 @@ if TYPE_CHECKING:
 
 _PREDICTION_ROWS = 256
 _OUTPUTS = ("prediction", "probabilities")
+
+# The columns that are copied from the data, and a row of `predict` for each of their rows.
+Part = tuple[dict[str, pa.Array], list[Json]]
 
 
 def predict(
@@ -81,7 +83,7 @@ class _Job:
     def __init__(self, path: PathLike, options: ReadOptions | None, threshold: float | None):
         self._options, self._decides = options or ReadOptions(), threshold is not None
         self._model: Model | None = None
-        self._outputs: Task | ClassOutputs | None
+        self._outputs: Task | Target
         if holds_export(path):
             self._predictor = Predictor(path)
             self._schema, self._outputs = _described(self._predictor, threshold)
@@ -102,10 +104,9 @@ class _Job:
                 yield {key: values[index] for key, values in given.items()} | outputs
 
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
-        assert self._schema.label is not None
-        return prediction_columns.batches(self._parts(data), self._schema.label, name_of(data))
+        return as_batches(self._parts(data), self._schema.target, name_of(data))
 
-    def _parts(self, data: Data) -> Iterator[prediction_columns.Part]:
+    def _parts(self, data: Data) -> Iterator[Part]:
         copied = _copied_columns(self._schema)
         typed = read_typed(data, self._schema, self._options, labelled=False)
         for batch in self._model.watched(typed, name_of(data)) if self._model else typed:
@@ -116,13 +117,11 @@ class _Job:
 
     def _predicted(self, batch: pa.RecordBatch) -> Iterable[Json]:
         served = self._predictor.predict_batch(self._predictor.request(batch))
-        if self._outputs is None:
-            return served
         decided = map(self._outputs.decided, served) if self._decides else served
         return map(self._outputs.readable, decided)
 
 
-def _described(predictor: Predictor, threshold: float | None) -> tuple[Schema, ClassOutputs | None]:
+def _described(predictor: Predictor, threshold: float | None) -> tuple[Schema, Target]:
     """What an export says of itself."""
     schema = predictor.schema
     if schema is None or schema.label is None:
@@ -133,16 +132,15 @@ def _described(predictor: Predictor, threshold: float | None) -> tuple[Schema, C
     decision = Decision.of_export(predictor.export_dir)
     if threshold is not None:
         decision = dataclasses.replace(decision, threshold=checked_threshold(threshold))
-    outputs = ClassOutputs(schema.label, decision)
-    if threshold is not None and not outputs.takes_threshold:
-        raise needless(THRESHOLD_NEEDS, schema.label, schema.label.task.value)
-    return schema, outputs if schema.label.classes else None
+    target = target_of(schema.label, decision=decision)
+    if threshold is not None and not target.takes_threshold:
+        raise target.inapplicable("threshold", target.name)
+    return schema, target
 
 
 def _copied_columns(schema: Schema) -> dict[str, str]:
     """The columns that go beside a prediction, by their keys there: the id, and tagged tokens."""
-    assert schema.label is not None
-    tagged = schema.label.aligned_with
+    tagged = schema.target.label.aligned_with
     are_tokens = any(c.name == tagged and c.kind is Kind.TOKENS for c in schema.features)
     tokens = {"tokens": tagged} if tagged and are_tokens else {}
     if (name := schema.id_column) is None:
@@ -151,3 +149,46 @@ def _copied_columns(schema: Schema) -> dict[str, str]:
         return {name: name, **tokens}
     notices.warn_once(f"The id column {name!r} is written as {f'{name}_id'!r}.")
     return {f"{name}_id": name, **tokens}
+
+
+def as_batches(parts: Iterable[Part], target: Target, where: str) -> Iterator[pa.RecordBatch]:
+    """The first part decides the types that `target` does not. With no parts there is no row."""
+    schema = None
+    for copied, rows in parts:
+        outputs = target.columns(rows)
+        # A class may have any name, and so may the id.
+        given = {key + "_id" * (key in outputs): column for key, column in copied.items()}
+        columns = given | outputs
+        if schema is None:
+            types = {key: _settled(column.type) for key, column in columns.items()}
+            schema = pa.schema(types)
+        if late := [key for key in columns if key not in schema.names]:
+            raise _uneven(where, late[0], "is absent at first")
+        absent = pa.nulls(len(rows))
+        arrays = [_conformed(columns.get(field.name, absent), field, where) for field in schema]
+        yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+    if schema is None:
+        yield pa.record_batch(target.columns([]))
+
+
+def _settled(kind: pa.DataType) -> pa.DataType:
+    """Text, where no value has shown a type."""
+    if pa.types.is_list(kind):
+        return pa.list_(_settled(kind.value_type))
+    return pa.string() if pa.types.is_null(kind) else kind
+
+
+def _conformed(column: pa.Array, field: pa.Field, where: str) -> pa.Array:
+    """Any id can be written as text, but no text as a number: 007 would lose its zeros."""
+    if column.type == field.type or column.null_count == len(column):
+        return column if column.type == field.type else pa.nulls(len(column), field.type)
+    if field.type not in (pa.string(), _settled(column.type)):
+        raise _uneven(where, field.name, f"is {field.type} at first, and {column.type} later")
+    return column.cast(field.type)
+
+
+def _uneven(where: str, key: str, problem: str) -> UsageError:
+    return UsageError(
+        f"In {where}, {key!r} {problem}, and a table's column has one type throughout. "
+        "Make the rows alike, or write JSON Lines."
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
@@ -35,7 +36,7 @@ _log = logging.getLogger("estkit")
 @deprecations.silenced()
 def train(
     train_data: Data,
-    label: str | None,
+    label: str | Sequence[str] | None,
     model_dir: PathLike,
     *,
     progress: bool = True,
@@ -63,6 +64,7 @@ def train(
     >>> estkit.Predictor(result.export_dir).predict([{"x": 9.0}])[0]["prediction"]
     'high'
     """
+    label = new_run.only_label(label)
     given, directory, role = Settings.of(settings), model_directory(model_dir), training.role()
     given = dataclasses.replace(given, params=checked_params(given.params))
     if role.type == "ps":

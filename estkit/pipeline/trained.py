@@ -14,7 +14,6 @@ from estkit.data import Data, ReadOptions, notices
 from estkit.errors import UsageError
 from estkit.export import find_export
 from estkit.formats.files import Json, PathLike, local_path
-from estkit.pipeline.decision import Decision
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.feed.datasets import DatasetMaker
 from estkit.pipeline.model import Model
@@ -22,6 +21,7 @@ from estkit.pipeline.scoring.metrics import Scorer, weights_of
 from estkit.pipeline.settings import checked_threshold
 from estkit.pipeline.store.directory import BEST_EXPORTS, Run
 from estkit.predictor import Predictor
+from estkit.targets.decision import Decision
 
 _SAVED_MODEL = "saved_model"
 # These hold for later files too. The rest describe one file, or have gone into the schema.

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from estkit.formats import cells
-from estkit.pipeline.feed.labels import row_weights
+from estkit.pipeline.feed.rows import row_weights
 from estkit.pipeline.model import Model
 from estkit.pipeline.scoring.rows import RowScorer
 

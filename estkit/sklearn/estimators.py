@@ -18,6 +18,7 @@ from estkit.formats.files import Json
 from estkit.options import options_of
 from estkit.pipeline.settings import Settings, param_options
 from estkit.sklearn import kept, tables
+from estkit.targets.classification import task_for
 
 with needing_extra("sklearn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -93,7 +94,7 @@ class _Estimator(BaseEstimator):
     ) -> None:
         given = self.get_params(deep=False) | replaced
         settings: Json = {name: value for name, value in given.items() if value is not None}
-        settings = {"progress": False, **settings, "task": label.task.value}
+        settings = {"progress": False, **settings, "task": str(label.task)}
         columns = self._column_names()
         label = dataclasses.replace(label, name=tables.unused_name(label.name, columns))
         is_plain = not tables.is_frame(rows) and rows.dtype.kind == "f"
@@ -157,8 +158,7 @@ class Classifier(ClassifierMixin, _Estimator):
         if len(classes) < 2:
             raise UsageError(f"y has one class, {listing(classes.tolist())}. It needs two or more.")
         names = tables.class_names(classes)
-        task = data.Task.BINARY if len(names) == 2 else data.Task.MULTICLASS
-        label = data.Label(_name_of(y), task, tuple(names))
+        label = data.Label(_name_of(y), task_for(names), tuple(names))
         positive_label = self._positive_name(classes.tolist(), names)
         self._train(
             rows, label, np.array(names, object)[ids], sample_weight, positive_label=positive_label

@@ -12,7 +12,7 @@ import pyarrow as pa
 from estkit import data
 from estkit.errors import UsageError
 from estkit.formats import names, plain
-from estkit.targets import classes
+from estkit.targets import Multiclass, classes
 
 
 def is_frame(X: object) -> bool:
@@ -52,7 +52,7 @@ def class_names(values: np.ndarray) -> list[str]:
     """As they print, unless a file's reader would take any for missing, or two for one."""
     spelt = [str(value) for value in values]
     with contextlib.suppress(data.BadCell, UsageError):
-        read = data.Task.MULTICLASS.reader({}).tally(pa.array(spelt), lambda _: None)
+        read = Multiclass(data.Label("", Multiclass.name)).tally(pa.array(spelt), lambda _: None)
         distinct = len({classes.identity(name) for name in spelt}) == len(spelt)
         if set(read) == set(spelt) and distinct and not classes.near_duplicates(spelt):
             return spelt

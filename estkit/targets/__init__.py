@@ -1,1 +1,22 @@
-"""One class for each kind of label."""
+"""A class for each kind of label, which infers, reads, stratifies and decodes it.
+
+None of them needs TensorFlow. The head that learns a label belongs to a `pipeline.Task`.
+"""
+
+from estkit.targets.base import TARGETS, Label, LabelItems, Target, target_of
+from estkit.targets.class_lists import Multilabel, Tagging
+from estkit.targets.classification import Binary, Multiclass
+from estkit.targets.regression import Regression
+
+__all__ = [
+    "TARGETS",
+    "Binary",
+    "Label",
+    "LabelItems",
+    "Multiclass",
+    "Multilabel",
+    "Regression",
+    "Tagging",
+    "Target",
+    "target_of",
+]

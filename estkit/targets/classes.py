@@ -27,6 +27,14 @@ def identity(label: str) -> object:
     return label.lower() if label.lower() in ("true", "false") else label
 
 
+def commonest_spellings(counts: Mapping[str, int]) -> list[str]:
+    """Each class in its commonest spelling, and the commonest of those first."""
+    spellings: dict[object, str] = {}
+    for spelling in sorted(counts, key=lambda each: (-counts[each], each)):
+        spellings.setdefault(identity(spelling), spelling)
+    return list(spellings.values())
+
+
 def _folded(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().strip(" .\"'") or label
 

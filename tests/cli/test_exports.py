@@ -143,12 +143,11 @@ def test_a_full_standard_output_gets_one_line(folder):
     )
 
 
-def test_escape_codes_and_a_repeated_label_are_shown_as_text(cli, tmp_path):
+def test_escape_codes_are_shown_as_text(cli, tmp_path):
     rows = "".join(f"{i * 1.5},{i % 3},\x1b]0;{'ab'[i % 2]}\x07\n" for i in range(40))
     (tmp_path / "data.csv").write_text(f"x\x1b[31m,first,y\n{rows}")
     flags = {"train_data": tmp_path / "data.csv", "model_dir": tmp_path / "model", "max_steps": 1}
-    outcome = cli("train", "--label=first", "--label=y", **flags)
+    outcome = cli("train", "--label=y", **flags)
     assert outcome.json
     assert not {"\x1b", "\x07"} & set(outcome.err + outcome.out)
     assert r"x\x1b[31m" in outcome.err
-    assert "--label is given more than once" in outcome.err

@@ -9,7 +9,8 @@ import pytest
 
 import estkit
 from estkit import data, pipeline
-from estkit.pipeline import prediction_columns
+from estkit.pipeline.predictions import as_batches
+from estkit.targets import target_of
 from tests.stored import examples
 
 IDS = ["=1+1", "@SUM(A1)", "+cmd", "-12", "007", 'a,"b"\nc', "é"]
@@ -75,7 +76,7 @@ def test_an_export_alone_predicts_as_its_directory_does(given):
 
 
 def columns(label, *parts):
-    return pa.Table.from_batches(prediction_columns.batches(parts, label, "new.jsonl")).to_pydict()
+    return pa.Table.from_batches(as_batches(parts, target_of(label), "new.jsonl")).to_pydict()
 
 
 def test_lists_have_their_type_even_if_the_first_are_empty():

@@ -8,12 +8,12 @@ import pytest
 import estkit
 from estkit import pipeline
 from estkit.data import Column, Kind, Label, Schema
-from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.exporters.onnx import Onnx
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph.comparison import difference, example_rows
 from estkit.pipeline.store.directory import Run
+from estkit.targets.decision import Decision
 from tests.pipeline import toys
 from tests.stored.test_directories import unpack
 

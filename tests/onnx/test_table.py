@@ -13,9 +13,9 @@ from onnxruntime.capi import onnxruntime_pybind11_state as status
 
 import estkit
 from estkit import pipeline
-from estkit.pipeline.decision import Decision
 from estkit.pipeline.onnx_graph import input_layers
 from estkit.pipeline.store.directory import Run
+from estkit.targets.decision import Decision
 from tests.onnx.support import assert_same_rows, bare_run, exported, strings, trained
 
 ROW = {

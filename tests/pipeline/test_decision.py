@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import estkit
 from estkit import pipeline
-from estkit.pipeline.decision import usual_positive
+from estkit.targets.classification import usual_positive
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 300))
 OUTCOMES = np.where(X + NOISE > 1.2, "fraud", "legit")

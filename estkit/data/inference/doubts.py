@@ -7,8 +7,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.columns import Column, Kind
-from estkit.data.inference import vocabulary
+from estkit.columns import Column, Kind, name_hints
 from estkit.data.inference.profile import Profile
 from estkit.data.reading import warn_of_spreadsheet_errors
 from estkit.errors import listing, warn_once
@@ -46,7 +45,7 @@ def of_column(column: Column, profile: Profile) -> None:
         doubt = _of_numbers(profile)
     elif profile.numbers.words and column.kind in (Kind.CATEGORY, Kind.TEXT, Kind.IGNORED):
         doubt = _of_strings(column, profile)
-    elif column.note == vocabulary.ROW_COUNTER:
+    elif column.note == name_hints.ROW_COUNTER:
         doubt = (
             'looks like a row counter, and is left out. To use it, set its "kind" to "number" in '
             "a --schema file."
@@ -63,17 +62,17 @@ def of_column(column: Column, profile: Profile) -> None:
 
 def _of_numbers(profile: Profile) -> str | None:
     counts, words = profile.numbers, names.words(profile.name)
-    if vocabulary.DATES.intersection(words) and vocabulary.QUANTITIES.isdisjoint(words):
+    if name_hints.DATES.intersection(words) and name_hints.QUANTITIES.isdisjoint(words):
         as_dates = "and is read as numbers. To have it read as dates, write them as 2024-01-31."
         if 20_000 < counts.low <= counts.high < 60_000:
             return f"seems to hold a spreadsheet's serial dates, {as_dates}"
         if counts.whole and 1900_01_01 <= counts.low <= counts.high <= 2100_12_31:
             return f"seems to hold dates such as 20240131, {as_dates}"
-    if not counts.whole or (vocabulary.QUANTITIES | vocabulary.DATES).intersection(words):
+    if not counts.whole or (name_hints.QUANTITIES | name_hints.DATES).intersection(words):
         return None
     one_length = counts.low >= 10**5 and len(f"{counts.low:.0f}") == len(f"{counts.high:.0f}")
     unique = profile.distinct.ratio >= 0.99 and counts.count >= 20
-    named = counts.low >= 1000 and vocabulary.last_word(profile.name) in vocabulary.SERIAL_NUMBERS
+    named = counts.low >= 1000 and name_hints.last_word(profile.name) in name_hints.SERIAL_NUMBERS
     if named or (unique and (one_length or counts.rising)) or counts.low >= 10**11:
         return (
             "holds integers that look like ids or codes, and is read as numbers. Leave it out "
@@ -86,7 +85,7 @@ def _of_strings(column: Column, profile: Profile) -> str | None:
     text, counts = profile.text, profile.numbers
     how = "is left out" if column.kind is Kind.IGNORED else f"is read as {column.kind}"
     keep = 'Or settle its "kind" in a --schema file, or leave it out with --ignore.'
-    if vocabulary.last_word(column.name) in vocabulary.CODES or column.note == "constant":
+    if name_hints.last_word(column.name) in name_hints.CODES or column.note == "constant":
         return None
     if 2 * text.like_dates > text.count or 2 * profile.dates.count > profile.present:
         example = f", such as {cells.show(profile.dates.stray)}" if profile.dates.stray else ""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from estkit.columns import Column, Kind
+from estkit.columns import Column, Kind, name_hints
+from estkit.columns.base import few_strays
 from estkit.columns.category.spellings import boolean_words
+from estkit.columns.name_hints import last_word
 from estkit.columns.number import spellings as numbers
-from estkit.data.inference import vocabulary
 from estkit.data.inference.profile import Profile
-from estkit.data.inference.vocabulary import last_word
 from estkit.formats import cells, names
 
 
@@ -19,11 +19,6 @@ class Verdict(NamedTuple):
     column: Column
     doubtful: bool = False  # Some value may not fit the kind. Reading the column will say which.
     last_resort: Kind | None = None  # What to read it as if no other column is of use.
-
-
-def few_strays(fitting: int, strays: int) -> bool:
-    """Whether the values that do not fit are rare enough to be mistakes."""
-    return fitting >= 3 * strays and strays <= max(1, fitting / 50) and fitting > 0
 
 
 def decide(
@@ -60,7 +55,7 @@ def _holds_numbers(profile: Profile) -> bool:
     counts = profile.numbers
     if not counts.words:
         return counts.count > 0
-    if last_word(profile.name) in vocabulary.CODES or (counts.whole and counts.padded):
+    if last_word(profile.name) in name_hints.CODES or (counts.whole and counts.padded):
         return False
     measured = profile.distinct.count > 20 or not counts.whole
     placeholders = measured and counts.distinct_words.count <= 3 and counts.count > counts.words
@@ -72,17 +67,17 @@ def _number(profile: Profile, rows: int) -> Verdict:
     missing = rows - counts.count
     if counts.whole and not counts.words:
         unique = profile.distinct.ratio >= 0.99
-        row_name = name.startswith("__index") or vocabulary.ROWS.issuperset(
+        row_name = name.startswith("__index") or name_hints.ROWS.issuperset(
             names.words(name) or [name]
         )
-        if unique and (word in vocabulary.IDS or row_name):
+        if unique and (word in name_hints.IDS or row_name):
             return _ignored(name, "id")
-        if counts.padded or word in vocabulary.CODES:
+        if counts.padded or word in name_hints.CODES:
             if unique and counts.count >= 20:
                 return _ignored(name, "id")
             return Verdict(Column(name, Kind.CATEGORY, missing=missing, note="a code"))
         if _counts_rows(profile):
-            return _ignored(name, vocabulary.ROW_COUNTER, Kind.NUMBER)
+            return _ignored(name, name_hints.ROW_COUNTER, Kind.NUMBER)
     infinite = max(-counts.low, counts.high) > numbers.LARGEST
     return Verdict(Column(name, Kind.NUMBER, missing=missing), counts.words > 0 or infinite)
 
@@ -93,7 +88,7 @@ def _counts_rows(profile: Profile) -> bool:
     if profile.name in ("unnamed_1", "Unnamed: 0") and counts.low == 0:
         return distinct.count >= 10 and counts.high < 1.5 * counts.count
     are_years = 1000 <= counts.low <= counts.high <= 2200
-    if are_years or last_word(profile.name) in vocabulary.QUANTITIES - {"n", "num"}:
+    if are_years or last_word(profile.name) in name_hints.QUANTITIES - {"n", "num"}:
         return False
     dense = counts.high - counts.low < 1.5 * counts.count
     return (
@@ -105,15 +100,15 @@ def _string(profile: Profile, missing: int) -> Verdict:
     name, text, distinct = profile.name, profile.text, profile.distinct
     words, varied = text.mean_words, distinct.ratio > 0.5
     if text.number_runs > 0.8 * text.count:
-        kind = Kind.TOKENS if last_word(name) in vocabulary.TOKENS else Kind.NUMERIC_SEQUENCE
+        kind = Kind.TOKENS if last_word(name) in name_hints.TOKENS else Kind.NUMERIC_SEQUENCE
         return Verdict(Column(name, kind, missing=missing), doubtful=True)
-    if distinct.ratio >= 0.99 and last_word(name) in vocabulary.IDS:
+    if distinct.ratio >= 0.99 and last_word(name) in name_hints.IDS:
         return _ignored(name, "id")
     if (
         (words >= 4 and (distinct.count > 50 or distinct.ratio > 0.2))
         or (words >= 3 and varied)
         or (words >= 1.5 and varied and distinct.count >= 30)
-        or (words >= 1.5 and last_word(name) in vocabulary.TEXTS)
+        or (words >= 1.5 and last_word(name) in name_hints.TEXTS)
     ):
         return Verdict(Column(name, Kind.TEXT, missing=missing))
     enough = 5 if text.with_digits == text.count else 30
@@ -139,7 +134,7 @@ def _list(profile: Profile, missing: int) -> Verdict:
     numeric = few_strays(counts.numbers, counts.items - counts.numbers)
     if counts.widths and not numeric:
         return _ignored(name, "holds lists of lists of strings, which cannot be read")
-    named = counts.quoted or last_word(name) in vocabulary.TOKENS
+    named = counts.quoted or last_word(name) in name_hints.TOKENS
     token_ids = named and counts.whole and not counts.widths
     if token_ids or not numeric:
         return Verdict(Column(name, Kind.TOKENS, missing=missing))

@@ -9,16 +9,17 @@ from estkit.columns import Column, Kind
 from estkit.data import long_format
 from estkit.data.named_columns import time_column_of
 from estkit.data.reading import read_typed
-from estkit.data.schema import Label, Schema, Task
+from estkit.data.schema import Schema
 from estkit.errors import UsageError, warn_once
 from estkit.formats.base import Data, name_of
 from estkit.formats.options import ReadOptions
+from estkit.targets.base import Label, Task
 
 _LISTS = (Kind.TOKENS, Kind.NUMERIC_SEQUENCE)
 
 
 def long_schema(
-    data: Data, rows: Schema, options: ReadOptions, time_name: str, task: Task | None
+    data: Data, rows: Schema, options: ReadOptions, time_name: str, task: str | None
 ) -> Schema:
     """A column that changes within an id becomes a sequence, and any other is context.
 
@@ -35,9 +36,9 @@ def long_schema(
             "of its values a column, or leave it out with --ignore."
         )
     names = [column.name for column in rows.features if column is not time]
-    names += [rows.label.name] if rows.label else []
+    names += rows.label_names
     count, missing, changing = 0, collections.Counter[str](), dict[str, str]()
-    batches = read_typed(data, rows, options, labelled=rows.label is not None)
+    batches = read_typed(data, rows, options, labelled=bool(rows.labels))
     for found in long_format.sequences(batches, str(rows.id_column), time, where, True):
         count += len(found.lengths)
         for name in names:
@@ -56,11 +57,14 @@ def long_schema(
             f"{where}: no number or category changes among the rows of one {rows.id_column!r}, so "
             "there are no sequences. Check --sequence_by, or leave it out."
         )
-    label = rows.label
-    if label and (label.name in changing or task is Task.TAGGING):
-        label = _as_tags(label, task, steps[0], f"{where}: {changing.get(label.name)}")
+    labels = tuple(
+        _as_tags(label, task, steps[0], f"{where}: {changing.get(label.name)}")
+        if label.name in changing or task == Task.TAGGING
+        else label
+        for label in rows.labels
+    )
     ordered = dataclasses.replace(rows, sequence_by=rows.id_column, time_column=time.name)
-    return dataclasses.replace(ordered, rows=count, columns=columns, label=label)
+    return dataclasses.replace(ordered, rows=count, columns=columns, labels=labels)
 
 
 def _as_steps(column: Column) -> Column:
@@ -73,7 +77,7 @@ def _as_steps(column: Column) -> Column:
     return Column(column.name, Kind.IGNORED, note=f"a {column.kind} for each step")
 
 
-def _as_tags(label: Label, task: Task | None, steps: str, culprit: str) -> Label:
+def _as_tags(label: Label, task: str | None, steps: str, culprit: str) -> Label:
     if task not in (None, Task.TAGGING) or label.task not in (Task.BINARY, Task.MULTICLASS):
         raise UsageError(
             f"{culprit} has more than one value of the label {label.name!r}. Give all the rows of "

@@ -5,27 +5,29 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import final
 
-from estkit.columns import Column, Kind
+from estkit.columns import Column, Kind, name_hints
 from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.columns.number import spellings as numbers
 from estkit.data import unlabelled, weightless
-from estkit.data.inference import doubts, kinds, label_plan, vocabulary
-from estkit.data.inference.classes import LabelSurvey
+from estkit.data.inference import doubts, kinds
 from estkit.data.inference.profile import Profile
 from estkit.data.inference.sequences import long_schema
 from estkit.data.notices import once
 from estkit.data.reading import Converter
-from estkit.data.schema import Label, Schema, Task, member
+from estkit.data.schema import Schema
 from estkit.errors import UsageError, listing, printable, suggestion
 from estkit.formats import limits, names
 from estkit.formats.base import Data, name_of
 from estkit.formats.chunk import Chunk, Expected, check_names
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
-from estkit.targets import labels
+from estkit.targets import TARGETS, Label, target_of
+from estkit.targets.base import Task
+from estkit.targets.label_column import LabelColumn
+from estkit.targets.survey import LabelSurvey
 
 _DISTINCT_VALUES = 2_000_000  # Shared among the columns.
 
@@ -35,8 +37,8 @@ def infer_schema(
     pattern: Data,
     options: ReadOptions = ReadOptions(),  # noqa: B008  (frozen)
     *,
-    label: str | None = None,
-    task: Task | str | None = None,
+    label: str | Sequence[str] | None = None,
+    task: str | None = None,
     ignore: Iterable[str] = (),
     id_column: str | None = None,
     weight_column: str | None = None,
@@ -48,8 +50,8 @@ def infer_schema(
     Args:
         pattern: A path, a glob or a frame.
         options: What should not be left to detection.
-        label: The column to predict. CoNLL and fastText files have their own.
-        task: The task, if it should not be inferred.
+        label: The column to predict, or several. CoNLL and fastText files have their own.
+        task: The kind of every label, if it should not be inferred: a name in `targets.TARGETS`.
         ignore: Columns to leave out.
         id_column: A column to carry along unchanged, and not to learn from.
         weight_column: A column with the weight of each row.
@@ -66,17 +68,20 @@ def infer_schema(
     >>> print(schema.columns[0].kind, schema.columns[0].decimal, schema.label.task)
     number , binary
     """
-    given = None if task in (None, "auto") else member(Task, str(task), "--task")
+    given = None if task in (None, "auto") else str(task)
+    if given is not None and given not in TARGETS:
+        raise UsageError(f"Unknown task {given!r} for --task. {suggestion(given, TARGETS)}")
+    labels = [*filter(None, [label])] if isinstance(label, str) else list(label or ())
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
     _check_long_format(sequence_by, time_column, id_column)
     id_flag = "sequence_by" if sequence_by else "id_column"
     survey = _Survey(
-        pattern, options, label, ignore, sequence_by or id_column, weight_column, id_flag
+        pattern, options, labels, ignore, sequence_by or id_column, weight_column, id_flag
     )
-    if given and survey.label is None:
+    if given and not survey.labels:
         raise UsageError("--task needs --label, the column to predict.")
     # In long format, a row has just one of its sequence's tags.
-    survey.plan_label(Task.MULTICLASS if sequence_by and given is Task.TAGGING else given)
+    survey.choose_targets(Task.MULTICLASS if sequence_by and given == Task.TAGGING else given)
     survey.count()
     if time_column:
         return long_schema(pattern, survey.schema(), options, time_column, given)
@@ -101,31 +106,32 @@ class _Survey:
         self,
         data: Data,
         options: ReadOptions,
-        label: str | None,
+        labels: list[str],
         ignore: list[str],
         id_column: str | None,
         weight_column: str | None,
         id_flag: str,
     ) -> None:
         self._data, self._options, self._where = data, options, printable(name_of(data))
-        named = [name for name in (label, id_column, weight_column) if name is not None]
+        named = [name for name in (*labels, id_column, weight_column) if name is not None]
         headerless = (options.column_names,) if options.column_names else ()
         self._expected = Expected(options.column_names or (*named, *ignore), headerless)
         self._read = functools.partial(read_chunks, options=options, expected=self._expected)
         self._marks = Convention(DECIMAL, data, self._read, {}, self._may_hold_numbers)
         self._orders = Convention(DATE_ORDER, data, self._read, {}, lambda name: True)
-        self._reader: labels.LabelReader = labels.Multiclass(options.label_map)
-        self._labels: LabelSurvey | None = None
+        # Until its kind is known, a label is missing where a class would be.
+        self._targets = [target_of(Label(name, Task.MULTICLASS), options) for name in labels]
+        self._surveys: list[LabelSurvey] = []
         self._rows = 0
         self._profiles: dict[str, Profile] = {}
         self._fixed: dict[str, Column] = {}  # Those whose kind a flag or the format settles.
 
-        self.label = label
         self._start = self._labelled(quiet=True)
         first = next(self._start)
         self._start = itertools.chain([first], self._start)
         self._source, self._names = first.source, first.names
-        self.label = first.find(label, "label") if label else first.source.label
+        found = [first.find(name, "label") for name in labels]
+        self.labels = found or [*filter(None, [first.source.label])]
         self._id = id_column and first.find(id_column, id_flag)
         self._weight = weight_column and first.find(weight_column, "weight_column")
         if first.has_header and not headerless:
@@ -133,32 +139,31 @@ class _Survey:
         self._set_aside = dict.fromkeys(ignore, "by --ignore")
         self._set_aside |= {self._id: "the id"} if self._id else {}
         self._set_aside |= {self._weight: "the weight"} if self._weight else {}
-        self._not_numbers = {names.fold(n) for n in [*ignore, self._id, self.label] if n}
+        self._not_numbers = {names.fold(n) for n in [*ignore, self._id, *self.labels] if n}
 
-    def plan_label(self, given: Task | None) -> None:
-        """Reads as far as is needed to choose the task."""
-        if name := self.label:
+    def choose_targets(self, given: str | None) -> None:
+        """Reads as far as is needed to tell the kind of each label."""
+        unused = [n for n, (kind, _) in self._source.kinds.items() if kind == Kind.IGNORED]
+        taken = names.match([*self.labels, *self._set_aside, *unused], self._names).values()
+        inputs = [each for each in self._names if each not in taken]
+        for name in self.labels:
             if names.match(self._set_aside, [name]):
                 raise UsageError(
                     f"{name!r} is the label, so it cannot be ignored, an id or a weight."
                 )
-            unused = [n for n, (kind, _) in self._source.kinds.items() if kind == Kind.IGNORED]
-            taken = names.match([name, *self._set_aside, *unused], self._names).values()
-            inputs = [each for each in self._names if each not in taken]
-            start = self._weighty(self._start, quiet=True)
-            plan = label_plan.choose(start, name, given, inputs, self._marks)
-            self._reader = plan.task.reader(self._options.label_map, plan.separator)
-            self._labels = LabelSurvey(name, plan, self._reader, chosen_by_user=given is not None)
-            if plan.task is Task.REGRESSION:
-                self._not_numbers.remove(names.fold(name))
+            chunks = self._labelled(quiet=True) if self._surveys else self._start
+            column = LabelColumn(self._weighty(chunks, quiet=True), name, inputs, self._marks)
+            self._surveys.append(LabelSurvey(column, given))
+        self._targets = [survey.target for survey in self._surveys]
+        self._not_numbers -= {names.fold(t.label.name) for t in self._targets if t.is_number}
         del self._start
 
     def count(self) -> None:
         """Checks the labels and weights, and makes a profile of every other column."""
         for chunk in self._examples():
             self._rows += len(chunk)
-            if self._labels:
-                self._labels.add(chunk, self._marks)
+            for survey in self._surveys:
+                survey.add(chunk, self._marks)
             if name := self._weight:
                 found = chunk.find(name, "weight_column")
                 with chunk.locating(name):
@@ -174,29 +179,29 @@ class _Survey:
     def schema(self) -> Schema:
         """Decides, and reads the doubtful columns once more to find the values at fault."""
         options = self._options
-        label = self._labels.label(self._where, options.label_map) if self._labels else None
+        labels = [survey.label(self._where) for survey in self._surveys]
         verdicts = {
             name: kinds.Verdict(self._fixed[name])
             if name in self._fixed
             else kinds.decide(profile, self._rows, options.date_order, self._orders.used.get(name))
             for name, profile in self._profiles.items()
         }
-        columns = _settle(verdicts, label.aligned_with if label else None)
-        label = self._store_marks(columns, label)
+        columns = _settle(verdicts, {label.aligned_with for label in labels if label.aligned_with})
+        labels = self._store_marks(columns, labels)
         schema = Schema(
             self._rows,
             tuple(columns.values()),
-            label,
-            self._id,
-            self._weight,
-            options.column_names,
-            self._source.text_format,
+            labels=labels,
+            id_column=self._id,
+            weight_column=self._weight,
+            column_names=options.column_names,
+            text_format=self._source.text_format,
         )
         for name, column in columns.items():
             doubts.of_column(column, self._profiles[name])
-        if label and not schema.features:
+        if labels and not schema.features:
             reasons = listing(f"{column.name}: {column.note}" for column in columns.values())
-            message = f"{self._where} has no column to learn {label.name!r} from. {reasons}"
+            message = f"{self._where} has no column to learn {listing(self.labels)} from. {reasons}"
             raise UsageError(message.strip())
         self._confirm(schema, [columns[n] for n, verdict in verdicts.items() if verdict.doubtful])
         return schema
@@ -211,22 +216,22 @@ class _Survey:
 
     def _labelled(self, quiet: bool = False) -> Iterator[Chunk]:
         chunks = self._read(self._data)
-        if self.label and self._options.skip_unlabelled:
-            return unlabelled.skip(chunks, self.label, self._reader, self._marks, quiet)
+        for target in self._targets if self._options.skip_unlabelled else ():
+            chunks = unlabelled.skip(chunks, target, self._marks, quiet)
         return chunks
 
     def _may_hold_numbers(self, name: str) -> bool:
-        is_code = vocabulary.last_word(name) in vocabulary.CODES
+        is_code = name_hints.last_word(name) in name_hints.CODES
         return not is_code and names.fold(name) not in self._not_numbers
 
     def _profile(self, chunk: Chunk) -> None:
-        profiles, label = self._profiles, [*filter(None, [self.label])]
-        known_as = {found: n for n, found in names.match([*profiles, *label], chunk.names).items()}
+        profiles, labels = self._profiles, self.labels
+        known_as = {found: n for n, found in names.match([*profiles, *labels], chunk.names).items()}
         aside = {found: n for n, found in names.match(self._set_aside, chunk.names).items()}
         distinct_limit = min(_DISTINCT_VALUES // max(len(chunk.names), 1), 20_000)
         for found in chunk.names:
             name = known_as.get(found, found)
-            if name == self.label:
+            if name in labels:
                 continue
             if name not in profiles:
                 profiles[name] = Profile(name, distinct_limit)
@@ -240,20 +245,22 @@ class _Survey:
                 with chunk.locating(name):
                     profiles[name].add(chunk.raw(found), *choices)
         if len(profiles) >= limits.COLUMNS:
-            check_names([*profiles, *label], chunk.source.name)
+            check_names([*profiles, *labels], chunk.source.name)
 
-    def _store_marks(self, columns: dict[str, Column], label: Label | None) -> Label | None:
+    def _store_marks(self, columns: dict[str, Column], labels: list[Label]) -> list[Label]:
         """A column that needed no decimal mark gets the one that the others agree on."""
         numeric = [n for n, c in columns.items() if c.kind is Kind.NUMBER or n == self._weight]
-        target = [label.name] if label and not label.classes else []
-        used = {n: self._marks.used[n] for n in numeric + target if n in self._marks.used}
+        targets = [label.name for label in labels if target_of(label).is_number]
+        used = {n: self._marks.used[n] for n in numeric + targets if n in self._marks.used}
         agreed = next(iter(used.values())) if len(set(used.values())) == 1 else None
 
         def mark(name: str) -> str | None:
             return self._options.decimal or used.get(name, agreed)
 
         columns |= {n: dataclasses.replace(columns[n], decimal=mark(n)) for n in numeric}
-        return dataclasses.replace(label, decimal=mark(label.name)) if label and target else label
+        return [
+            dataclasses.replace(e, decimal=mark(e.name)) if e.name in targets else e for e in labels
+        ]
 
     def _confirm(self, schema: Schema, doubtful: Collection[Column]) -> None:
         """Reads columns as their kinds, which raises at the first value that is not."""
@@ -272,15 +279,16 @@ class _Survey:
             ) from None
 
 
-def _settle(verdicts: Mapping[str, kinds.Verdict], tagged: str | None) -> dict[str, Column]:
+def _settle(verdicts: Mapping[str, kinds.Verdict], tagged: Collection[str]) -> dict[str, Column]:
     """Revises the verdicts that depend on the other columns."""
     columns = {name: verdict.column for name, verdict in verdicts.items()}
 
     def revise(name: str, kind: Kind) -> None:
         columns[name] = Column(name, kind, missing=columns[name].missing)
 
-    if tagged and columns[tagged].kind is not Kind.NUMERIC_SEQUENCE:
-        revise(tagged, Kind.TOKENS)
+    for name in tagged:
+        if columns[name].kind is not Kind.NUMERIC_SEQUENCE:
+            revise(name, Kind.TOKENS)
     used = [name for name, column in columns.items() if column.kind is not Kind.IGNORED]
     if len(used) < 2 and not tagged:
         for name in used or columns:

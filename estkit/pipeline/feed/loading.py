@@ -26,14 +26,14 @@ def shards_for(raw_bytes: int) -> int:
 @final
 class Loader:
     def __init__(self, schema: Schema, encoding: Encoding, label_spec: tf.TypeSpec) -> None:
-        assert schema.label is not None
+        target = schema.target
         self._encode = GraphFunction(encoding.specs(), encoding.encode)
-        self._columns = {LABEL_KEY: schema.label.name}
+        self._columns = {LABEL_KEY: target.label.name}
         self._specs = {**self._encode.output_specs, LABEL_KEY: label_spec}
         if schema.weight_column:
             self._columns[WEIGHT_KEY] = schema.weight_column
             self._specs[WEIGHT_KEY] = tf.TensorSpec([None], tf.float32)
-        self._aligned_keys = encoding.step_keys + [LABEL_KEY] * bool(schema.label.aligned_with)
+        self._aligned_keys = encoding.step_keys + [LABEL_KEY] * target.per_step
 
     def spool(self, rows: TypedRows, among: np.ndarray, shards: int, seed: int = 0) -> Spool:
         """The rows that a mask picks."""

@@ -14,7 +14,7 @@ from estkit import data
 from estkit.data import ReadOptions, Schema
 from estkit.errors import UsageError
 from estkit.formats import files
-from estkit.pipeline.feed.labels import LabelItems
+from estkit.targets import LabelItems
 
 _SAMPLE_ROWS = 50_000
 _SAMPLE_BYTES = 32 << 20
@@ -61,13 +61,11 @@ class TypedRows:
             start += len(batch)
 
     def label_totals(self, among: np.ndarray, what: str) -> tuple[np.ndarray, float]:
-        """`LabelItems.totals` of these rows, and their weight. Refuses rows that weigh nothing."""
-        assert self.schema.label is not None
-        classes = len(self.schema.label.classes)
-        totals, weight = np.zeros(max(classes, 1)), 0.0
+        """`Target.totals` of these rows, and their weight. Refuses rows that weigh nothing."""
+        target, totals, weight = self.schema.target, np.zeros(1), 0.0
         for batch in self.only(among):
-            labels = LabelItems.of(batch, self.schema)
-            totals, weight = totals + labels.totals(classes), weight + labels.row_weights.sum()
+            labels = label_items(batch, self.schema)
+            totals, weight = totals + target.totals(labels), weight + labels.row_weights.sum()
         if not weight:
             raise UsageError(
                 f"The weights in {self.schema.weight_column!r} are 0 for all {what} of "
@@ -77,7 +75,7 @@ class TypedRows:
 
     def sample(self, among: np.ndarray | None = None) -> RowSample:
         """All the rows, or all that a mask picks; of very many, the same random ones each time."""
-        classes = len(self.schema.label.classes) if self.schema.label else 0
+        classes = sum(len(label.classes) for label in self.schema.labels)
         fitting = _SAMPLE_BYTES * self.count // max(self.nbytes, 1)
         size = max(min(_SAMPLE_ROWS, fitting, _SAMPLE_PROBABILITIES // max(classes, 1)), 1)
         positions = np.arange(self.count) if among is None else np.flatnonzero(among)
@@ -117,3 +115,14 @@ class TypedRows:
         if not (pa.types.is_string(ids.type) or pa.types.is_integer(ids.type)):
             ids = pa.array([None if each is None else str(each) for each in ids.to_pylist()])
         return pa.record_batch({**columns, name: ids.cast(pa.string())})
+
+
+def label_items(batch: pa.RecordBatch, schema: Schema) -> LabelItems:
+    target = schema.target
+    return target.items(batch[target.label.name], row_weights(batch, schema))
+
+
+def row_weights(batch: pa.RecordBatch, schema: Schema) -> np.ndarray:
+    if schema.weight_column is None:
+        return np.ones(len(batch))
+    return batch[schema.weight_column].to_numpy().astype(np.float64)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from estkit import data
+from estkit.columns import name_hints
 from estkit.data import Column, Kind, ReadOptions, Schema, named_columns
-from estkit.data.inference import vocabulary
 from estkit.errors import UsageError, warn_once
 from estkit.pipeline.holdout import keys
 
@@ -39,7 +39,7 @@ def repeated(source: data.Data, schema: Schema, options: ReadOptions) -> list[Id
     found = []
     for column in schema.columns:
         name, is_given = column.name, column.name == schema.id_column
-        is_id = is_given or (vocabulary.names_an_entity(name) and column.kind in _KINDS)
+        is_id = is_given or (name_hints.names_an_entity(name) and column.kind in _KINDS)
         if is_id and name not in (schema.sequence_by, schema.time_column, schema.weight_column):
             with contextlib.suppress(UsageError):  # A column that is left out may hold anything.
                 each = _read(source, schema, options, name)
@@ -50,14 +50,13 @@ def repeated(source: data.Data, schema: Schema, options: ReadOptions) -> list[Id
 
 def to_group_by(found: list[Ids], schema: Schema) -> str | None:
     """The id within which the label is all but constant; of several, the one with fewest values."""
-    assert schema.label is not None
-    classes, inputs = len(schema.label.classes), {column.name for column in schema.features}
+    target, inputs = schema.target, {column.name for column in schema.features}
     for each in sorted(found, key=lambda each: each.distinct):
         # A class with a single id could not be held out, and a sole input is all there is to learn.
-        can_be_split = each.distinct >= max(_FEWEST_IDS, 2 * classes) and inputs != {each.name}
-        if can_be_split and _fixes_the_label(each, bool(classes)):
+        can_be_split = each.distinct >= max(_FEWEST_IDS, 2 * len(target.strata))
+        if can_be_split and inputs != {each.name} and _fixes_the_label(each, target.is_number):
             warn_once(
-                f"The label {schema.label.name!r} is all but constant within each {each.name!r}, "
+                f"The label {target.label.name!r} is all but constant within each {each.name!r}, "
                 "so that is taken as the --group_column, and the scores are for new values of it. "
                 "If the model will only meet those that it has seen, pass --noauto_group."
             )
@@ -76,24 +75,23 @@ def warn_if_shared(found: list[Ids], held_out: np.ndarray) -> None:
 
 
 def _read(source: data.Data, schema: Schema, options: ReadOptions, name: str) -> Ids:
-    assert schema.label is not None
-    parts = []
+    target, parts = schema.target, []
     for batch in named_columns.read(source, schema, options, [Column(name, Kind.CATEGORY)]):
-        ids, labels = batch[name], batch[schema.label.name]
-        targets = keys.of_values(labels) if schema.label.classes else labels.to_numpy()
+        ids, labels = batch[name], batch[target.label.name]
+        targets = labels.to_numpy() if target.is_number else keys.of_values(labels)
         parts.append((ids.fill_null("").to_numpy(False) != "", keys.of_values(ids), targets))
     present, ids, labels = map(np.concatenate, zip(*parts, strict=True))
     return Ids(name, np.flatnonzero(present), keys.numbered(ids[present]), labels[present])
 
 
-def _fixes_the_label(each: Ids, is_class: bool) -> bool:
+def _fixes_the_label(each: Ids, is_number: bool) -> bool:
     """Compares pairs of rows of one id with pairs of any rows."""
     # Shuffled, or a label that changes slowly in time would look constant.
     order = np.random.default_rng(0).permutation(len(each.ids))
     order = order[np.argsort(each.ids[order], kind="stable")]
     alike = np.diff(each.ids[order]) == 0
     first, second = each.labels[order[:-1][alike]], each.labels[order[1:][alike]]
-    if is_class:
+    if not is_number:
         by_chance = 1 - np.square(np.bincount(keys.numbered(first)) / len(first)).sum()
         is_constant = np.mean(first != second) < _CONSTANT_CLASS * by_chance
     else:

@@ -14,7 +14,7 @@ from estkit.pipeline.holdout import keys
 _FEWEST_PAIRS = 30
 _SURVEYED_ROWS = 10_000
 # The most that a label may still vary among like values of a column, as a share of its variation.
-_GIVEN_AWAY_CLASS, _GIVEN_AWAY_NUMBER = 0.05, 0.01
+_LEAKED_CLASS, _LEAKED_NUMBER = 0.05, 0.01
 _NOTABLE_OVERLAP = 0.05
 
 
@@ -29,28 +29,28 @@ def warn_of_overlap(training: TypedRows, evaluation: TypedRows) -> None:
         )
 
 
-def warn_of_giveaways(sample: pa.RecordBatch, schema: Schema, copies: bool) -> None:
+def warn_of_label_leaks(sample: pa.RecordBatch, schema: Schema, copies: bool) -> None:
     """Finds the columns in whose order each row's label is nearly always that of the next."""
-    assert schema.label is not None
+    target = schema.target
     if len(schema.features) < 2:
         return
     chosen = np.arange(len(sample))
     if copies:
         chosen = np.sort(np.unique(keys.of_inputs([sample], schema), return_index=True)[1])
-    # Shuffled, or a file that is sorted by label would make every run of equal values look telling.
+    # Shuffled, or in a file that is sorted by label any run of equal values would seem to leak.
     sample = sample.take(np.random.default_rng(0).permutation(chosen)[:_SURVEYED_ROWS])
-    labels, is_class = sample[schema.label.name], bool(schema.label.classes)
+    labels, is_class = sample[target.label.name], not target.is_number
     targets = keys.numbered(keys.of_values(labels)) if is_class else labels.to_numpy()
-    telling = [
+    leaking = [
         column.name
         for column in schema.features
         if column.kind in (Kind.NUMBER, Kind.DATE, Kind.CATEGORY)
-        and _is_telling(*_neighbours(sample[column.name], column.kind), targets, is_class)
+        and _is_leak(*_neighbours(sample[column.name], column.kind), targets, is_class)
     ]
-    if telling:
-        subject = f"Column {telling[0]!r}" if len(telling) == 1 else f"Each of {listing(telling)}"
+    if leaking:
+        subject = f"Column {leaking[0]!r}" if len(leaking) == 1 else f"Each of {listing(leaking)}"
         warn_once(
-            f"{subject} alone all but gives the label {schema.label.name!r}. If that is a leak, "
+            f"{subject} alone all but gives the label {target.label.name!r}. If that is a leak, "
             "and not known when a prediction is needed, leave it out with --ignore; if it is an "
             "id, and the model will meet new ones, pass it as --group_column."
         )
@@ -67,12 +67,12 @@ def _neighbours(values: pa.Array, kind: str) -> tuple[np.ndarray, np.ndarray]:
     return order[:-1], order[1:]
 
 
-def _is_telling(first: np.ndarray, second: np.ndarray, targets: np.ndarray, is_class: bool) -> bool:
+def _is_leak(first: np.ndarray, second: np.ndarray, targets: np.ndarray, is_class: bool) -> bool:
     if len(first) < max(_FEWEST_PAIRS, len(targets) / 2):
         return False
     if not is_class:
         unexplained = np.square(targets[first] - targets[second]).mean()
-        return bool(unexplained < _GIVEN_AWAY_NUMBER * 2 * targets.var())
+        return bool(unexplained < _LEAKED_NUMBER * 2 * targets.var())
     by_chance = 1 - np.square(np.bincount(targets[first]) / len(first)).sum()
     changes = (targets[first] != targets[second]).sum()
-    return bool(changes < _GIVEN_AWAY_CLASS * by_chance * len(first))
+    return bool(changes < _LEAKED_CLASS * by_chance * len(first))

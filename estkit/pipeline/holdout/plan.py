@@ -13,8 +13,7 @@ import pyarrow as pa
 from estkit import data
 from estkit.data import Kind, Schema
 from estkit.errors import UsageError, listing, warn_once
-from estkit.pipeline.feed.labels import LabelItems, row_weights
-from estkit.pipeline.feed.rows import TypedRows
+from estkit.pipeline.feed.rows import TypedRows, label_items, row_weights
 from estkit.pipeline.holdout import keys, split, split_columns
 from estkit.pipeline.holdout.split import Members
 from estkit.pipeline.settings import Settings
@@ -96,7 +95,7 @@ def usual_tolerance(sample: pa.RecordBatch, schema: Schema) -> float | None:
     their probabilities too sure.
     """
     repeats = 1 - len(np.unique(keys.of_inputs([sample], schema))) / len(sample)
-    if schema.label and schema.label.classes:
+    if not schema.target.is_number:
         return round(min(repeats / 4, _MOST_TOLERANCE_FOR_CLASSES), 2) or None
     return round(min(repeats, _MOST_TOLERANCE_FOR_NUMBERS), 2) or None
 
@@ -124,15 +123,15 @@ def _units(source: data.Data, rows: TypedRows, settings: Settings, copies: bool)
 
 
 def _members(rows: TypedRows, units: np.ndarray) -> Members:
-    """The classes of each unit's rows, but for rows that weigh nothing."""
-    assert rows.schema.label is not None
-    classes, pairs, start = len(rows.schema.label.classes), [np.zeros(0, np.int64)], 0
-    for batch in rows if classes else ():
-        labels = LabelItems.of(batch, rows.schema)
-        codes = units[start + labels.rows].astype(np.int64) * classes + labels.values
+    """The strata of each unit's rows, but for rows that weigh nothing."""
+    target, pairs, start = rows.schema.target, [np.zeros(0, np.int64)], 0
+    strata = len(target.strata)
+    for batch in rows if strata else ():
+        labels = label_items(batch, rows.schema)
+        codes = units[start + labels.rows].astype(np.int64) * strata + target.stratify(labels)
         pairs.append(np.unique(codes[labels.weights > 0]))
         start += len(batch)
-    return Members(*np.divmod(np.unique(np.concatenate(pairs)), max(classes, 1)))
+    return Members(*np.divmod(np.unique(np.concatenate(pairs)), max(strata, 1)))
 
 
 def _by_time(
@@ -152,8 +151,7 @@ def _by_time(
 
 
 def _warn_of_absent_classes(schema: Schema, members: Members, chosen: np.ndarray) -> None:
-    assert schema.label is not None
-    names, is_held_out = np.array(schema.label.classes, object), chosen[members.owners]
+    names, is_held_out = np.array(schema.target.strata, object), chosen[members.owners]
     sides = (
         (~is_held_out, "training", "the model cannot learn to predict"),
         (is_held_out, "validation", "the scores say nothing of"),

@@ -14,15 +14,15 @@ import numpy as np
 from estkit import data
 from estkit.columns.encoder import SequenceColumn
 from estkit.data import Schema, named_columns, notices
+from estkit.data.schema import check_one_label
 from estkit.errors import UsageError
+from estkit.formats import names
 from estkit.formats.files import Json
-from estkit.pipeline.decision import named_class, usual_positive
 from estkit.pipeline.encoding import EncodingFitter
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
 from estkit.pipeline.feed.datasets import Split
-from estkit.pipeline.feed.labels import LabelItems
-from estkit.pipeline.feed.rows import TypedRows
+from estkit.pipeline.feed.rows import TypedRows, label_items
 from estkit.pipeline.holdout import ids, keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
 from estkit.pipeline.preparation import resuming, warm_start
@@ -31,6 +31,7 @@ from estkit.pipeline.store.directory import Run, TrainingData, with_flags
 from estkit.pipeline.store.migrations import split_by_tens
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Task
+from estkit.targets.classification import named_class, usual_positive
 
 _SHARED_PARAMS = {"clip_norm": 5.0, "average_decay": 0.999}
 
@@ -57,21 +58,20 @@ def new_run(
     if repeated and given.auto_group is not False and not _is_split_by_time(given, schema):
         given = dataclasses.replace(given, group_column=ids.to_group_by(repeated, schema))
     schema = _with_split_columns(schema, given)
-    assert schema.label is not None
     if not parent:
         logging.getLogger("estkit").info(schema.describe())
-    task = TASKS[given.task or schema.label.task.value](schema)
+    task = TASKS[given.task or schema.target.name](schema)
     task.check_settings(given.positive_label, given.threshold)
 
     rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
     positive_label = _positive_label(task, rows, given)
-    tag_scheme = task.tag_scheme(given.tag_scheme, (LabelItems.of(b, schema) for b in rows))
+    tag_scheme = task.tag_scheme(given.tag_scheme, (label_items(b, schema) for b in rows))
     sample = rows.sample().batch
     copies = equal_rows_are_copies(sample, schema)
     holdout = Holdout.of(train_data, rows, given, copies)
     seen = _seen_by(parent, Split(rows, holdout)) if parent and copies else ()
     holdout = holdout.without(seen)
-    leaks.warn_of_giveaways(sample, schema, copies)
+    leaks.warn_of_label_leaks(sample, schema, copies)
     if not given.group_column:
         ids.warn_if_shared(repeated, holdout.held_out)
 
@@ -107,11 +107,18 @@ def new_run(
         params=params,
     )
     warnings = tuple(notices.so_far())
-    label, path = label or schema.label.name, absolute(train_data)
+    label, path = label or task.label.name, absolute(train_data)
     source = TrainingData(
         label, digests, count, raw_bytes, copies, warnings, path=path, seen_rows=seen
     )
     return Run(directory, settings, source, schema, encoding), Split(rows, holdout)
+
+
+def only_label(label: str | Sequence[str] | None) -> str | None:
+    """The one name in a user's `label`, if any."""
+    labels = [label] if isinstance(label, str) else list(label or ())
+    check_one_label(labels)
+    return next(iter(labels), None)
 
 
 def split_again(train_data: data.Data, run: Run, stack: ExitStack) -> Split:
@@ -180,7 +187,7 @@ def _positive_label(task: Task, rows: TypedRows, settings: Settings) -> str | No
         return None
     if settings.positive_label is not None:
         return named_class(task.label, settings.positive_label)
-    counts = sum(np.bincount(LabelItems.of(b, rows.schema).values, minlength=2) for b in rows)
+    counts = sum(np.bincount(label_items(b, rows.schema).values, minlength=2) for b in rows)
     return usual_positive(task.label.classes, np.asarray(counts))
 
 
@@ -203,6 +210,9 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
         if schema.label is None:
             raise UsageError(f"{settings.schema} has no label. Give --label to `estkit inspect`.")
         stated = {**vars(schema), "label": schema.label.name, "task": schema.label.task}
+        ignored = [column.name for column in schema.columns if column.kind is data.Kind.IGNORED]
+        if all(names.match([name], ignored) for name in choices["ignore"]):
+            del choices["ignore"]
         for name, value in choices.items():
             if value and stated.get(name) != value:
                 raise UsageError(

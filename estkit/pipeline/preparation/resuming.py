@@ -10,11 +10,11 @@ from typing import Any
 from estkit import data
 from estkit.errors import UsageError
 from estkit.options import options_of
-from estkit.pipeline.decision import named_class
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.model import Model
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store.directory import Run
+from estkit.targets.classification import named_class
 
 _MAY_CHANGE = {name for name, option in options_of(Settings).items() if option.may_change}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from estkit import data, pretrained
 from estkit.columns.category.encoder import CategoryEncoder
 from estkit.data import Schema
 from estkit.data.reading import count_labels
-from estkit.errors import UsageError, listing
+from estkit.errors import UsageError
 from estkit.formats import names
 from estkit.formats.files import Json
 from estkit.models.params import TrainingParams
@@ -20,7 +19,7 @@ from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store.directory import Run
 from estkit.pipeline.store.migrations import without_lone_categories
-from estkit.targets.classes import identity, near_duplicates
+from estkit.targets import target_of
 
 # They decide what the weights mean.
 _FIXED = ("model", "ignore", "id_column", "weight_column", "sequence_by")
@@ -47,28 +46,28 @@ def inherit(
 ) -> tuple[Settings, Schema]:
     """`given` with the source's choices where it makes none; its schema with any new classes."""
     _refuse_changes(source, label, given)
-    old, schema = source.settings, source.schema
-    assert schema.label is not None
+    old, schema, target = source.settings, source.schema, source.schema.target
     options = trained.lasting_options(source, given.read_options)
     options = dataclasses.replace(options, keep_weightless=given.read_options.keep_weightless)
-    grown = _with_new_classes(schema, train_data, options, given.task)
+    grown = target.label
+    if target.classes:
+        grown = target.grown(count_labels(train_data, schema, options), given.task)
     kept = [*_FIXED, "task", "tag_scheme", "threshold", "positive_label"]
-    if len(grown.classes) > len(schema.label.classes):
+    if len(grown.classes) > len(target.classes):
         # Two classes have a threshold, and more do not. New tags may keep to other rules.
-        is_multilabel = grown.task is data.Task.MULTILABEL
         kept = [
             *_FIXED,
-            *["threshold"] * is_multilabel,
+            *["threshold"] * target_of(grown).takes_threshold,
             *["tag_scheme"] * (old.tag_scheme == "none"),
         ]
-        kept += ["task"] * (grown.task is schema.label.task)
+        kept += ["task"] * (grown.task == target.name)
     if not (given.eval_sets or any(getattr(given, name) is not None for name in _SPLIT)):
         kept += _SPLIT
     elif schema.sequence_by:
         kept.append("time_column")
     inherited = {name: getattr(old, name) for name in kept if getattr(given, name) is None}
     settings = dataclasses.replace(given, read_options=options, **inherited)
-    return settings, dataclasses.replace(schema, label=grown)
+    return settings, dataclasses.replace(schema, labels=(grown,))
 
 
 def encoding(source: Run, fitter: EncodingFitter) -> Encoding:
@@ -110,11 +109,10 @@ def copy_encoder(source: Run, directory: Path) -> None:
 
 def _refuse_changes(source: Run, label: str | None, given: Settings) -> None:
     schema, old, asked = source.schema, source.settings.keywords(), given.keywords()
-    assert schema.label is not None
     changed = {
         name: asked[name] for name in _FIXED if asked.get(name, old.get(name)) != old.get(name)
     }
-    if label and not names.match([label], [schema.label.name]):
+    if label and not names.match([label], schema.label_names):
         changed["label"] = label
     if given.task not in (None, old["task"]) and (old["task"], given.task) != _MORE_CLASSES:
         changed["task"] = given.task
@@ -128,30 +126,3 @@ def _refuse_changes(source: Run, label: str | None, given: Settings) -> None:
             f"--{name} {value!r} would change the columns or the kind of the model in "
             f"{source.directory}. Leave it out, or train without --warm_start_from."
         )
-
-
-def _with_new_classes(
-    schema: Schema, train_data: data.Data, options: data.ReadOptions, task: str | None
-) -> data.Label:
-    """They go after the old ones. One that is an old one misspelt is left to be refused."""
-    label = schema.label
-    assert label is not None
-    if not label.classes:
-        return label
-    counts = count_labels(train_data, schema, options)
-    spellings = {identity(name): name for name in label.classes}
-    known = set(label.classes)
-    for name in sorted(counts, key=lambda each: (-counts[each], each)):
-        spellings.setdefault(identity(name), name)
-    found = [name for name in spellings.values() if name not in known]
-    misspelt = near_duplicates([*label.classes, *found])
-    new = sorted(name for name in found if misspelt.get(name) not in known)
-    if new:
-        logging.getLogger("estkit").info("New classes of %r: %s.", label.name, listing(new))
-    is_outgrown = label.task is data.Task.BINARY and (task == "multiclass" or (new and not task))
-    return dataclasses.replace(
-        label,
-        task=data.Task.MULTICLASS if is_outgrown else label.task,
-        classes=(*label.classes, *new),
-        integer=label.integer and all(name.removeprefix("-").isdecimal() for name in new),
-    )

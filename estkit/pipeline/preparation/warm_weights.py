@@ -8,7 +8,6 @@ from typing import final
 import numpy as np
 import tensorflow as tf
 
-from estkit import data
 from estkit.bridge.variables import checkpoint_name
 from estkit.columns.category.encoder import ONE_HOT_KEY, CategoryEncoder
 from estkit.columns.encoder import ModelInputs
@@ -77,10 +76,9 @@ class _Growth:
     """Fills what is new so that the logits of the old classes stay as they were, on any row."""
 
     def __init__(self, source: Run, run: Run, inputs: ModelInputs) -> None:
-        assert source.schema.label and run.schema.label  # noqa: PT018
         self._source, self._run = source, run
-        self._adds_classes = len(run.schema.label.classes) > len(source.schema.label.classes)
-        self._is_multilabel = run.schema.label.task is data.Task.MULTILABEL
+        self._adds_classes = len(run.schema.target.classes) > len(source.schema.target.classes)
+        self._exclusive = run.schema.target.exclusive
         old, new = _one_hot_widths(source.encoding), _one_hot_widths(run.encoding)
         # The context comes last among a layer's inputs, so places are counted from the end.
         columns = in_order(inputs.context_columns) if inputs.context_columns else []
@@ -112,7 +110,7 @@ class _Growth:
     def _with_classes(self, name: str, value: np.ndarray, count: int) -> np.ndarray:
         if value.shape[-1] == 1:  # Two classes have one logit: the second's, less the first's.
             value = np.concatenate([np.zeros_like(value), value], -1)
-        new = value.mean(-1, keepdims=True) * (not self._is_multilabel)
+        new = value.mean(-1, keepdims=True) * self._exclusive
         new -= _NEW_CLASS_MARGIN * name.endswith("/logits/bias")
         return np.concatenate([value, new.repeat(count - value.shape[-1], -1)], -1)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from estkit.data import Kind, Schema
 from estkit.errors import warn_once
 from estkit.formats.files import Json
-from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.feed.rows import label_items
 from estkit.pipeline.model import Model
 from estkit.pipeline.scoring.metrics import Scores
 from estkit.pipeline.tasks._base import Task
@@ -54,7 +54,7 @@ def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on:
 
 def _compare_with_inputs(sample: pa.RecordBatch, schema: Schema, rmse: float) -> None:
     """A forecast should beat repeating the last value."""
-    labels = LabelItems.of(sample, schema)
+    labels = label_items(sample, schema)
     if not labels.weights.any():
         return
     errors = (

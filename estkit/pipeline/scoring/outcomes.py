@@ -9,10 +9,10 @@ from typing import ClassVar, NamedTuple, TypeVar, final
 
 import numpy as np
 
-from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring import intervals
 from estkit.pipeline.scoring.curves import Events
 from estkit.pipeline.scoring.intervals import Interval
+from estkit.targets import LabelItems
 
 Kind = TypeVar("Kind", bound="Outcomes")
 

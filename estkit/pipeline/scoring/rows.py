@@ -12,7 +12,7 @@ from estkit.base import Features
 from estkit.columns.graph import GraphFunction
 from estkit.pipeline.encoding import pad
 from estkit.pipeline.feed.datasets import Dataset
-from estkit.pipeline.feed.labels import LabelItems
+from estkit.pipeline.feed.rows import label_items
 from estkit.pipeline.holdout import keys
 from estkit.pipeline.model import Model
 from estkit.pipeline.scoring.intervals import Interval
@@ -41,7 +41,7 @@ class RowScorer:
         parts = []
         for start in range(0, len(batch), self._size):
             rows = batch.slice(start, self._size)
-            labels = LabelItems.of(rows, self._model.run.schema)
+            labels = label_items(rows, self._model.run.schema)
             if (part := self._model.task.outcomes(self._outputs(rows), labels)) is None:
                 return None
             parts.append(dataclasses.replace(part, rows=part.rows + start))

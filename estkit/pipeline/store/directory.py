@@ -20,6 +20,7 @@ from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store import overwriting
 from estkit.pipeline.store.migrations import MIGRATIONS
+from estkit.targets import target_of
 from estkit.training.locking import model_directory
 
 FORMAT_VERSION = 3
@@ -122,10 +123,13 @@ def with_flags(schema: Schema, options: ReadOptions) -> Schema:
         given = field and getattr(options, field)
         return dataclasses.replace(column, **{str(field): given}) if given else column
 
-    label = schema.label
-    if label and not label.classes:
-        label = dataclasses.replace(label, decimal=options.decimal or label.decimal)
-    return dataclasses.replace(schema, columns=tuple(map(settled, schema.columns)), label=label)
+    labels = tuple(
+        dataclasses.replace(label, decimal=options.decimal)
+        if options.decimal and target_of(label).is_number
+        else label
+        for label in schema.labels
+    )
+    return dataclasses.replace(schema, columns=tuple(map(settled, schema.columns)), labels=labels)
 
 
 def holds_run(directory: Path) -> bool:

@@ -15,11 +15,11 @@ from estkit.errors import UsageError
 from estkit.formats.files import Json
 from estkit.heads import Head
 from estkit.heads.metrics import MetricOps
-from estkit.pipeline.decision import THRESHOLD_NEEDS, Decision, needless
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import WEIGHT_KEY
-from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import Outcomes
+from estkit.targets import LabelItems, target_of
+from estkit.targets.decision import Decision
 
 Outputs = Mapping[str, tf.Tensor]
 
@@ -38,25 +38,24 @@ class Task(abc.ABC):
 
     Attributes:
         name: Its value of `task`.
-        reads: How its label column is read.
+        reads: The kind of its label, a name in `targets.TARGETS`.
+        target: What reads and decodes that label.
         label_spec: The type of a batch of such labels.
         selection_metric: The metric that picks the best checkpoint.
         higher_is_better: That metric's direction.
         headline_metrics: Those that a run's summary shows. The first is the main score.
-        baseline_rule: What `baseline_logits` predict, in words.
     """
 
     name: ClassVar[str]
-    reads: ClassVar[data.Task]
+    reads: ClassVar[str]
     label_spec: ClassVar[tf.TypeSpec] = tf.TensorSpec([None], tf.float32)
     selection_metric: str = "average_loss"
     higher_is_better: bool = False
     headline_metrics: tuple[str, ...] = ("average_loss",)
-    baseline_rule: ClassVar[str] = "the mean"
 
     def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
-        assert schema.label is not None
-        self.label, self.decision = schema.label, decision or Decision()
+        self.label, self.decision = schema.target.label, decision or Decision()
+        self.target = target_of(self.label, decision=self.decision)
         self.weight_key = WEIGHT_KEY if schema.weight_column else None
 
     @property
@@ -72,9 +71,9 @@ class Task(abc.ABC):
     def check_settings(self, positive_label: object, threshold: object) -> None:
         """Refuses either, if it is given and means nothing for this task."""
         if positive_label is not None and self.positive is None:
-            raise needless("--positive_label needs two classes", self.label, self.name)
+            raise self.target.inapplicable("positive_label", self.name)
         if threshold is not None and not self.takes_threshold:
-            raise needless(THRESHOLD_NEEDS, self.label, self.name)
+            raise self.target.inapplicable("threshold", self.name)
 
     def tag_scheme(self, given: str | None, labels: Iterable[LabelItems]) -> str | None:
         """A new run's, from the user's choice and the training labels."""
@@ -92,7 +91,7 @@ class Task(abc.ABC):
     @property
     def per_step(self) -> bool:
         """Whether each step of a sequence has a label of its own."""
-        return self.label.aligned_with is not None
+        return self.target.per_step
 
     def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
         """A padded batch of labels, as the head takes it."""
@@ -110,13 +109,18 @@ class Task(abc.ABC):
         """As `metrics`, for those that are worth having only at the end of a run."""
         return {}
 
+    @property
+    def baseline_rule(self) -> str:
+        """What `baseline_logits` predict, in words."""
+        return self.target.baseline_rule
+
     def baseline_logits(
         self, totals: np.ndarray, weight: float, encoding: Encoding
     ) -> np.ndarray | None:
         """The best logits that are the same for every row; None for a task with no baseline.
 
         `totals` has the weighted sum of the training labels, or the weight of each class in them.
-        `weight` is that of all the training rows.
+        `weight` is that of all the training rows. `target.baseline` makes a prediction of the two.
         """
         return None
 
@@ -129,8 +133,8 @@ class Task(abc.ABC):
         """The export's outputs, one of them `prediction`, from the head's predictions."""
 
     def readable(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        """One row's outputs, as `predict` writes them."""
-        return outputs
+        """One row's outputs, as `predict` writes them. A target decodes those of its own task."""
+        return self.target.readable(outputs) if self.name == self.target.name else outputs
 
     def decided(self, outputs: dict[str, Any]) -> dict[str, Any]:
         """One row's outputs, with the `prediction` made anew under this task's threshold."""

@@ -5,22 +5,18 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
-from estkit import data, heads
+from estkit import heads
 from estkit.columns.graph import Arrays
 from estkit.formats.files import Json
 from estkit.heads.metrics import MetricOps
-from estkit.pipeline.class_outputs import ClassOutputs
-from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import OneClass, Outcomes
 from estkit.pipeline.store.result import CONFUSION
 from estkit.pipeline.tasks._base import Outputs, Scored, Task
+from estkit.targets import LabelItems
+from estkit.targets.classification import ClassTarget
 
 BRIER = "brier_score"
-# A baseline's probability for a class that no training row has, which keeps its loss finite.
-LEAST_SHARE = 1e-7
-
 _MAX_CONFUSION_CLASSES = 1000
 
 
@@ -28,24 +24,21 @@ class ClassTask(Task):
     # Log loss turns up, on a few confident mistakes, while accuracy is still rising; and accuracy
     # itself is too coarse on a small validation set.
     selection_metric = BRIER
-
-    def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
-        super().__init__(schema, decision)
-        self._outputs = ClassOutputs(self.label, self.decision)
+    target: ClassTarget
 
     @property
     def positive(self) -> int | None:
-        return self._outputs.positive
+        return self.target.positive
 
     @property
     def takes_threshold(self) -> bool:
-        return self._outputs.takes_threshold
+        return self.target.takes_threshold
 
     def readable(self, outputs: Json) -> Json:
-        return self._outputs.readable(outputs)
+        return self.target.readable(outputs)
 
     def decided(self, outputs: Json) -> Json:
-        return self._outputs.decided(outputs)
+        return self.target.decided(outputs)
 
 
 class OneClassTask(ClassTask):
@@ -56,12 +49,11 @@ class OneClassTask(ClassTask):
         *("accuracy", "auc", "precision", "recall", "f1", "macro_f1"),
         *("average_loss", BRIER),
     )
-    baseline_rule = "the commonest class"
 
     def stated_decision(self) -> Json:
         if self.positive is None:
             return {}
-        name = self._outputs.written(self.label.classes[self.positive])
+        name = self.target.written(self.label.classes[self.positive])
         return {"positive_label": name, **super().stated_decision()}
 
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
@@ -100,12 +92,12 @@ class OneClassTask(ClassTask):
         return batch.predictions["class_ids"][:, 0]
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
-        logits = np.log(np.maximum(totals / totals.sum(), LEAST_SHARE))
+        logits = np.log(self.target.baseline(totals, weight))
         return logits if self.positive is None else np.diff(logits)
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
         probabilities = outputs["probabilities"]
-        predicted = self._outputs.ids(probabilities)
+        predicted = self.target.ids(probabilities)
         return OneClass(
             labels.rows, labels.weights, labels.values, predicted, probabilities, self.positive
         )

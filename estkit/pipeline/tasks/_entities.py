@@ -12,8 +12,8 @@ import tensorflow as tf
 from estkit import layers
 from estkit.base import MetricOps
 from estkit.heads.metrics import accumulated
-from estkit.pipeline.feed.labels import LabelItems
 from estkit.runtime import padding
+from estkit.targets import LabelItems
 
 ENTITY_F1 = "entity_f1"
 

@@ -9,6 +9,6 @@ from estkit.pipeline.tasks._classes import OneClassTask
 
 @final
 @TASKS.add
-class Binary(OneClassTask):
+class BinaryTask(OneClassTask):
     name = "binary"
     reads = data.Task.BINARY

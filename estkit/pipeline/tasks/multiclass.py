@@ -9,6 +9,6 @@ from estkit.pipeline.tasks._classes import OneClassTask
 
 @final
 @TASKS.add
-class Multiclass(OneClassTask):
+class MulticlassTask(OneClassTask):
     name = "multiclass"
     reads = data.Task.MULTICLASS

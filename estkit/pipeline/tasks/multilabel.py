@@ -12,21 +12,20 @@ from estkit.columns.graph import Arrays, sequence_spec
 from estkit.formats.arrays import padding_value
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import ManyClasses, Outcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs, Scored
-from estkit.pipeline.tasks._classes import BRIER, LEAST_SHARE, ClassTask, brier_score
+from estkit.pipeline.tasks._classes import BRIER, ClassTask, brier_score
+from estkit.targets import LabelItems
 
 
 @final
 @TASKS.add
-class Multilabel(ClassTask):
+class MultilabelTask(ClassTask):
     name = "multilabel"
     reads = data.Task.MULTILABEL
     label_spec = sequence_spec(tf.int64)
     headline_metrics = ("micro_f1", "macro_f1", "auc", "average_loss", BRIER)
-    baseline_rule = "just the labels that most rows have"
 
     def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
         return tf.reduce_max(tf.one_hot(labels, len(self.label.classes)), axis=1)
@@ -40,7 +39,7 @@ class Multilabel(ClassTask):
         return brier_score(batch.predictions["probabilities"], batch.targets, batch.weights)
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
-        shares = np.clip(totals / weight, LEAST_SHARE, 1 - LEAST_SHARE)
+        shares = self.target.baseline(totals, weight)
         return np.log(shares / (1 - shares))
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:

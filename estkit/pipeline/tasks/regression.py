@@ -11,15 +11,15 @@ from estkit import data, heads
 from estkit.columns.graph import Arrays
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import Numbers, Outcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs, Scored, Task
+from estkit.targets import LabelItems
 
 
 @final
 @TASKS.add
-class Regression(Task):
+class RegressionTask(Task):
     name = "regression"
     reads = data.Task.REGRESSION
     label_spec = tf.TensorSpec([None], tf.float64)
@@ -46,7 +46,7 @@ class Regression(Task):
         return {key: (_uncentred(mean, encoding), update) for key, (mean, update) in means.items()}
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
-        return (totals / weight - encoding.label_mean) / encoding.label_scale
+        return (self.target.baseline(totals, weight) - encoding.label_mean) / encoding.label_scale
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
         predicted = outputs["prediction"].astype(np.float64)

@@ -14,22 +14,22 @@ from estkit.base import MetricOps
 from estkit.columns.graph import Arrays, sequence_spec
 from estkit.errors import UsageError
 from estkit.heads import metrics
-from estkit.pipeline.decision import Decision
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.feed.labels import LabelItems
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Outputs, Scored
 from estkit.pipeline.tasks._classes import OneClassTask
 from estkit.pipeline.tasks._entities import ENTITY_F1, SpanTags
 from estkit.runtime import padding
+from estkit.targets import LabelItems
+from estkit.targets.decision import Decision
 
 _MASK = "sequence_mask"
 
 
 @final
 @TASKS.add
-class Tagging(OneClassTask):
+class TaggingTask(OneClassTask):
     name = "tagging"
     reads = data.Task.TAGGING
     label_spec = sequence_spec(tf.int64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from estkit.data.inference import vocabulary
+from estkit.columns import name_hints
 from estkit.formats import names
 
 
@@ -19,9 +19,9 @@ def are_classes(name: str, histogram: dict[int, int]) -> tuple[bool, str]:
     if numbered and len(values) == 3:
         return True, "numbered like classes"
     for word in reversed(names.words(name)):  # In "user_rating" the last word is what counts.
-        if word in vocabulary.QUANTITIES:
+        if word in name_hints.QUANTITIES:
             return False, "named like a quantity"
-        if word in vocabulary.CLASSES and (counts.mean() >= 1.5 or len(values) <= 20):
+        if word in name_hints.CLASSES and (counts.mean() >= 1.5 or len(values) <= 20):
             return True, "named like a class"
     if counts.mean() < 2 and not (numbered and len(values) <= 4):
         return False, "values seldom repeat"

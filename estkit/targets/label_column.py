@@ -1,0 +1,203 @@
+"""What the values of a label's column show of its kind."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from estkit.columns import lists, strings
+from estkit.columns.base import few_strays
+from estkit.columns.conventions import DECIMAL, Convention
+from estkit.columns.number import spellings as numbers
+from estkit.formats import cells, names
+from estkit.formats.chunk import Chunk
+from estkit.targets import classes, integers
+from estkit.targets.base import Label, Target
+
+SEPARATORS = ",;|"
+
+_MOST_VALUES = 50_000
+
+
+class Quantity(NamedTuple):
+    """Whether a label measures something, and why that was decided, if it was not plain."""
+
+    holds: bool
+    note: str = ""
+
+
+@final
+class LabelColumn:
+    """Reads only as far as it is asked to. `inputs` are the columns that tags may follow."""
+
+    def __init__(
+        self, chunks: Iterator[Chunk], name: str, inputs: Sequence[str], marks: Convention
+    ) -> None:
+        self._first, self._rest, self._inputs, self._marks = next(chunks), chunks, inputs, marks
+        source = self._first.source
+        self.name, self.where = name, source.name
+        self.options, self.text_format = source.options, source.text_format
+
+    def read_as(
+        self,
+        kind: type[Target],
+        note: str = "",
+        separator: str | None = None,
+        aligned_with: str | None = None,
+    ) -> Target:
+        separator = separator or self.options.label_separator
+        options = dataclasses.replace(self.options, label_separator=separator)
+        return kind(Label(self.name, kind.name, aligned_with=aligned_with, note=note), options)
+
+    def is_recognized_by(self, kind: type[Target]) -> bool:
+        """Judges by the first chunk."""
+        values = self._first.values(self._first.find(self.name, "label"))
+        if values.type != pa.string():
+            return False
+        text = cells.without(self._text(values), strings.MISSING_MARKERS).drop_null()
+        count = int(kind.recognizes(text).sum())
+        return few_strays(count, len(text) - count)
+
+    def aligned_input(self, certain: bool) -> str | None:
+        """The column whose sequences are as long as the label's, if there is one."""
+        with self._first.locating(self.name):
+            return _aligned(self._first, self.name, self._inputs, certain)
+
+    @property
+    def counts(self) -> collections.Counter[str]:
+        """Of each value, until there are very many."""
+        return self._scan[0]
+
+    @property
+    def holds_lists(self) -> bool:
+        return self._scan[1]
+
+    def is_split_at(self, separator: str) -> bool:
+        return _are_lists(self.counts, separator, self._decimal == ",")
+
+    @functools.cached_property
+    def quantity(self) -> Quantity:
+        if self.text_format == "fasttext":
+            return Quantity(False)
+        decimal, is_typed = self._decimal, self._scan[2]
+        if given := "." if is_typed else self.options.decimal:
+            return _quantity(self.name, self.counts, lambda _: given)
+        return _quantity(self.name, self.counts, functools.partial(DECIMAL.alone, decimal))
+
+    @functools.cached_property
+    def _scan(self) -> tuple[collections.Counter[str], bool, bool]:
+        """The counts, whether the values are lists, and whether a typed file gave numbers."""
+        counts, is_typed = collections.Counter[str](), False
+        for chunk in itertools.chain([self._first], self._rest):
+            with chunk.locating(self.name):
+                values = chunk.values(chunk.find(self.name, "label"))
+                if lists.are_lists(values):
+                    return counts, True, is_typed
+                text = cells.without(self._text(values), ("",)).drop_null()
+            counts.update(cells.tally(pc.utf8_slice_codeunits(text, 0, 500)))
+            is_typed = is_typed or cells.is_number(values.type)
+            if len(counts) > _MOST_VALUES:
+                break
+        return counts, False, is_typed
+
+    @functools.cached_property
+    def _decimal(self) -> str | None:
+        if self.options.decimal or not any("," in each or "." in each for each in self.counts):
+            return self.options.decimal
+        return self._marks.of_others(self._first, self._first.find(self.name))
+
+    def _text(self, values: pa.Array) -> pa.Array:
+        return cells.replace(strings.normalize(values), self.options.label_map)
+
+
+def any_of(separators: Sequence[str]) -> str:
+    """A regular expression for any of the separators, with the spaces around it."""
+    escaped = ("".join(f"\\x{{{ord(c):x}}}" for c in separator) for separator in separators)
+    return rf"\s*(?:{'|'.join(escaped)})\s*" if separators else r"\x00"
+
+
+def _aligned(chunk: Chunk, name: str, inputs: Sequence[str], certain: bool) -> str | None:
+    values = chunk.values(chunk.find(name, "label"))[:1000]
+    separator = any_of([chunk.source.options.label_separator or " "])
+    listed = lists.are_lists(values)
+    tags = cells.lengths(lists.as_lists(values, separator))
+    if not certain and (tags.max() < 2 or (not listed and (tags.mean() < 2 or np.ptp(tags) < 2))):
+        return None
+    scores = {}
+    for candidate in inputs:
+        column = chunk.raw(candidate)[:1000]
+        if cells.is_readable(column.type):
+            with chunk.locating(candidate):
+                steps = cells.lengths(lists.as_lists(column))
+            # Rows of one step say little: every number and category is as long.
+            telling = (tags > 1) | (steps > 1) if tags.max() > 1 else tags > 0
+            is_list = pa.types.is_list(column.type)
+            scores[candidate] = ((steps == tags)[telling].sum() / max(telling.sum(), 1), is_list)
+    best = max(sorted(scores, key=names.fold), key=scores.__getitem__, default=None)
+    needed = 0.3 if certain else 0.6 if listed else 0.9
+    return best if best is not None and scores[best][0] >= needed else None
+
+
+def _are_lists(counts: collections.Counter[str], separator: str, decimal_comma: bool) -> bool:
+    """Whether values with the separator are combinations of labels that also occur elsewhere."""
+    split = [[part.strip() for part in value.split(separator)] for value in counts]
+    joined = [parts for parts in split if len(parts) > 1]
+    if len({len(parts) for parts in split}) == 1:
+        return False
+    if separator == "," and all(re.fullmatch(r"-?\d+(,\d+)*(\.\d+)?", value) for value in counts):
+        padded = any(re.match(r"0\d|.*\.", part) for parts in joined for part in parts)
+        if padded or any(len(set(parts)) < len(parts) == 2 for parts in joined):
+            return False  # 3,05 and 1,000 and 3,3 are numbers.
+        ends = {parts[-1] for parts in joined}
+        starts = {parts[0] for parts in split}
+        alone = sum(count for value, count in counts.items() if "," not in value)
+        could_be_decimals = all(len(parts) == 2 for parts in joined)
+        if could_be_decimals and (
+            decimal_comma
+            or ends == {"5"}
+            or alone < counts.total() / 4
+            or len(ends - starts) > len(ends) / 2
+        ):
+            return False
+    occurrences = collections.Counter(part for parts in split for part in set(parts))
+    recurring = [occurrences[part] > 1 for parts in joined for part in parts]
+    alone_too = any(parts[0] in counts or parts[-1] in counts for parts in joined)
+    return sum(recurring) >= 0.6 * len(recurring) and (alone_too or len(joined) > len(occurrences))
+
+
+def _quantity(name: str, counts: collections.Counter[str], decimal: cells.Choose) -> Quantity:
+    if len(counts) <= 20 and len({classes.identity(value) for value in counts}) <= 2:
+        return Quantity(False)
+    spelled, times = pa.array(list(counts)), np.array(list(counts.values()))
+    try:
+        parsed, words = numbers.parse(spelled, decimal)
+    except cells.BadCell:  # Numbers either way. Reading them will ask about the decimal mark.
+        return Quantity(True)
+    present = cells.mask(parsed.is_valid())
+    found = parsed.drop_null().to_numpy()
+    strays, fitting = times[words].sum(), times[present].sum()
+    placeholders = len(found) > 20 and words.sum() <= 3 and fitting > strays
+    if not (few_strays(fitting, strays) or placeholders):
+        return Quantity(False)
+    if not (np.isfinite(found).all() and (found == np.floor(found)).all()):
+        return Quantity(True)
+    if any(re.fullmatch(r"0\d+", value) for value in counts):
+        return Quantity(False, "codes with leading zeros (else pass --task regression)")
+    histogram: collections.Counter[int] = collections.Counter()
+    for value, count in zip(found, times[present], strict=True):
+        histogram[int(value)] += int(count)
+    are_classes, reason = (
+        (True, "numbers") if len(histogram) <= 2 else integers.are_classes(name, histogram)
+    )
+    if are_classes:
+        return Quantity(False, f"{reason} (else pass --task regression)")
+    return Quantity(True, f"{reason} (else pass --task multiclass)")
