@@ -93,7 +93,7 @@ class Predictor:
         return self._predictions(self.checked(arrays), padded=True)
 
     def flat(self, rows: Sequence[Row], first_index: int = 0) -> list[Row]:
-        """The rows with nested objects flattened, and each key spelled as its input or column."""
+        """The rows with nested objects flattened, and each key renamed to its input or column."""
         return self._keys.read(rows, first_index)
 
     def arrays(self, rows: Sequence[Row], first_index: int = 0) -> dict[str, np.ndarray]:

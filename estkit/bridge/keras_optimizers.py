@@ -115,7 +115,7 @@ class _SharingParams(dict[str, object]):
 
 
 def _uncopyable(params: Mapping[str, object]) -> list[object]:
-    """All but `legacy` optimizers with no variable, whose copy would stop following it."""
+    """The Keras optimizers in `params`, except `legacy` ones that hold no tensor."""
     return [
         value
         for value in params.values()

@@ -53,7 +53,7 @@ def confine(port: int, addresses: Collection[Address]) -> None:
             # A neighbour can send to 127.0.0.1 where route_localnet is on, as under Kubernetes.
             with contextlib.suppress(PermissionError):  # Before Linux 5.7, only root may.
                 listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-        # Whoever came before the filter is turned away. A task of the cluster tries again.
+        # Drop connections made before the filter was set. A task of the cluster reconnects.
         with contextlib.suppress(BlockingIOError):
             while True:
                 listener.accept()[0].close()

@@ -66,7 +66,7 @@ def repair_training(training: ModuleType) -> None:
     def coordinate(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
         eager = context.context_safe()
         if eager and (definition := eager._collective_ops_server_def):
-            port, addresses = _place(definition)  # The user's own strategy has opened it.
+            port, addresses = _listen_addresses(definition)  # The user's strategy has opened it.
             if addresses:
                 ports.confine(port, addresses)
         return wrapped(*args, **kwargs)
@@ -77,8 +77,8 @@ def repair_training(training: ModuleType) -> None:
 
 
 def _open(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-    """A new server holds its port, but answers nothing until it is started."""
-    port, addresses = _place(_definition(args))
+    """Confines a new server's port, between its being bound and its being served."""
+    port, addresses = _listen_addresses(_definition(args))
     if not addresses:
         return wrapped(*args, **kwargs)
     before = ports.wildcard_ports()
@@ -89,8 +89,8 @@ def _open(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any
 
 
 def _open_eagerly(wrapped: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-    """This call serves while it waits for the other tasks, and lets no Python run meanwhile."""
-    port, addresses = _place(_definition(args))
+    """Refuses an eager server that needs confining: it serves before Python can intervene."""
+    port, addresses = _listen_addresses(_definition(args))
     if addresses:
         raise UsageError(
             f"In eager mode TensorFlow cannot be kept from opening port {port} on every address. "
@@ -105,8 +105,8 @@ def _definition(arguments: tuple[object, ...]) -> Any:
     return ServerDef.FromString(next(each for each in arguments if isinstance(each, bytes)))
 
 
-def _place(definition: Any) -> tuple[int, set[ports.Address]]:
-    """A server's port, and the addresses to keep it to. There are none if it may have all."""
+def _listen_addresses(definition: Any) -> tuple[int, set[ports.Address]]:
+    """A server's port, and the addresses that it may listen on. An empty set means all."""
     tasks = {(job.name, i): at for job in definition.cluster.job for i, at in job.tasks.items()}
     if (own := tasks.get((definition.job_name, definition.task_index))) is None:
         return 0, set()  # TensorFlow refuses this.

@@ -1,4 +1,4 @@
-"""Keeps Estimator's own choosers from holding on to a score of NaN, which nothing would beat."""
+"""Makes `BestExporter` and early stopping rank NaN last. Nothing would beat it otherwise."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def repair_early_stopping(early_stopping: Any) -> None:
 def _is_better(
     compare: Callable[..., bool], best_eval_result: _Scores, current_eval_result: _Scores
 ) -> bool:
-    """Whether the current scores at their worst beat the best at theirs."""
+    """Whether the current scores beat the best, with each NaN taken as the worst value."""
     return any(
         all(
             compare(best_eval_result=best, current_eval_result=current)
@@ -68,7 +68,7 @@ def _is_better(
 
 
 def _extremes(scores: _Scores) -> list[_Scores]:
-    """With each infinity in place of NaN, since only `compare_fn` knows which is the worse."""
+    """Copies with NaN as -inf and as inf, since only `compare_fn` knows which is worse."""
     undefined = [k for k, v in scores.items() if isinstance(v, numbers.Real) and math.isnan(v)]
     if not undefined:
         return [scores]

@@ -103,7 +103,7 @@ def _inspect(values: Values) -> None:
 
 
 def commands() -> dict[str, Command]:
-    """Made anew for each call, so that the flags follow the tables of tasks and families."""
+    """The commands by name, rebuilt at each call to include newly added tasks and families."""
     model_dir = Option("model_dir", "The folder with the run's checkpoints, settings and export.")
     source = Option("data", "A file, or a quoted glob.")
     raw_weights = Option(
@@ -192,7 +192,7 @@ def commands() -> dict[str, Command]:
 
 
 def _param_flags() -> list[Option]:
-    """Without what their help says of the model_fns' own defaults, and of Python."""
+    """The model's flags, with only the first sentence of each one's help."""
     return [
         dataclasses.replace(each, help=re.split(r"(?<=\.) ", each.help)[0])
         for each in param_options().values()
@@ -201,7 +201,7 @@ def _param_flags() -> list[Option]:
 
 
 def _read_options(values: Values) -> ReadOptions:
-    """Takes them out of `values`."""
+    """Removes the reading flags from `values`, and returns them as options."""
     given = {name: values.pop(name) for name in options_of(ReadOptions) if name in values}
     return Settings.of(given).read_options
 

@@ -9,7 +9,7 @@ import estkit
 from estkit.cli import console, flags, output, run_script
 from estkit.cli.commands import Command, commands
 from estkit.errors import UsageError, suggestion
-from estkit.runtime.allocator import collecting_seldom
+from estkit.runtime.allocator import infrequent_gc
 
 _HELP_FLAGS = {"-h", "-?", "--help", "--helpshort", "--helpfull"}
 _RUN_SUMMARY = "Run existing Estimator code, unchanged, on this TensorFlow."
@@ -45,7 +45,7 @@ def _dispatch(arguments: list[str]) -> int:
     if missing := [f"--{flag.name}" for flag in command.required if not values.get(flag.name)]:
         raise UsageError(f"`estkit {name}` needs {' and '.join(missing)}. See `estkit {name} -h`.")
     try:
-        with collecting_seldom(), console.quiet_tensorflow(load=command.needs_tensorflow(values)):
+        with infrequent_gc(), console.quiet_tensorflow(load=command.needs_tensorflow(values)):
             command.run(values)
         output.flush()
     except KeyboardInterrupt:

@@ -80,7 +80,7 @@ class Convention:
         self.used: dict[str, str] = {}
 
     def of(self, chunk: Chunk, name: str, found: str | None) -> cells.Choose:
-        """For the column `name`, which this chunk spells as `found`."""
+        """The answer for the column `name`, whose name in this chunk is `found`."""
         return functools.partial(self._choose, chunk, name, found or name)
 
     def of_others(self, chunk: Chunk, found: str) -> str | None:

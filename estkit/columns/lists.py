@@ -15,7 +15,7 @@ GAP = "?"  # In long format, the token for a missing category.
 
 
 def are_written(text: pa.Array) -> bool:
-    """Whether most of a column's first cells spell lists, be they cut short by NumPy."""
+    """Whether most of a column's first cells are lists in text, even ones that NumPy cut short."""
     first = text[:1000].drop_null()[:50]
     candidates = first.filter(cells.matches(first, literals.LIKE_A_LIST)).to_pylist()
     decoded = (literals.decode(cell.replace(" ... ", " ")) for cell in candidates)
@@ -28,7 +28,7 @@ def are_lists(values: pa.Array) -> bool:
 
 
 def as_lists(values: pa.Array, separator: str = r"\s+") -> pa.Array:
-    """Lists stay; a cell that spells a list is decoded; any other is split at `separator`."""
+    """Keeps typed lists, decodes lists in text, and splits any other cell at `separator`."""
     if pa.types.is_list(values.type):
         return values
     text = cells.without(strings.normalize(values), ("",))

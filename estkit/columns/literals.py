@@ -28,7 +28,7 @@ _TOKEN = re.compile(
 
 
 def decode(cell: str | None) -> list[object] | None:
-    """The list that a cell spells, or None if it spells none.
+    """The list that is written in a cell, or None if there is none.
 
     >>> decode("['dogs' 'bark']"), decode("[[1.5, None]]"), decode("[sic]")
     (['dogs', 'bark'], [[1.5, None]], None)
@@ -43,7 +43,7 @@ def decode(cell: str | None) -> list[object] | None:
 
 
 def _decode_repr(cell: str) -> list[object]:
-    """Python's own parser would join the strings of ['a' 'b'], and subtract in [2 -1]."""
+    """Parses Python's and NumPy's lists. `ast` would misread ['a' 'b'] and [2 -1]."""
     outermost: list[object] = []
     open_lists = [outermost]
     separators, after_item, position = set(), False, 0

@@ -42,14 +42,14 @@ def read_values(column: Column, values: Sequence[object]) -> pa.Array:
 
 
 def _alike(column: Column, values: Sequence[object]) -> Iterator[list[int]]:
-    """Groups of rows in which none can change how another is read."""
+    """Groups of rows that can be read together without affecting each other."""
     by_type = collections.defaultdict(list)
     usual = next((type(value) for value in values if value is not None), object)
     for row, value in enumerate(values):
         by_type[usual if value is None else type(value)].append(row)
     holds_lists = kind_of(column).is_list
     for type_, rows in by_type.items():
-        if holds_lists and issubclass(type_, str | bytes):  # Each may or may not spell a list.
+        if holds_lists and issubclass(type_, str | bytes):  # Each may or may not hold a list.
             yield from ([row] for row in rows)
         else:
             yield rows

@@ -102,7 +102,7 @@ class ColumnInputs:
 
 
 def _is_ours(path: Path) -> bool:
-    """Another program may put a file of that name in its export."""
+    """Whether estkit wrote this schema file. Another program's export may have one too."""
     if not path.exists():
         return False
     return path.with_name(INPUTS_FILE).exists() or b'"format_version"' in path.read_bytes()

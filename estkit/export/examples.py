@@ -67,7 +67,7 @@ class ExampleWriter:
 
 
 def guessed(rows: Sequence[Row]) -> np.ndarray:
-    """Examples for a parser that is out of sight. Each feature has the type of its values."""
+    """Serialised Examples for a graph with no visible parser, typed by their values."""
     examples = [tf.train.Example() for _ in rows]
     for index, (row, example) in enumerate(zip(rows, examples, strict=True)):
         for key, value in row.items():

@@ -140,7 +140,7 @@ def _own_spec(column: FeatureColumn) -> dict[str, Any]:
 
 
 def _generality(column: FeatureColumn) -> tuple[bool, bool, bool]:
-    """Of several columns with one key, the most general decides how it is served."""
+    """A sort key. Of several columns with one feature, the most general decides its input."""
     is_numeric = isinstance(column, column_types.Numeric | column_types.Bucketized)
     return is_sequence(column), bool(_weighted(column)), not is_numeric
 

@@ -64,12 +64,12 @@ def _text(value: Any) -> bytes:
         return value
     if not (_is_number(value) or isinstance(value, datetime.date | np.datetime64)):
         raise Mismatch("a string")
-    return _spelled(value)
+    return _as_text(value)
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
-def _spelled(value: object) -> bytes:
-    """As a file's reader spells it. That takes a while, and an integer has but one spelling."""
+def _as_text(value: object) -> bytes:
+    """The value as a file's reader would give it. Integers skip that slow step."""
     try:
         text = str(value) if type(value) is int else read_values(_TEXT, [value])[0].as_py()
     except BadCell:

@@ -101,7 +101,7 @@ def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
 
 
 def _declare(source: Source, layout: _Layout) -> list[str]:
-    """The tokens are the input: other annotations give the tags away, and new text has none."""
+    """Names the columns, and ignores other annotations, which would leak the tags."""
     names = layout.names()
     tokens, tags = names.index("tokens"), 3 if layout.is_conllu else layout.width - 1
     if given := [each for each in source.expected.headerless if len(each) == layout.width]:

@@ -131,7 +131,7 @@ def _parse(source: Source, layout: Layout, line: int, text: str, quoted: bool) -
 
 
 def _warn_of_merged_lines(chunk: Chunk, layout: Layout) -> bool:
-    """Two stray quotation marks make one field of whole rows, which is sound CSV all the same."""
+    """Warns if stray quotation marks seem to join rows into one field, and says if they do."""
     for name, column in zip(layout.names, chunk.table.columns, strict=True):
         values = column.combine_chunks()
         if not cells.may_contain(values, b"\n"):

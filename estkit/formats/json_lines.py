@@ -43,7 +43,7 @@ def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
 
 
 def _is_too_sparse(text: str) -> bool:
-    """A table has a cell for every key in every row, however few of the keys a row has."""
+    """Whether the rows have so many different keys that a table of them would be too large."""
     sample = "".join(text[start : start + 2**9] for start in range(0, len(text), 2**14))
     if len(text) > 2**17 and len(set(_KEY.findall(sample))) < 40:
         return False

@@ -71,7 +71,7 @@ class _Sample:
         named = [cell for cell in row.cells if fold(cell) in self._expected]
         if not self._source.expected.headerless or len(named) in (0, row.filled):
             return bool(named)
-        # The row may be data that happens to spell a name, as "spam" does in a column "spam".
+        # The row may be data that happens to equal a name, as "spam" does in a column "spam".
         recurs = any(named[0] in other.cells for other in self.rows if other is not row)
         enough = 2 * len(named) >= min(row.filled, len(self._expected))
         return enough and not recurs and not header_looks_like_data(row.cells)
@@ -119,7 +119,7 @@ class _Sample:
         return (split and self.header is not None, split and fits, split * self.regularity)
 
     def _splits_prose(self) -> bool:
-        """Whether a file that may be bare text has merely a comma in each sentence."""
+        """Whether the delimiter is always followed by a space, as punctuation in prose is."""
         return self.always_spaced and self.delimiter != "\t"
 
 

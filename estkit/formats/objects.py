@@ -11,7 +11,7 @@ from estkit.formats import cells, names, plain
 
 @final
 class ObjectReader:
-    """Flattens nested objects to keys such as `user.age`, and spells each key as its column.
+    """Flattens nested objects to keys such as `user.age`, and renames each key to its column.
 
     Args:
         inputs: The columns that must not be lost to a value at the wrong depth.
@@ -48,7 +48,7 @@ class ObjectReader:
         return row
 
     def keeps(self, keys: Sequence[str]) -> bool:
-        """Whether rows that have these flat keys between them need nothing of `row`."""
+        """Whether flat rows with these keys are right as they are, so `row` can be skipped."""
         unknown = [key for key in keys if key not in self._known]
         are_distinct = len({*map(names.fold, keys)}) == len(keys)
         return not unknown or (are_distinct and not any(map(self._misplaced_for, unknown)))

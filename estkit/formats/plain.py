@@ -191,9 +191,9 @@ def _mixed(values: Sequence[object]) -> pa.Array:
     if not typed.any():
         return texts
     digits = cells.replace(cells.blank_out(texts, ~typed), {"true": "1", "false": "0"})
-    spelled, numbers = _decimals(digits).flatten()
+    formatted, numbers = _decimals(digits).flatten()
     booleans = np.array([isinstance(value, bool) for value in values])
-    return cells.mixed(pc.if_else(typed & ~booleans, spelled, texts), numbers)
+    return cells.mixed(pc.if_else(typed & ~booleans, formatted, texts), numbers)
 
 
 def _as_json(value: object) -> object:

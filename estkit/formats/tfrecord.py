@@ -69,7 +69,7 @@ def read(source: Source) -> Iterator[Chunk]:
 
 
 def _keys(records: Sequence[bytes]) -> _Keys:
-    """Concatenated messages parse as their merger, which shows every key at once."""
+    """The records' keys and types. Parsing their concatenation shows all keys at once."""
     context: dict[str, str | None] = {}
     feature_lists: dict[str, str | None] = {}
     for record in itertools.chain([b"".join(records)], records):

@@ -125,7 +125,7 @@ def _sheet_xml(file: IO[bytes], sheet: str) -> Iterator[bytes]:
 
 
 def _refuse_far_cells(xml: bytes, source: Source) -> None:
-    """Calamine sets memory aside for every cell up to the furthest, filled or not."""
+    """Refuses a sheet that spans too many cells, since Calamine allocates even empty ones."""
     if last := re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', xml):
         width = functools.reduce(lambda count, letter: 26 * count + letter - 64, last[1], 0)
         if width * int(last[2]) > limits.SHEET_CELLS:

@@ -77,7 +77,7 @@ class Classes:
         )
         if labels.dtype.is_floating:
             is_fraction = tf.not_equal(tf.floor(labels), labels)
-            ids = tensors.rejecting(ids, is_fraction, labels, message)
+            ids = tensors.fail_if(ids, is_fraction, labels, message)
         return tensors.within(ids, 0, self.count - 1, message)
 
     def one_per_row(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
@@ -96,7 +96,7 @@ class Classes:
                 "One-hot labels must hold a single 1 among zeros. Feed class ids, or use "
                 "MultiLabelHead for several labels in a row."
             )
-            labels = tensors.rejecting(ids, is_bad, rows, message)
+            labels = tensors.fail_if(ids, is_bad, rows, message)
         return tensors.aligned(labels, logits, 1, "labels", fix)
 
     def _looked_up(self, labels: tf.Tensor) -> tf.Tensor:
@@ -113,7 +113,7 @@ class Classes:
             f"Labels must be in label_vocabulary ({listing(self._names)}). "
             "Correct the label, or add it to the vocabulary."
         )
-        return tensors.rejecting(ids, ids < 0, labels, message)
+        return tensors.fail_if(ids, ids < 0, labels, message)
 
 
 def for_each_row(values: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

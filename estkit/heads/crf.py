@@ -72,7 +72,7 @@ class CrfHead(Head):
 
     @property
     def loss_reduction(self) -> str:
-        """The reduction over sequences, spelt as it was given."""
+        """The reduction over sequences, as it was given."""
         return self._loss_reduction
 
     @property

@@ -37,7 +37,7 @@ def reported(
     update: tf.Operation,
     summarise: Callable[[tf.Tensor], Scalars],
 ) -> MetricOps:
-    """Metric ops for `summarise(totals)`, computed once from the totals of all replicas."""
+    """Metric ops that sum `totals` over the replicas, and then apply `summarise`."""
 
     @tf.autograph.experimental.do_not_convert  # merge_call would convert it, which takes seconds.
     def across_replicas(_: tf.distribute.Strategy, merged: object) -> Scalars:

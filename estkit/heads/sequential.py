@@ -167,7 +167,7 @@ class RealSteps:
             "Each pair is a number of values and a number of steps."
         )
         pairs = tf.stack([found, wanted], 1)
-        values = tensors.rejecting(tensor.flat_values, tf.not_equal(found, wanted), pairs, message)
+        values = tensors.fail_if(tensor.flat_values, tf.not_equal(found, wanted), pairs, message)
         return tensor.with_flat_values(values).values
 
 

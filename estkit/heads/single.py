@@ -45,7 +45,7 @@ class SingleHead(Head):
 
     @property
     def loss_reduction(self) -> str:
-        """The reduction, spelt as it was given."""
+        """The reduction, as it was given."""
         return self._loss_reduction
 
     @property

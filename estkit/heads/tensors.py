@@ -19,16 +19,16 @@ def as_tensor(value: object) -> Feature:
     return tf.compat.v1.convert_to_tensor_or_sparse_tensor(value)
 
 
-def rejecting(tensor: tf.Tensor, is_bad: tf.Tensor, shown: tf.Tensor, message: str) -> tf.Tensor:
-    """`tensor`, which fails if anything `is_bad` and quotes those elements of `shown`."""
-    culprits = tf.gather_nd(shown, tf.where(is_bad))
-    return checked(tensor, tf.equal(tf.size(culprits), 0), f"{message} Found:", culprits)
+def fail_if(tensor: tf.Tensor, is_bad: tf.Tensor, shown: tf.Tensor, message: str) -> tf.Tensor:
+    """Returns `tensor` behind an assertion that nothing `is_bad`. The error quotes `shown`."""
+    bad_values = tf.gather_nd(shown, tf.where(is_bad))
+    return checked(tensor, tf.equal(tf.size(bad_values), 0), f"{message} Found:", bad_values)
 
 
 def within(values: tf.Tensor, low: float, high: float, message: str) -> tf.Tensor:
     """`values`, which fail if one is outside [low, high] or is NaN."""
     clipped = tf.raw_ops.ClipByValue(t=values, clip_value_min=low, clip_value_max=high)
-    return rejecting(values, tf.not_equal(clipped, values), values, message)
+    return fail_if(values, tf.not_equal(clipped, values), values, message)
 
 
 def checked_logits(logits: Logits, dimension: int) -> tf.Tensor:

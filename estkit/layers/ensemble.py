@@ -83,7 +83,7 @@ def _scaled_product(
 
 
 def dropped(inputs: tf.Tensor, members: int, drop: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-    """Drawing masks is slow, so the members share one batch's, each a row further on."""
+    """Dropout with one batch of masks, rotated by a row for each member, as drawing is slow."""
     rows = tf.shape(inputs)[0] // members
     masks = drop(tf.ones([rows, inputs.shape[1]]))
     turns = (tf.range(members)[:, None] + tf.range(rows)) % tf.maximum(rows, 1)

@@ -243,7 +243,7 @@ def _integer_extents(
     shown: Mapping[str, _Extent],
     steps: tf.Tensor,
 ) -> dict[str, _Extent]:
-    """Any integer may be data, so these count only if no other feature shows the whole length."""
+    """Row lengths from integer features, used only if no other feature shows the lengths."""
     counts = tf.reduce_all([True, *(key in further and _any(further[key]) for key in shown)])
     extents = {}
     for column in columns:

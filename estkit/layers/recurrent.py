@@ -149,7 +149,7 @@ def _fit(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
 
 
 def _first(values: tf.Tensor, count: int | tf.Tensor, axis: int) -> tf.Tensor:
-    """Unlike an index, a slice that keeps everything copies nothing in the backward pass either."""
+    """The first `count` items along `axis`. Unlike indexing, `tf.slice` can avoid a copy."""
     size, shape = [-1] * values.shape.rank, values.shape.as_list()
     size[axis], shape[axis] = count, None if tf.is_tensor(count) else count
     part = tf.slice(values, [0] * len(size), size)

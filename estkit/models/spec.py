@@ -65,7 +65,7 @@ def estimator_spec(
         spec = head.create_estimator_spec(**inputs)
         if padding.variables():  # Which the checkpoint may lack.
             saver = SwappingSaver([], as_stored=True, defer_build=True, sharded=True)
-            _offer(saver)
+            _register_saver(saver)
             # An export reads the scaffold alone, and InMemoryEvaluatorHook refuses a saver there.
             if mode == tf.estimator.ModeKeys.PREDICT:
                 spec = spec._replace(scaffold=v1.train.Scaffold(saver=saver))
@@ -177,12 +177,12 @@ def _scaffold(optimizer: Optimizer, config: tf.estimator.RunConfig) -> tf.compat
     else:
         # With nothing to swap, it still finds the raw weights in an averaged checkpoint.
         scaffold = v1.train.Scaffold(saver=SwappingSaver([], defer_build=True, **options))
-    _offer(scaffold.saver)
+    _register_saver(scaffold.saver)
     return scaffold
 
 
-def _offer(saver: tf.compat.v1.train.Saver) -> None:
-    """Puts it where a CheckpointSaverHook or a session that was given none looks for one."""
+def _register_saver(saver: tf.compat.v1.train.Saver) -> None:
+    """Adds it to the SAVERS collection, where hooks and sessions look for a default saver."""
     if not v1.get_collection(v1.GraphKeys.SAVERS):
         v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
 

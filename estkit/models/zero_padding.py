@@ -196,7 +196,7 @@ def _count(steps: Mapping[str, tf.Tensor]) -> dict[str, _Counts]:
 
 
 def _is_real(flags: tf.Tensor) -> tf.Tensor:
-    """Whether a flagged step comes before another kind, or ends even the longest row."""
+    """Whether flagged steps are data: one precedes an unflagged step, or every row ends in one."""
     return tf.reduce_any(flags[:, :-1] & ~flags[:, 1:]) | tf.reduce_all(flags[:, -1:])
 
 

@@ -14,7 +14,7 @@ from estkit.errors import UsageError
 from estkit.moving_average.saver import SwappingSaver, VarList
 from estkit.moving_average.shadows import Decay, DenseShadow, LazyShadow, Shadow
 from estkit.optimizers.names import get_optimizer_instance
-from estkit.optimizers.sparsity import leaves_other_rows_alone
+from estkit.optimizers.sparsity import updates_sparsely
 from estkit.optimizers.wrapper import DelegatingOptimizer, PendingUpdate, Stage
 
 v1 = tf.compat.v1
@@ -116,7 +116,7 @@ class MovingAverageOptimizer(DelegatingOptimizer):
                 self._lazy
                 and isinstance(gradient, tf.IndexedSlices)
                 and whole_shape(variable).num_elements() >= LAZY_FROM_ELEMENTS
-                and leaves_other_rows_alone(remainder, variable)
+                and updates_sparsely(remainder, variable)
             )
             self._shadows[variable.op] = (LazyShadow if is_lazy else DenseShadow)(variable)
         return self._shadows[variable.op]

@@ -168,7 +168,7 @@ def _present_or_initial_value(variable: tf.Variable) -> tf.Tensor:
 
 
 def _copy(variable: tf.Variable) -> tf.Tensor:
-    """A plain read of a reference variable shares its memory, and would follow its updates."""
+    """A copy of the value. A plain read of a reference variable would follow its updates."""
     with _on_device_of(variable):
         return tf.raw_ops.DeepCopy(x=variable.read_value())
 

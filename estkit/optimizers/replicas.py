@@ -1,7 +1,6 @@
-"""The way out of the replicas of a `tf.distribute` strategy, and back in.
+"""Sums the gradients of a `tf.distribute` strategy's replicas, and applies the sums.
 
-Between the two, code sees one sum of all replicas' gradients and is built once, exactly as it is
-without a strategy.
+The code in between is built once, exactly as it is without a strategy.
 """
 
 from __future__ import annotations
@@ -24,7 +23,7 @@ def on_summed_gradients(update: Callable[[Pairs], tf.Operation], pairs: Pairs) -
     if not tf.distribute.has_strategy() or tf.distribute.in_cross_replica_context():
         return update(pairs)
 
-    messages = [_message(gradient, variable) for gradient, variable in pairs]
+    messages = [_contribution(gradient, variable) for gradient, variable in pairs]
 
     @_plain_python
     def merged(strategy: tf.distribute.Strategy, messages: list[list[Pair]]) -> tf.Operation:
@@ -37,7 +36,7 @@ def on_summed_gradients(update: Callable[[Pairs], tf.Operation], pairs: Pairs) -
     return tf.distribute.get_replica_context().merge_call(merged, args=(messages,))
 
 
-def _message(gradient: Gradient | None, variable: tf.Variable) -> list[Pair]:
+def _contribution(gradient: Gradient | None, variable: tf.Variable) -> list[Pair]:
     """What a replica adds to the sums for one variable.
 
     In a graph, an all-reduce must have the same shape at every step, which a sparse gradient does
@@ -64,7 +63,7 @@ def _received(total: Gradient | None = None, marks: tf.Tensor | None = None) -> 
 
 
 def _one_copy(copies: Sequence[Gradient]) -> Gradient:
-    """The first, tied to the rest: an all-reduce waits for ever if a replica's part is pruned."""
+    """The first copy, made to depend on the rest: an all-reduce hangs if any part is pruned."""
     parts = tf.nest.flatten(copies, expand_composites=True)
     with tf.control_dependencies(parts):
         return tf.nest.map_structure(tf.identity, copies[0], expand_composites=True)

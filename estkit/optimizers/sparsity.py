@@ -27,8 +27,8 @@ _ROW_BY_ROW = {
 }
 
 
-def leaves_other_rows_alone(remainder: PendingUpdate, variable: tf.Variable) -> bool:
-    """Whether the rest of the update changes only the rows of the variable's gradient."""
+def updates_sparsely(remainder: PendingUpdate, variable: tf.Variable) -> bool:
+    """Whether the rest of the update changes only the rows that the variable's gradient has."""
     optimizer = remainder.core
     for wrapper in remainder.wrappers:
         if isinstance(wrapper, RoutingOptimizer) and wrapper.diverts(variable):

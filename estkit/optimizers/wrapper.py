@@ -45,7 +45,7 @@ class PendingUpdate:
 
     @contextlib.contextmanager
     def reading_ahead(self) -> Iterator[None]:
-        """Lets ops that change nothing run beside the forward pass, before the earlier wrappers."""
+        """A scope for read-only ops, which then need not wait for the earlier wrappers."""
         if in_v1_control_flow():  # Dropping the dependencies would also leave the loop or branch.
             yield
             return

@@ -106,5 +106,5 @@ def _weights(source: str, folder: Path, architecture: Architecture) -> dict[str,
 
 
 def _usual_name(name: str) -> str:
-    """A model with a head puts "bert." first, and an old one has TensorFlow's names for a norm."""
+    """A weight's name without any "bert." prefix, and with PyTorch's names for a norm."""
     return name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")

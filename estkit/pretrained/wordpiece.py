@@ -110,7 +110,7 @@ class Tokenizer:
 
 @functools.cache
 def _folds(lower_case: bool, decompose: bool) -> dict[str, str]:
-    """The characters that change, each by itself."""
+    """Maps each character that lower-casing or decomposing changes to its new form."""
     folds = {}
     for character in map(chr, itertools.chain(range(0x20000), range(0x2F800, 0x2FA20))):
         folded = unicodedata.normalize("NFD", character) if decompose else character

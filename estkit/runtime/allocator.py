@@ -1,4 +1,4 @@
-"""Less time on giving memory back: glibc's to the system, and Python's search for cycles."""
+"""Tunes glibc's malloc and Python's garbage collector, so that they free memory less often."""
 
 from __future__ import annotations
 
@@ -62,8 +62,8 @@ def keeping_freed_memory() -> Iterator[Callable[[], object]]:
 
 
 @contextlib.contextmanager
-def collecting_seldom() -> Iterator[None]:
-    """Importing TensorFlow and building graphs make millions of objects, nearly all to keep."""
+def infrequent_gc() -> Iterator[None]:
+    """Collects garbage less often: TensorFlow makes millions of objects, and keeps most."""
     atexit.register(gc.freeze)  # Or Python searches them all again as it exits.
     before = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -22,13 +22,13 @@ class SpeedHook(tf.compat.v1.train.SessionRunHook):
     def after_create_session(
         self, session: tf.compat.v1.Session, coord: tf.train.Coordinator
     ) -> None:
-        """Takes note only: if a later hook failed here, nothing would stop the coordinator."""
+        """Only stores the session: if a later hook failed, nothing would undo a change."""
         self._session, self._coordinator = session, coord
         self._prepared = PreparedRuns(session)
         self._started = False
 
     def before_run(self, run_context: tf.compat.v1.train.SessionRunContext) -> None:
-        """Diverts the session's next call, and no other. A hook has no other way to take a step."""
+        """Replaces the session's next `run` with a prepared call, which a hook cannot return."""
         if not self._started:
             self._started = True
             limits = allocator.keeping_freed_memory()
@@ -45,7 +45,7 @@ class SpeedHook(tf.compat.v1.train.SessionRunHook):
 def _hold_until_stopped(
     block: contextlib.AbstractContextManager[_T], coordinator: tf.train.Coordinator
 ) -> _T:
-    """A hook's `end` is skipped after an error, but its coordinator's threads are always joined."""
+    """Keeps `block` open until the coordinator stops, as a hook's `end` is skipped on errors."""
     held = contextlib.ExitStack()
     value = held.enter_context(block)
 

@@ -13,15 +13,15 @@ from typing import Any, final
 import tensorflow as tf
 
 from estkit.bridge import sessions
-from estkit.runtime import lone_thread
+from estkit.runtime import single_thread
 
 
 @final
 class PreparedRuns:
     """Runs a session, and keeps a prepared call for each set of fetches."""
 
-    def __init__(self, session: tf.compat.v1.Session, has_lone_thread: bool = False) -> None:
-        self._session, self._has_lone_thread = session, has_lone_thread
+    def __init__(self, session: tf.compat.v1.Session, has_single_thread: bool = False) -> None:
+        self._session, self._has_pool = session, has_single_thread
         self._calls: dict[frozenset[int], sessions.PreparedCall] = {}
 
     def run(
@@ -50,8 +50,8 @@ class PreparedRuns:
         key = frozenset(map(id, leaves))  # Only ops and tensors are kept, and the graph holds them.
         if key not in self._calls and leaves and all(map(_is_simple, leaves)):
             call = sessions.prepare(self._session, leaves)
-            lone = functools.partial(sessions.prepare, self._session, leaves, lone_thread.POOL)
-            self._calls[key] = lone_thread.quicker_of(call, lone) if self._has_lone_thread else call
+            single = functools.partial(sessions.prepare, self._session, leaves, single_thread.POOL)
+            self._calls[key] = single_thread.fastest_of(call, single) if self._has_pool else call
         return self._calls.get(key)
 
 
@@ -71,7 +71,7 @@ def _leaves(fetches: Any) -> Iterator[Any]:
 
 
 def _filled(fetches: Any, values: Mapping[str, Any]) -> Any:
-    """`tf.nest.map_structure`, which would sort the keys; a hook's key is the hook itself."""
+    """Puts values in the fetches' structure. `tf.nest` would fail to sort keys that are hooks."""
     kind = type(fetches)
     if kind is dict:
         return {key: _filled(part, values) for key, part in fetches.items()}

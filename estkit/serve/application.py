@@ -13,7 +13,7 @@ from typing import Any, final
 from estkit.errors import UsageError, needing_extra
 from estkit.formats.files import PathLike
 from estkit.serve import codec, descriptions
-from estkit.serve.intake import Intake, Place
+from estkit.serve.admission import QueueSlot, RequestQueue
 from estkit.serve.model import ServedModel
 from estkit.serve.refusal import Refusal
 from estkit.serve.settings import Settings
@@ -71,12 +71,12 @@ def application(versions: Versions, settings: Settings) -> Starlette:
 @final
 class _Handlers:
     def __init__(self, versions: Versions, settings: Settings) -> None:
-        self._versions, self._name, self._intake = versions, settings.name, Intake(settings)
+        self._versions, self._name, self._queue = versions, settings.name, RequestQueue(settings)
 
     async def infer(self, method: str, request: Request) -> bytes:
         version = self._version(request)
-        with Place(self._intake, request) as place:
-            body = codec.decode(await place.body())
+        with QueueSlot(self._queue, request) as slot:
+            body = codec.decode(await slot.body())
             with self._versions.using() as model:
                 return await self._checked(model, version).answer(method, body)
 

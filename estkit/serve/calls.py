@@ -1,4 +1,4 @@
-"""Reads a request's object as a call: rows, the way to feed them, and the way to answer."""
+"""Turns a request's JSON into a `Call`: its rows, and how to feed and answer them."""
 
 from __future__ import annotations
 

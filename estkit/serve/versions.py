@@ -72,7 +72,7 @@ class Versions:
 
     def _follow(self) -> None:
         while not self._closing.wait(self._settings.poll_seconds or None):
-            if export_dir := self._watch.news():
+            if export_dir := self._watch.poll():
                 self._move_to(export_dir)
         self._release(self.current)
 

@@ -25,8 +25,8 @@ class Watch:
         self._last: _Sighting | None = self._reported
         self.first = self._reported.export_dir
 
-    def news(self) -> Path | None:
-        """An export whose files are as they were at the last call, and not as last reported.
+    def poll(self) -> Path | None:
+        """A new or changed export, once its files have stayed the same since the last call.
 
         A folder that is being copied may load without its last files, and then answer wrongly.
         One that failed to load comes up again if its files change.

@@ -89,7 +89,7 @@ def preparing(model_dir: Path, role: Role) -> Iterator[None]:
     """Around the chief's work before `fit`, under its lock. An error there ends the whole job."""
     with Leader(model_dir, role, StopRequest()) as leader:
         yield
-        leader.fall_silent()
+        leader.stop_heartbeat()
 
 
 def await_preparation(path: Path, role: Role) -> None:
@@ -102,7 +102,7 @@ def await_preparation(path: Path, role: Role) -> None:
 
 @final
 class Leader:
-    """The chief's side. Leaving the block sends the other tasks home; alone, it does nothing."""
+    """The chief's side. Leaving the block tells any other tasks that the job has ended."""
 
     def __init__(self, model_dir: Path, role: Role, stop: StopRequest) -> None:
         self.phase = Phase.STARTING
@@ -125,8 +125,8 @@ class Leader:
         """Whether the task of that name has said that it is gone."""
         return (self._directory / f"{task}.left").exists()
 
-    def fall_silent(self) -> None:
-        """Stops the beat, after which leaving the block sends no one home."""
+    def stop_heartbeat(self) -> None:
+        """Stops updating `job.json`, so leaving the block no longer ends the other tasks."""
         if self._heart.is_alive():
             self._finished.set()
             self._heart.join()
@@ -150,7 +150,7 @@ class Leader:
             self._dismiss(Phase.STOPPING, workers + [EVALUATOR] * self.has_evaluator())
             self._dismiss(Phase.ENDED, self._role.tasks("ps"))
         finally:
-            self.fall_silent()
+            self.stop_heartbeat()
             self._publish()
 
     def _dismiss(self, phase: Phase, tasks: list[str]) -> None:
@@ -168,7 +168,7 @@ class Leader:
         status = _Status(
             self.phase.name, self.step, self._has_evaluator, self._error, uuid.uuid4().hex
         )
-        # The run loop reports a full disk; a beat that is missed only delays the others.
+        # The run loop reports a full disk; a missed heartbeat only delays the others.
         with contextlib.suppress(OSError):
             files.write_json(self._directory / _JOB_FILE, status, _FORMAT_VERSION)
 
@@ -242,4 +242,4 @@ class Follower:
         try:
             return files.read_json(self._path, _Status, _FORMAT_VERSION)
         except UsageError:
-            return None  # not there yet, or replaced under a network file system's feet
+            return None  # not there yet, or being replaced on a network file system

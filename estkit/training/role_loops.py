@@ -193,7 +193,7 @@ class Worker(Observer):
         return self._job.phase > Phase.TRAINING or bool(self._run.stop)
 
 
-def evaluate_until_dismissed(run: Training, scorer: CheckpointScorer, job: Follower) -> None:
+def evaluate_until_job_ends(run: Training, scorer: CheckpointScorer, job: Follower) -> None:
     """The evaluator's part: scores checkpoints until the chief ends the job."""
 
     def dismissed() -> bool:

@@ -121,7 +121,7 @@ def fit(
             return _result(run, scorer, role_loops.Chief(run, scorer, leader, progress).lead())
         follower = stack.enter_context(Follower(model_dir, task))
         if task.type == "evaluator":
-            role_loops.evaluate_until_dismissed(run, open_scorer(), follower)
+            role_loops.evaluate_until_job_ends(run, open_scorer(), follower)
         else:
             role_loops.Worker(run, follower).work()
     return None

@@ -149,7 +149,7 @@ class Scoreboard:
 
     def record(self, evaluation: Evaluation) -> None:
         """Notes the scores of a checkpoint that is already linked into `directory`."""
-        if self.goal.cost(evaluation) < self._bar():
+        if self.goal.cost(evaluation) < self._best_threshold():
             self._kept = [*self._kept, evaluation][-_KEPT:]
         scalars = {
             name: {key: value for key, value in metrics.items() if not isinstance(value, list)}
@@ -167,14 +167,14 @@ class Scoreboard:
             _log.warning("The best checkpoint, %s, is damaged. Choosing another.", lost.path)
             step = self._kept[-1]["step"] if self._kept else 0
         self.history = [evaluation for evaluation in self.history if evaluation["step"] <= step]
-        if self.best is None and self._bar() < math.inf:
+        if self.best is None and self._best_threshold() < math.inf:
             self.history = []  # The best of them is gone, so what is on disk is scored again.
         if len(self.history) != before:
             self._save()
         self._prune()
 
-    def _bar(self) -> float:
-        """From the lowest cost ever, so that the best cannot drift from it in small steps."""
+    def _best_threshold(self) -> float:
+        """The cost to beat: the lowest ever plus the tolerance, so that the best cannot drift."""
         lowest = min(map(self.goal.cost, self.history), default=math.inf)
         return lowest + self._tolerance * abs(lowest) if math.isfinite(lowest) else lowest
 

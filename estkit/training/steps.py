@@ -48,7 +48,7 @@ class Observer(abc.ABC):
 
     @abc.abstractmethod
     def on_peer_stop(self) -> None:
-        """Another trainer in lockstep has stopped them all."""
+        """Another synchronous trainer has stopped them all."""
 
     @abc.abstractmethod
     def wants_stop(self) -> bool:
@@ -56,7 +56,7 @@ class Observer(abc.ABC):
 
 
 def checkpoint_interval(config: tf.estimator.RunConfig, trainers: int) -> int | None:
-    """The steps between saves. Trainers in lockstep cannot go by their own clocks."""
+    """The steps between saves. Synchronous trainers must agree, so cannot save by time."""
     if config.train_distribute is not None and trainers > 1:
         return config.save_checkpoints_steps or _LOCKSTEP_SAVE_STEPS
     return config.save_checkpoints_steps
@@ -78,14 +78,14 @@ class StepHook(tf.compat.v1.train.SessionRunHook):
         max_steps: int,
         is_chief: bool,
         trainers: int,
-        has_lone_thread: bool,
+        has_single_thread: bool,
     ) -> None:
         self.specs: list[tf.estimator.EstimatorSpec] = []  # one for each replica
         self._observer = observer
         self._model_dir = Path(config.model_dir)
         self._max_steps = max_steps
         self._is_chief = is_chief
-        self._has_lone_thread = has_lone_thread
+        self._has_single_thread = has_single_thread
         self._lockstep = config.train_distribute is not None and trainers > 1
         # In lockstep, saves and summaries may hold collective ops, which every trainer must run.
         self._saves = is_chief or self._lockstep
@@ -123,7 +123,7 @@ class StepHook(tf.compat.v1.train.SessionRunHook):
         self._summaries = tf.nest.flatten(
             collection(v1.GraphKeys.SUMMARY_OP) if own_summary is None else own_summary
         )
-        self._prepared = PreparedRuns(session, self._has_lone_thread)
+        self._prepared = PreparedRuns(session, self._has_single_thread)
         self._observer.on_session()
 
     def before_run(

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estkit.base import Features, Labels
 from estkit.bridge import estimator_parts
-from estkit.runtime import lone_thread
+from estkit.runtime import single_thread
 from estkit.runtime.hook import SpeedHook
 from estkit.training import cluster
 from estkit.training.roles import Role
@@ -70,7 +70,7 @@ def train(
         max_steps=max_steps,
         is_chief=task.is_chief,
         trainers=task.trainers,
-        has_lone_thread=lone_thread.add_pool(bare_config),
+        has_single_thread=single_thread.add_pool(bare_config),
     )
     settings = {name: getattr(config, name) for name in _STOCK_HOOK_SETTINGS}
 

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from estkit.serve import Settings, application
-from estkit.serve.intake import Intake
+from estkit.serve.admission import RequestQueue
 from tests.serve.serving import MODEL, PATIENCE, Held, reply_of, serving, wait_until
 
 PREDICT = f"{MODEL}:predict"
@@ -104,22 +104,22 @@ def test_a_full_queue_refuses_without_waiting_and_then_empties(small, filler, fi
     ids=["bytes", "requests"],
 )
 def test_stalled_uploads_give_way_to_a_small_request(half_plus_three, limits, sizes):
-    intake, largest = Intake(Settings(**limits)), b'{"instances": [4]}'.rjust(2**23)
+    queue, largest = RequestQueue(Settings(**limits)), b'{"instances": [4]}'.rjust(2**23)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(application, "Intake", return_value=intake))
+        stack.enter_context(mock.patch.object(application, "RequestQueue", return_value=queue))
         client = stack.enter_context(serving(half_plus_three, read_seconds=0))
         uploads = []
         for size in sizes:
             uploads.append(begun(stack.enter_context(client.connection()), size + 1))
             uploads[-1].send(largest[-size - 1 : -1])
-            wait_until(lambda: intake.bytes == sum(sizes[: len(uploads)]))
+            wait_until(lambda: queue.bytes == sum(sizes[: len(uploads)]))
         with client.connection() as connection:
             assert "The queue is full, at" in reply_of(begun(connection, 2**23)).error(503)
 
         assert client.predict(2) == [4]
         assert "gave way to a small request" in reply_of(uploads[0]).error(503)
-        assert (intake.requests, intake.bytes) == (len(sizes) - 1, sum(sizes[1:]))
+        assert (queue.requests, queue.bytes) == (len(sizes) - 1, sum(sizes[1:]))
         if not limits:  # The others are left alone.
             uploads[1].send(largest[-1:])
             assert reply_of(uploads[1]).ok == {"predictions": [5]}
-    assert (intake.requests, intake.bytes, intake.arriving) == (0, 0, {})
+    assert (queue.requests, queue.bytes, queue.arriving) == (0, 0, {})

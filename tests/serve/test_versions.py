@@ -96,10 +96,10 @@ def test_an_export_is_news_once_and_only_when_it_has_stopped_changing(tmp_path):
 
     write("1/saved_model.pb")
     watch = Watch(tmp_path)
-    assert (watch.first, watch.news()) == (tmp_path / "1", None)
+    assert (watch.first, watch.poll()) == (tmp_path / "1", None)
     for name in ("2/saved_model.pb", "2/vocabulary.txt"):
         write(name)
-        assert watch.news() is None
-    assert [watch.news(), watch.news()] == [tmp_path / "2", None]
+        assert watch.poll() is None
+    assert [watch.poll(), watch.poll()] == [tmp_path / "2", None]
     shutil.rmtree(tmp_path)
-    assert [watch.news(), watch.news()] == [None, None]
+    assert [watch.poll(), watch.poll()] == [None, None]

@@ -105,7 +105,7 @@ def needs_order(text: pa.Array) -> bool:
 
 
 def may_start_with_year(text: pa.Array) -> np.ndarray:
-    """Where two-digit years come first, dashes are the custom."""
+    """Which dates look like 24-03-17, the usual form when a two-digit year comes first."""
     return cells.matches(text, r"^\d\d-\d\d-\d\d\b")
 
 
@@ -219,8 +219,8 @@ def instants(dates: pa.Array, time_zone: str | None) -> tuple[np.ndarray, np.nda
 
 
 def _iso(dates: np.ndarray) -> pa.Array:
-    spelled = pa.array(dates, mask=np.isnat(dates)).cast(pa.string())
-    return pc.binary_replace_slice(spelled, 10, 11, "T")
+    formatted = pa.array(dates, mask=np.isnat(dates)).cast(pa.string())
+    return pc.binary_replace_slice(formatted, 10, 11, "T")
 
 
 def _parse_all(text: pa.Array, order: str | None, first_year: int) -> np.ndarray:

@@ -43,7 +43,7 @@ class ZoneCounts:
             self._named |= dict.fromkeys(filter(None, ending.regions.unique().to_pylist()[:10]))
 
     def zone(self, column: str) -> str | None:
-        """The first of those that explain the most offsets. None if no date has one."""
+        """The first candidate zone that fits the most offsets, or None if no date has one."""
         if not self._counts:
             return None
         pairs = sorted(self._counts)

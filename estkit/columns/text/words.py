@@ -113,7 +113,7 @@ class WordEncoder(SequenceEncoder):
         return tf.concat([word_ids, lookup(self.pieces)(pieces)], axis=-1)
 
     def grown(self, fitter: Fitter) -> WordEncoder:
-        """Not the pieces: how many of a word's are known scales their sum."""
+        """Adds new words, but no pieces: a new piece would rescale the vectors of old words."""
         assert isinstance(fitter, WordFitter)
         words = list(dict.fromkeys(self.words + fitter.finish().words))
         return dataclasses.replace(self, words=words[:MAX_VOCABULARY])

@@ -83,7 +83,7 @@ def _whole_turns(values: tf.Tensor) -> tf.Tensor:
 
 
 def _with_ones(inputs: tf.Tensor) -> tf.Tensor:
-    """The bias is then a row of the kernel, and takes no pass of its own in either direction."""
+    """Appends a column of ones, so that the bias is a row of the kernel and needs no op."""
     return tf.concat([inputs, tf.ones([tf.shape(inputs)[0], tf.shape(inputs)[1], 1])], 2)
 
 

@@ -42,19 +42,19 @@ def add_pool(config: tf.estimator.RunConfig) -> bool:
     return True
 
 
-def quicker_of(usual: PreparedCall, prepare_lone: Callable[[], PreparedCall]) -> PreparedCall:
-    """A call that tries both in turns, and then keeps to one."""
-    choices = _choices(usual, prepare_lone)
+def fastest_of(usual: PreparedCall, prepare_single: Callable[[], PreparedCall]) -> PreparedCall:
+    """A call that times both variants in turns, and from then on uses the faster."""
+    choices = _choices(usual, prepare_single)
     return lambda: next(choices)()
 
 
 def _choices(
-    usual: PreparedCall, prepare_lone: Callable[[], PreparedCall]
+    usual: PreparedCall, prepare_single: Callable[[], PreparedCall]
 ) -> Iterator[PreparedCall]:
     chosen, first = usual, _Timed(usual)
     yield from [first] * _CALLS_BEFORE_TRIAL
     if first.seconds() <= _LONGEST_SECONDS and first.unevenness() <= _MOST_UNEVENNESS:
-        many, one = _Timed(usual), _Timed(prepare_lone())
+        many, one = _Timed(usual), _Timed(prepare_single())
         yield from ([one] * _CALLS_A_TURN + [many] * _CALLS_A_TURN) * _TURNS
         if one.seconds() <= _ALLOWANCE * many.seconds():
             chosen = one.call
@@ -78,5 +78,5 @@ class _Timed:
         return statistics.median(self._times)
 
     def unevenness(self) -> float:
-        """The usual ratio of a call's time to its neighbour's, so whatever the machine's drift."""
+        """The median ratio of neighbouring calls' times, which a slow drift does not affect."""
         return statistics.median(max(pair) / min(pair) for pair in itertools.pairwise(self._times))

@@ -19,27 +19,27 @@ _SMALL_BYTES = 1 << 20
 
 
 @final
-class Intake:
-    """Counts the requests that hold a `Place`, and their bytes."""
+class RequestQueue:
+    """Counts the requests that hold a `QueueSlot`, and their bytes."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.requests = self.bytes = 0
         # The unfinished uploads, as an ordered set with the longest silent first.
-        self.arriving: dict[Place, None] = {}
+        self.arriving: dict[QueueSlot, None] = {}
 
 
 @final
-class Place:
+class QueueSlot:
     """One request's share of the queue, from its body's first bytes to the end of the block."""
 
-    def __init__(self, intake: Intake, request: Request) -> None:
-        self._intake, self._settings, self._request = intake, intake.settings, request
-        self._is_taken = self._is_displaced = False
+    def __init__(self, queue: RequestQueue, request: Request) -> None:
+        self._queue, self._settings, self._request = queue, queue.settings, request
+        self._is_taken = self._is_evicted = False
         self._bytes = self._declared = 0
         self._body = bytearray()
 
-    def __enter__(self) -> Place:
+    def __enter__(self) -> QueueSlot:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -48,13 +48,13 @@ class Place:
     async def body(self) -> bytes:
         headers = dict(self._request.scope["headers"])
         self._declared = int(headers.get(b"content-length", 0))
-        self._in_the_way(self._declared)
+        self._uploads_to_evict(self._declared)
         seconds = self._settings.read_seconds
         self._reading = asyncio.create_task(self._received())
         try:
             body = await asyncio.wait_for(self._reading, seconds or None)
         except asyncio.CancelledError:
-            if not self._is_displaced:
+            if not self._is_evicted:
                 raise
             message = "The queue is full, and this upload gave way to a small request. Try again."
             raise Refusal(503, message, {"retry-after": "1", "connection": "close"}) from None
@@ -65,13 +65,13 @@ class Place:
 
     async def _received(self) -> bytes:
         while (message := await self._request.receive())["type"] == "http.request":
-            self._intake.arriving.pop(self, None)
+            self._queue.arriving.pop(self, None)
             self._body += message.get("body", b"")
             self._hold(len(self._body))
             if not message.get("more_body"):
                 body, self._body = bytes(self._body), bytearray()
                 return body
-            self._intake.arriving[self] = None
+            self._queue.arriving[self] = None
         raise UsageError("The connection closed before the body had arrived.")
 
     def _unzipped(self, body: bytes) -> bytes:
@@ -86,31 +86,31 @@ class Place:
         return plain
 
     def _hold(self, size: int) -> None:
-        for other in self._in_the_way(size):
-            other._is_displaced = True
+        for other in self._uploads_to_evict(size):
+            other._is_evicted = True
             other._reading.cancel()
             other._leave()
-        self._intake.requests += not self._is_taken
-        self._intake.bytes += size - self._bytes
+        self._queue.requests += not self._is_taken
+        self._queue.bytes += size - self._bytes
         self._is_taken, self._bytes = True, size
 
     def _leave(self) -> None:
-        self._intake.arriving.pop(self, None)
-        self._intake.requests -= self._is_taken
-        self._intake.bytes -= self._bytes
+        self._queue.arriving.pop(self, None)
+        self._queue.requests -= self._is_taken
+        self._queue.bytes -= self._bytes
         self._is_taken, self._bytes = False, 0
         self._body.clear()
 
-    def _in_the_way(self, size: int) -> list[Place]:
-        """The uploads that must give way for this body to grow to `size`. Refuses if none can."""
-        settings, intake = self._settings, self._intake
+    def _uploads_to_evict(self, size: int) -> list[QueueSlot]:
+        """The unfinished uploads to drop so that `size` bytes fit. Refuses if it cannot."""
+        settings, queue = self._settings, self._queue
         if size > settings.max_body_bytes:
             raise Refusal(
                 413, f"The body is over {settings.max_body_bytes:,} bytes (--max_body_bytes)."
             )
-        extra_requests = intake.requests + (not self._is_taken) - settings.max_queue
-        extra_bytes = intake.bytes + size - self._bytes - settings.max_queue_bytes
-        others = iter(intake.arriving if max(size, self._declared) <= _SMALL_BYTES else ())
+        extra_requests = queue.requests + (not self._is_taken) - settings.max_queue
+        extra_bytes = queue.bytes + size - self._bytes - settings.max_queue_bytes
+        others = iter(queue.arriving if max(size, self._declared) <= _SMALL_BYTES else ())
         found = []
         while extra_requests > 0 or extra_bytes > 0:
             if (other := next(others, None)) is None:
