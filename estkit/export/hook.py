@@ -18,6 +18,8 @@ from estkit.formats.files import PathLike
 class ExportHook(tf.compat.v1.train.SessionRunHook):
     """Exports each new checkpoint and the final one. Only the chief exports.
 
+    If you pass your own `CheckpointSaverHook`, list it before this hook.
+
     Args:
         estimator: The Estimator whose `train` gets this hook. Its model directory must be local.
         serving_input_receiver_fn: As for `export_saved_model`.

@@ -34,6 +34,10 @@ def raw_receiver_fn(
     Short sequences are padded, and missing values are marked, with "", -1 or NaN. A canned
     model that was trained on zero padding takes that too.
 
+    A numeric input is `[batch, *shape]`, and a sequence adds a time axis. A categorical one may
+    have any rank; fixing it to `[batch]` in `features` is faster. A sequence of integers in
+    `features` is padded with -1, so where -1 is data, pass a `sequence_numeric_column` instead.
+
     Args:
         feature_columns: All the model's columns.
         features: Inputs that no column describes, such as an id to forward, as specs or as a

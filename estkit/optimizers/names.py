@@ -38,6 +38,12 @@ def get_optimizer_instance(
 ) -> Optimizer:
     """Returns a `tf.compat.v1.train.Optimizer`.
 
+    A Keras optimizer's settings, schedule, clipping and accumulation carry over, but its slots do
+    not, and its rate's variable is in no checkpoint. A rate in an eager variable is read once for
+    each graph. Unlike Keras, momentum, RMSprop and AdamW leave the rows outside a sparse gradient
+    alone; SGD applies a changing rate after the momentum; and RMSprop's and Adagrad's epsilon is
+    always under the root.
+
     Args:
       opt: One of `NAMES` in any letter case, a graph optimizer (returned as it is), a Keras
         optimizer (translated, and left untouched), or a function of no arguments that returns one.

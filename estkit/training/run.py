@@ -73,7 +73,8 @@ def fit(
         eval_inputs: Named evaluation sets, each scored in full. The first picks the best
             checkpoint. With none, the last checkpoint is the best.
         max_steps: The global step at which to stop.
-        metric: The metric that picks the best checkpoint.
+        metric: The metric that picks the best checkpoint; a resumed run must keep it. Ties go to
+            the earlier one. If no score is finite, the last is taken, with a warning.
         higher_is_better: Its direction.
         patience: Stop after this many evaluations in a row without a new best.
         min_steps: Patience stops nothing before this step.
