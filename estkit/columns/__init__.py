@@ -4,6 +4,8 @@ Importing this starts no TensorFlow. A kind loads its graph's modules when a gra
 """
 
 from estkit.columns import category, date, number, series, text  # noqa: F401  (they fill KINDS)
-from estkit.columns.base import KINDS, Column, ColumnKind, Kind, kind_of
+from estkit.columns.base import KINDS, ColumnKind, kind_of
+from estkit.columns.base import Column as Column  # These two are public in estkit.data.
+from estkit.columns.base import Kind as Kind
 
-__all__ = ["KINDS", "Column", "ColumnKind", "Kind", "kind_of"]
+__all__ = ["KINDS", "ColumnKind", "kind_of"]
