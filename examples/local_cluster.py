@@ -2,7 +2,7 @@
 
     python examples/local_cluster.py --train_data table.csv --label price --model_dir model
 
-TensorFlow's ports are unauthenticated and open on every interface, so use a trusted network.
+TensorFlow's ports are unauthenticated. Here they listen on 127.0.0.1 alone, which needs Linux.
 """
 
 from __future__ import annotations
