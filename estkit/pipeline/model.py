@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Iterable, Iterator
 from typing import final
 
-import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from estkit.base import Features, MetricOps
+from estkit.base import Features, Labels
 from estkit.bridge.run_config import LocalConfig
-from estkit.heads import SequentialHeadWrapper
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed import drift
 from estkit.pipeline.feed.batches import WEIGHT_KEY
+from estkit.pipeline.scoring.hook import ScoringHook
 from estkit.pipeline.store.directory import Run
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Scored
 from estkit.runtime import seeds
 from estkit.targets.decision import Decision
-
-# Starts the names of the baseline's metrics.
-BASELINE = "baseline/"
 
 
 @final
@@ -46,49 +40,24 @@ class Model:
     def averages(self) -> bool:
         return self.run.settings.params["average_decay"] is not None
 
-    @property
-    def history_scales(self) -> dict[str, float]:
-        """Factors on metrics during training, which keep a run's checkpoints comparable.
-
-        Format 1 summed the Brier score over both of two classes.
-        """
-        doubled = self.run.source.first_format == 1 and self.task.positive is not None
-        return {"brier_score": 2.0} if doubled else {}
-
     def watched(self, batches: Iterable[pa.RecordBatch], where: str) -> Iterator[pa.RecordBatch]:
         """Passes new rows on, and warns after the last of what the model is not made for."""
         batches = drift.watched(batches, self.run.schema, self.run.encoding, where)
         return self.family.watched(batches, self.run, where)
 
     def estimator(
-        self, *, final: bool = False, baseline: np.ndarray | None = None
-    ) -> tf.estimator.Estimator:
-        """For this process alone.
-
-        Args:
-            final: Whether to add the task's final metrics.
-            baseline: Logits that are the same for every row, whose metrics are added too.
-        """
-        model_fn = functools.partial(self._spec, final, baseline, {})
-        return tf.estimator.Estimator(model_fn, config=LocalConfig.at(str(self.run.directory)))
-
-    def trainer(
-        self, config: tf.estimator.RunConfig, start: tf.estimator.WarmStartSettings | None = None
-    ) -> tf.estimator.Estimator:
-        """The Estimator that trains, and whose scores pick the best checkpoint."""
-        model_fn = functools.partial(self._spec, False, None, self.history_scales)
-        return tf.estimator.Estimator(model_fn, config=config, warm_start_from=start)
-
-    def _spec(
         self,
-        final: bool,
-        baseline: np.ndarray | None,
-        scales: dict[str, float],
-        features: Features,
-        labels: tf.Tensor | None,
-        mode: str,
-        config: tf.estimator.RunConfig,
+        config: tf.estimator.RunConfig | None = None,
+        start: tf.estimator.WarmStartSettings | None = None,
+    ) -> tf.estimator.Estimator:
+        """Without a `config`, it runs in this process alone, even in a cluster."""
+        config = config or LocalConfig.at(str(self.run.directory))
+        return tf.estimator.Estimator(self._model_fn, config=config, warm_start_from=start)
+
+    def head_spec(
+        self, features: Features, labels: Labels, mode: str, config: tf.estimator.RunConfig
     ) -> tf.estimator.EstimatorSpec:
+        """The spec as the head gives it, without the task's own outputs and metrics."""
         task, encoding = self.task, self.run.encoding
         training = mode == tf.estimator.ModeKeys.TRAIN
         inputs = encoding.expand(features, _step_seed(config) if training else None)
@@ -96,40 +65,19 @@ class Model:
             inputs.features[WEIGHT_KEY] = features[WEIGHT_KEY]
         targets = None if labels is None else task.targets(labels, encoding)
         head, params = task.head(encoding, training), dict(self.run.settings.params)
-        spec = self.family.spec(inputs, targets, mode, head, params, config)
-        if training:
-            return spec
-        if mode == tf.estimator.ModeKeys.PREDICT:
-            outputs = dict(task.outputs(spec.predictions, encoding))
-            signature = tf.estimator.export.PredictOutput(outputs)
-            return spec._replace(predictions=outputs, export_outputs={"serving_default": signature})
-        weights = features[WEIGHT_KEY] if task.weight_key else tf.ones(tf.shape(labels)[:1])
-        batch = Scored(targets, weights, spec.predictions, spec.eval_metric_ops)
-        metrics = spec.eval_metric_ops | task.metrics(batch, encoding)
-        for name, scale in scales.items():
-            metrics[name] = (scale * metrics[name][0], metrics[name][1])
-        if final:
-            metrics |= task.final_metrics(batch)
-        if baseline is not None:
-            metrics |= self._baseline_metrics(baseline, batch)
-        return spec._replace(eval_metric_ops=metrics)
+        return self.family.spec(inputs, targets, mode, head, params, config)
 
-    def _baseline_metrics(self, logits: np.ndarray, batch: Scored) -> MetricOps:
-        """Through the model's own head, so that each metric means the same for both."""
-        encoding, targets = self.run.encoding, batch.targets
-        # It predicts the commoner class, whatever the model's threshold.
-        task = type(self.task)(self.run.schema, Decision(self.task.decision.positive_label))
-        head, features = task.head(encoding, False), {WEIGHT_KEY: batch.weights}
-        if isinstance(head, SequentialHeadWrapper):
-            features[head.input_sequence_mask_key] = targets >= 0
-        shape = tf.concat([tf.shape(targets)[: 1 + task.per_step], [len(logits)]], 0)
-        constant = tf.broadcast_to(tf.constant(logits, tf.float32), shape)
-        constant.set_shape([None] * (1 + task.per_step) + [len(logits)])
-        spec = head.create_estimator_spec(features, tf.estimator.ModeKeys.EVAL, constant, targets)
-        scored = Scored(targets, batch.weights, spec.predictions, spec.eval_metric_ops)
-        metrics = spec.eval_metric_ops | task.metrics(scored, encoding)
-        metrics["loss"] = tf.compat.v1.metrics.mean(spec.loss)
-        return {BASELINE + name: ops for name, ops in metrics.items()}
+    def _model_fn(
+        self, features: Features, labels: Labels, mode: str, config: tf.estimator.RunConfig
+    ) -> tf.estimator.EstimatorSpec:
+        spec = self.head_spec(features, labels, mode, config)
+        if mode == tf.estimator.ModeKeys.TRAIN:
+            return spec
+        if mode == tf.estimator.ModeKeys.EVAL:
+            return ScoringHook(self.task, self.run.encoding).attach(spec, features, labels)
+        outputs = dict(self.task.outputs(spec.predictions, self.run.encoding))
+        signature = tf.estimator.export.PredictOutput(outputs)
+        return spec._replace(predictions=outputs, export_outputs={"serving_default": signature})
 
 
 def _step_seed(config: tf.estimator.RunConfig) -> tf.Tensor:

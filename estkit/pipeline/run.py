@@ -15,18 +15,29 @@ from estkit import training
 from estkit.bridge import deprecations
 from estkit.bridge.run_config import ClusterConfig
 from estkit.data import Data, notices
+from estkit.errors import UsageError
 from estkit.formats.files import PathLike
+from estkit.pipeline import trained
 from estkit.pipeline.feed import batches
-from estkit.pipeline.feed.datasets import DatasetMaker, Datasets
+from estkit.pipeline.feed.datasets import Dataset, DatasetMaker, Datasets
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import new_run, resuming, warm_weights
 from estkit.pipeline.preparation.stopping import Stopping
-from estkit.pipeline.scoring.finishing import finish
-from estkit.pipeline.scoring.metrics import Scorer
+from estkit.pipeline.scoring import baselines, curves
+from estkit.pipeline.scoring.scorer import Scorer
+from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, checked_params
-from estkit.pipeline.store.directory import RUN_FILE, Run, claim, holds_run
-from estkit.pipeline.store.result import Result
-from estkit.training import job
+from estkit.pipeline.store import migrations
+from estkit.pipeline.store.directory import (
+    RESULT_FILE,
+    RUN_FILE,
+    VALIDATION_FILE,
+    Run,
+    claim,
+    holds_run,
+)
+from estkit.pipeline.store.result import Record, Result
+from estkit.training import job, scoreboard
 from estkit.training.locking import model_directory
 
 _log = logging.getLogger("estkit")
@@ -87,7 +98,7 @@ def train(
         if fitted is None:
             _exit_if_signalled(stop.signal)
             return None
-        result = finish(model, datasets, fitted)
+        result = _finish(model, datasets, fitted)
         return dataclasses.replace(result, signal=stop.signal if fitted.stop == "signal" else None)
 
 
@@ -111,6 +122,7 @@ def _begin(model: Model, datasets: Datasets) -> None:
     if run.settings.warm_start_from and not holds_run(run.directory):
         _start_warm(model, datasets)
     run.save()
+    scoreboard.migrate(run.directory, migrations.of_scores(run.source.first_format))
     _log.info(_describe(run.settings, datasets))
 
 
@@ -118,7 +130,7 @@ def _start_warm(model: Model, datasets: Datasets) -> None:
     source = Run.load(str(model.run.settings.warm_start_from))
     checkpoint = warm_weights.write(source, model, datasets.training.spool)
     for name, dataset in list(datasets.evaluation.items())[:1]:
-        with Scorer(model, dataset.spool) as score:
+        with Scorer(model, dataset) as score:
             metrics = score(checkpoint).metrics
         main = next(key for key in model.task.headline_metrics if key in metrics)
         _log.info("Before the first step, %s %s is %.4g.", name, main, metrics[main] or 0)
@@ -158,7 +170,7 @@ def _fit(
         train_distribute=strategy,
     )
     return training.fit(
-        model.trainer(config, warm_weights.settings_for(model.run)),
+        model.estimator(config, warm_weights.settings_for(model.run)),
         train_input,
         {
             name: functools.partial(batches.evaluation_batches, dataset.spool)
@@ -171,6 +183,77 @@ def _fit(
         tolerance=settings.tolerance or 0.0,
         progress=progress,
     )
+
+
+def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Result:
+    """Exports the best checkpoint, scores it, and stores the result."""
+    run, result = model.run, Result(None, fitted.global_step, fitted.best_step, fitted.stop)
+    if (checkpoint := fitted.best_checkpoint) is None:
+        return result
+    (name, first), *others = (datasets.evaluation or {"training": datasets.training}).items()
+    if run.settings.threshold == "auto":
+        model = Model(run, _best_threshold(model, first, checkpoint))
+    export_dir = trained.export_best(model, checkpoint)
+
+    baseline = datasets.training.baseline
+    with Scorer(model, first, final=True, baseline=baseline) as score:
+        scores = score(checkpoint)
+        raw_metrics = score(checkpoint, raw_weights=True).metrics if model.averages else {}
+    eval_metrics = {name: scores.metrics}
+    for other, dataset in others:
+        with Scorer(model, dataset) as score:
+            eval_metrics[other] = score(checkpoint).metrics
+    baselines.warn_unless_better(model, scores, name, first.sample.batch)
+
+    result = dataclasses.replace(
+        result,
+        export_dir=str(export_dir),
+        scored_on=name,
+        metrics=scores.metrics,
+        raw_metrics=raw_metrics,
+        eval_metrics=eval_metrics,
+        classes=model.task.label.classes,
+        confusion=scores.confusion,
+        headline_metrics=model.task.headline_metrics,
+        baseline_metrics=scores.baseline,
+        intervals=scores.intervals if datasets.evaluation else {},
+        warnings=tuple(dict.fromkeys([*run.source.warnings, *notices.so_far()])),
+        advice=model.family.advice(run),
+        exported_values=_exported_values(run),
+        **model.task.stated_decision(),
+    )
+    try:
+        if datasets.evaluation:
+            ScoredRows(first.sample.positions, scores.outcomes).save(
+                run.directory / VALIDATION_FILE
+            )
+        logits = None if baseline is None else baseline.tolist()
+        Record.of(result, logits).save(run.directory / RESULT_FILE)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {run.directory}: {error.strerror or error}.") from None
+    return result
+
+
+def _best_threshold(model: Model, validation: Dataset, checkpoint: str) -> float | None:
+    """It takes a pass of its own, because a task's head may depend on the threshold."""
+    with Scorer(model, validation, final=True) as score:
+        outcomes = score(checkpoint).outcomes
+    events = outcomes.events() if outcomes else None
+    threshold = curves.best_f1_threshold(events) if events else None
+    if threshold is None:
+        notices.warn_once(
+            "--threshold auto found no positive among the validation rows, and leaves it at 0.5."
+        )
+    return threshold
+
+
+def _exported_values(run: Run) -> dict[str, tuple[str, ...]]:
+    found: dict[str, tuple[str, ...]] = {}
+    for encoder in run.encoding.encoders:
+        if kind := encoder.keeps:
+            found[kind] = (*found.get(kind, ()), *encoder.specs())
+    label = run.schema.label
+    return found | ({"classes": (label.name,)} if label and label.classes else {})
 
 
 def _describe(settings: Settings, datasets: Datasets) -> str:

@@ -17,7 +17,7 @@ from estkit.formats.files import Json, PathLike, local_path
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.feed.datasets import DatasetMaker
 from estkit.pipeline.model import Model
-from estkit.pipeline.scoring.metrics import Scorer, weights_of
+from estkit.pipeline.scoring.scorer import Scorer, weights_of
 from estkit.pipeline.settings import checked_threshold
 from estkit.pipeline.store.directory import BEST_EXPORTS, Run
 from estkit.predictor import Predictor
@@ -38,7 +38,7 @@ def evaluate(
     raw_weights: bool = False,
     threshold: float | None = None,
 ) -> Json:
-    """Scores the exported weights on every row, or with `raw_weights` their unaveraged twins.
+    """Scores the exported weights on every row, or with `raw_weights` those before averaging.
 
     A metric that is undefined is None. `positive_label` and `threshold` are among the keys where
     the scores depend on them; `threshold` takes the place of the export's own.
@@ -49,7 +49,7 @@ def evaluate(
         model = with_threshold(run, threshold)
     with contextlib.ExitStack() as stack:
         dataset = DatasetMaker(model, stack).for_scoring(data, lasting_options(run, read_options))
-        score = stack.enter_context(Scorer(model, dataset.spool))
+        score = stack.enter_context(Scorer(model, dataset))
         return score(checkpoint, raw_weights).metrics | model.task.stated_decision()
 
 

@@ -22,16 +22,17 @@ from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import resuming
 from estkit.pipeline.scoring import baselines, curves
 from estkit.pipeline.scoring.curves import Curve
-from estkit.pipeline.scoring.metrics import Scorer, without_nan
-from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass
-from estkit.pipeline.scoring.rows import RowScorer, intervals_of
+from estkit.pipeline.scoring.outcomes import ClassOutcomes, SingleLabelOutcomes
+from estkit.pipeline.scoring.scorer import Scorer, finite
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, absolute
+from estkit.pipeline.store import migrations
 from estkit.pipeline.store.directory import RESULT_FILE, VALIDATION_FILE, Run
 from estkit.pipeline.store.result import Record, Result
 from estkit.report import mistakes
 from estkit.report.importance import Importance, importances
 from estkit.report.mistakes import ClassScores, Mistake
+from estkit.report.rows import RowScorer
 from estkit.training.curves import read_scalars
 from estkit.training.scoreboard import stored_history
 
@@ -53,7 +54,7 @@ class Analysis:
         rows_digest: Equal for two analyses of the same rows.
         roc: The true against the false positive rate; for many labels, of all of them together.
         precision_recall: Precision against recall, likewise.
-        calibration: The share that came true against the stated probability.
+        calibration: The share of positives against the predicted probability.
         residuals: The true value less the prediction, against the prediction.
         confusion: The count of each pair of a true and a predicted class.
         importance: The rise in `importance_metric` when columns are shuffled, greatest first.
@@ -107,13 +108,13 @@ def analyse(
     )
     if origin == own and path.exists() and (data is None or not run.settings.eval_sets):
         sample = _with_inputs(ScoredRows.load(path), run, own, data)
-        if sample.batch:
-            sample = dataclasses.replace(sample, outcomes=score(sample.batch))
-        elif not result.stop:  # The stored predictions are those of an earlier export.
+        if not result.stop:  # The stored predictions are those of an earlier export.
             sample = dataclasses.replace(sample, outcomes=None)
+        if sample.batch and not sample.outcomes:
+            sample = dataclasses.replace(sample, outcomes=score(sample.batch))
         origin += sample.positions.tobytes().hex()
     elif data is not None:
-        result, sample = _scored(model, checkpoint, score, record, data, read_options)
+        result, sample = _scored(model, checkpoint, record, data, read_options)
     else:
         notices.warn_once(
             f"{run.directory} keeps no validation rows, so the report has no figures for classes, "
@@ -176,15 +177,15 @@ def _record(model: Model, checkpoint: str) -> Record:
         record = Record.load(directory / RESULT_FILE)
         if (record.result.best_step, record.result.threshold) == (step, stated.get("threshold")):
             return record
-    history = _history(model)
-    name, metrics = next(iter(history.get(step, {}).items()), ("", {}))
+    evaluations = _history(model.run)
+    name, metrics = next(iter(evaluations.get(step, {}).items()), ("", {}))
     result = Result(
         None,
-        max(history, default=step),
+        max(evaluations, default=step),
         step,
         "",
         scored_on=name,
-        metrics=without_nan(metrics),
+        metrics=finite(metrics),
         headline_metrics=model.task.headline_metrics,
         warnings=model.run.source.warnings,
         **stated,
@@ -193,12 +194,7 @@ def _record(model: Model, checkpoint: str) -> Record:
 
 
 def _scored(
-    model: Model,
-    checkpoint: str,
-    score: RowScorer,
-    record: Record,
-    data: Data,
-    options: ReadOptions | None,
+    model: Model, checkpoint: str, record: Record, data: Data, options: ReadOptions | None
 ) -> tuple[Result, ScoredRows]:
     name, earlier = Path(sources.name_of(data)).name, notices.so_far()
     with contextlib.ExitStack() as stack:
@@ -207,9 +203,9 @@ def _scored(
         # Format 1 kept nothing of the training labels, so these rows' own stand in.
         logits = record.baseline_logits
         baseline = dataset.baseline if logits is None else np.array(logits)
-        scores = stack.enter_context(Scorer(model, dataset.spool, baseline=baseline))(checkpoint)
+        score = stack.enter_context(Scorer(model, dataset, final=True, baseline=baseline))
+        scores = score(checkpoint)
     baselines.warn_unless_better(model, scores, name, dataset.sample.batch)
-    outcomes = score(dataset.sample.batch)
     fresh = (warning for warning in notices.so_far() if warning not in earlier)
     result = dataclasses.replace(
         record.result,
@@ -217,10 +213,10 @@ def _scored(
         metrics=scores.metrics,
         raw_metrics={},
         baseline_metrics=scores.baseline,
-        intervals=intervals_of(outcomes, dataset),
+        intervals=scores.intervals,
         warnings=tuple(dict.fromkeys([*record.result.warnings, *fresh])),
     )
-    return result, ScoredRows(dataset.sample.positions, outcomes, dataset.sample.batch)
+    return result, ScoredRows(dataset.sample.positions, scores.outcomes, dataset.sample.batch)
 
 
 def _with_row_figures(
@@ -237,7 +233,7 @@ def _with_row_figures(
         figures["class_scores"] = mistakes.class_scores(outcomes, classes)
     else:
         figures["residuals"] = Curve(outcomes.predicted, outcomes.truth - outcomes.predicted)
-    if isinstance(outcomes, OneClass):
+    if isinstance(outcomes, SingleLabelOutcomes):
         figures["confusion"] = mistakes.confusion(outcomes, classes)
     return dataclasses.replace(
         analysis,
@@ -249,21 +245,15 @@ def _with_row_figures(
     )
 
 
-def _history(model: Model) -> dict[int, dict[str, Json]]:
-    """The metrics of each set by step, on today's scales."""
-    scales = model.history_scales
-    return {
-        each["step"]: {
-            name: {key: value / scales.get(key, 1) for key, value in metrics.items()}
-            for name, metrics in each["metrics"].items()
-        }
-        for each in stored_history(model.run.directory)
-    }
+def _history(run: Run) -> dict[int, dict[str, Json]]:
+    """The metrics of each set, by step."""
+    history = stored_history(run.directory, migrations.of_scores(run.source.first_format))
+    return {each["step"]: each["metrics"] for each in history}
 
 
 def _learning_curves(model: Model) -> dict[str, dict[str, Curve]]:
     task, points = model.task, dict[str, dict[str, dict[int, float]]]()
-    for step, sets in _history(model).items():
+    for step, sets in _history(model.run).items():
         for name, metrics in sets.items():
             for key in dict.fromkeys([task.selection_metric, task.headline_metrics[0]]):
                 points.setdefault(key, {}).setdefault(name, {})[step] = metrics.get(key, np.nan)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from estkit.formats import cells
 from estkit.pipeline.feed.rows import row_weights
 from estkit.pipeline.model import Model
-from estkit.pipeline.scoring.rows import RowScorer
+from estkit.report.rows import RowScorer
 
 _ROWS, _ROWS_OF_SEQUENCES, _CELLS = 5000, 1000, 2_000_000
 _REPEATS = 5

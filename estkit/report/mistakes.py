@@ -9,7 +9,9 @@ import numpy as np
 
 from estkit.data import Schema
 from estkit.formats.files import Json
-from estkit.pipeline.scoring.outcomes import ClassOutcomes, OneClass, Outcomes
+from estkit.pipeline.scoring import metrics
+from estkit.pipeline.scoring.outcomes import ClassOutcomes, Outcomes, SingleLabelOutcomes
+from estkit.pipeline.scoring.scorer import finite
 from estkit.pipeline.scoring.validation import ScoredRows
 
 _WORST = 20
@@ -44,17 +46,14 @@ class Mistake(NamedTuple):
 
 
 def class_scores(outcomes: ClassOutcomes, classes: Sequence[str]) -> list[ClassScores]:
-    def ratio(part: float, whole: float) -> float | None:
-        return part / whole if whole else None
-
-    totals = (each.tolist() for each in outcomes.class_totals())
-    return [
-        ClassScores(name, ratio(hit, called), ratio(hit, true), ratio(2 * hit, called + true), true)
-        for name, hit, called, true in zip(classes, *totals, strict=True)
-    ]
+    counts = outcomes.class_counts()
+    with np.errstate(invalid="ignore"):
+        columns = [*metrics.precision_recall_f1(counts).values(), counts[2]]
+    rows = finite(np.transpose(columns).tolist())
+    return [ClassScores(name, *row) for name, row in zip(classes, rows, strict=True)]
 
 
-def confusion(outcomes: OneClass, classes: Sequence[str]) -> dict[tuple[str, str], int]:
+def confusion(outcomes: SingleLabelOutcomes, classes: Sequence[str]) -> dict[tuple[str, str], int]:
     """How often each true class was predicted to be each class, for the pairs that occur."""
     pairs = np.stack([outcomes.truth, outcomes.predicted], axis=1)
     found = zip(*np.unique(pairs, axis=0, return_counts=True), strict=True)
@@ -70,7 +69,7 @@ def worst(outcomes: Outcomes, sample: ScoredRows, schema: Schema) -> list[Mistak
     rows = candidates[np.argsort(-errors, kind="stable")[:_WORST]]
     names, per_step = np.array(schema.label.classes, object), bool(schema.label.aligned_with)
 
-    def spelt(values: np.ndarray) -> object:
+    def as_label(values: np.ndarray) -> object:
         if not len(names):
             return float(values[0])
         if values.ndim == 2:
@@ -80,13 +79,13 @@ def worst(outcomes: Outcomes, sample: ScoredRows, schema: Schema) -> list[Mistak
     def mistake(row: int, values: Json) -> Mistake:
         items = np.flatnonzero(outcomes.rows == row)
         probability = None
-        if isinstance(outcomes, OneClass) and not per_step:
+        if isinstance(outcomes, SingleLabelOutcomes) and not per_step:
             probability = float(outcomes.probabilities[row, outcomes.predicted[row]])
         return Mistake(
             int(sample.positions[row]) + 1,
             values.get(schema.id_column or ""),
-            spelt(outcomes.truth[items]),
-            spelt(outcomes.predicted[items]),
+            as_label(outcomes.truth[items]),
+            as_label(outcomes.predicted[items]),
             probability,
             {column.name: values[column.name] for column in schema.features if values},
         )

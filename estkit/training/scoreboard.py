@@ -24,6 +24,7 @@ _log = logging.getLogger("estkit")
 
 # By name: a number, or nested lists of numbers.
 Metrics: TypeAlias = dict[str, Any]
+Migrations: TypeAlias = dict[int, Callable[[files.Json], files.Json]]  # as `read_json` takes them
 
 
 class Evaluation(TypedDict):
@@ -68,8 +69,8 @@ class _Scores:
     history: list[Evaluation]
 
     @classmethod
-    def load(cls, path: Path) -> _Scores:
-        stored = files.read_json(path, cls, _FORMAT_VERSION)
+    def load(cls, path: Path, migrations: Migrations | None = None) -> _Scores:
+        stored = files.read_json(path, cls, _FORMAT_VERSION, migrations)
         return stored._mapped(lambda score: math.nan if score is None else score)
 
     def save(self, path: Path) -> None:
@@ -100,10 +101,20 @@ def best_checkpoint(model_dir: files.PathLike) -> str | None:
     return None
 
 
-def stored_history(model_dir: files.PathLike) -> list[Evaluation]:
+def stored_history(
+    model_dir: files.PathLike, migrations: Migrations | None = None
+) -> list[Evaluation]:
     """Every evaluation so far."""
     path = Path(model_dir, BEST_DIR, SCORES_FILE)
-    return _Scores.load(path).history if path.exists() else []
+    return _Scores.load(path, migrations).history if path.exists() else []
+
+
+def migrate(model_dir: files.PathLike, migrations: Migrations) -> None:
+    """Rewrites the stored scores in today's format. Hold the directory's lock."""
+    path = Path(model_dir, BEST_DIR, SCORES_FILE)
+    if migrations and path.exists():
+        with checkpoints.writing_to(Path(model_dir)):
+            _Scores.load(path, migrations).save(path)
 
 
 @final

@@ -6,6 +6,7 @@ import tensorflow as tf
 from seqeval import metrics
 
 from estkit import pipeline
+from estkit.pipeline.scoring.outcomes import SingleLabelOutcomes
 from estkit.pipeline.tasks._entities import SpanTags
 
 BIO = ["B-LOC", "B-PER", "I-LOC", "I-PER", "O"]
@@ -29,12 +30,13 @@ def test_scores_equal_seqevals_for_any_tags(classes):
     predicted = np.where(
         random.random(truth.shape) < 0.7, truth, random.integers(0, 5, truth.shape)
     )
-    truth[np.arange(7) >= lengths[:, None]] = -1
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        ops = SpanTags.of(classes).metrics(tf.constant(truth), tf.constant(predicted), tf.ones(200))
-        session.run(tf.compat.v1.local_variables_initializer())
-        session.run([update for _, update in ops.values()])
-        found = session.run({name: value for name, (value, _) in ops.items()})
+    is_real = np.arange(7) < lengths[:, None]
+    rows = np.nonzero(is_real)[0]
+    steps = SingleLabelOutcomes(
+        rows, np.ones(len(rows)), truth[is_real], predicted[is_real], None, None
+    )
+    totals = SpanTags.of(classes).totals(steps)
+    found = totals.summarise(totals.amounts)
     tags = [
         [[classes[i] for i in row[:length]] for row, length in zip(ids, lengths, strict=True)]
         for ids in (truth, predicted)

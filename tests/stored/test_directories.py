@@ -115,14 +115,17 @@ def test_format_1_predicts_and_resumes_as_it_did(format_1, name):
     stored, resumed = (in_todays_terms(name, stages[key], rows) for key in ("stored", "resumed"))
     assert_predicts_and_scores(folder, stored, 1e-5)
 
-    result, model = resume(folder), folder / "model"
+    model = folder / "model"
+    before, result = stored_history(model), resume(folder)
     assert_close(list(pipeline.predict(model, folder / "test.jsonl")), resumed["predictions"], 1e-4)
     assert result.positive_label == POSITIVE_IN_FORMAT_1.get(name)
-    if result.positive_label:  # Old and new checkpoints compete on the old scale.
+    if result.positive_label:  # Old and new checkpoints compete on today's scale.
         scores = {each["step"]: each["metrics"]["validation"] for each in stored_history(model)}
         assert result.best_step == make_directories.RESUMED_STEPS
-        doubled = pytest.approx(2 * result.metrics["brier_score"], rel=1e-5)
-        assert scores[result.best_step]["brier_score"] == doubled
+        assert scores[result.best_step]["brier_score"] == result.metrics["brier_score"]
+        for each in before:
+            doubled = each["metrics"]["validation"]["brier_score"]
+            assert scores[each["step"]]["brier_score"] == doubled / 2
 
 
 @pytest.mark.slow

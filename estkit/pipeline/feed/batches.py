@@ -19,6 +19,7 @@ from estkit.pipeline.feed.spool import Spool
 
 LABEL_KEY = "label"
 WEIGHT_KEY = "weight"
+POSITION_KEY = "position"  # of a row in its data
 
 _EVALUATION_ROWS = 512
 _EVALUATION_STEPS = 8192

@@ -11,7 +11,7 @@ import tensorflow as tf
 from estkit.columns.graph import GraphFunction, from_arrow
 from estkit.data import Schema
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.feed.batches import LABEL_KEY, WEIGHT_KEY
+from estkit.pipeline.feed.batches import LABEL_KEY, POSITION_KEY, WEIGHT_KEY
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.feed.spool import Spool
 
@@ -30,6 +30,7 @@ class Loader:
         self._encode = GraphFunction(encoding.specs(), encoding.encode)
         self._columns = {LABEL_KEY: target.label.name}
         self._specs = {**self._encode.output_specs, LABEL_KEY: label_spec}
+        self._specs[POSITION_KEY] = tf.TensorSpec([None], tf.int64)
         if schema.weight_column:
             self._columns[WEIGHT_KEY] = schema.weight_column
             self._specs[WEIGHT_KEY] = tf.TensorSpec([None], tf.float32)
@@ -38,10 +39,12 @@ class Loader:
     def spool(self, rows: TypedRows, among: np.ndarray, shards: int, seed: int = 0) -> Spool:
         """The rows that a mask picks."""
         spool = Spool(self._specs, shards, seed, self._aligned_keys)
+        positions = np.flatnonzero(among)
         for batch in rows.only(among):
             given = {
                 k: from_arrow(batch[name], self._specs[k]) for k, name in self._columns.items()
             }
+            given[POSITION_KEY], positions = np.split(positions, [len(batch)])
             spool.add(self._encode(batch) | given)
         spool.finish()
         return spool

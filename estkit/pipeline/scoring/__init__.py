@@ -1,1 +1,1 @@
-"""What a trained model gets right: its metrics, its predictions row by row, and their doubts."""
+"""Scores a model's predictions in NumPy: metrics, curves, intervals and the best threshold."""

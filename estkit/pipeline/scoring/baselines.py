@@ -12,7 +12,7 @@ from estkit.errors import warn_once
 from estkit.formats.files import Json
 from estkit.pipeline.feed.rows import label_items
 from estkit.pipeline.model import Model
-from estkit.pipeline.scoring.metrics import Scores
+from estkit.pipeline.scoring.scorer import Scores
 from estkit.pipeline.tasks._base import Task
 
 # Picking the best of many checkpoints gains about this share of the error on noise alone.
@@ -24,7 +24,7 @@ def warn_unless_better(
 ) -> None:
     """`sample` has the rows that were scored, or some of them."""
     _compare_with_constant(model.task, scores.metrics, scores.baseline, scored_on)
-    if scores.baseline.get("rmse") is not None:
+    if None not in (scores.baseline.get("rmse"), scores.metrics.get("rmse")):
         _compare_with_inputs(sample, model.run.schema, scores.metrics["rmse"])
 
 
@@ -53,7 +53,7 @@ def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on:
 
 
 def _compare_with_inputs(sample: pa.RecordBatch, schema: Schema, rmse: float) -> None:
-    """A forecast should beat repeating the last value."""
+    """A model of a number should beat copying an input, such as the last value of a series."""
     labels = label_items(sample, schema)
     if not labels.weights.any():
         return

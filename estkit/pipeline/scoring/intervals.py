@@ -1,4 +1,8 @@
-"""95% intervals for a weighted mean of items that come in dependent units."""
+"""95% confidence intervals for a weighted mean.
+
+Items that are not independent, such as copies of a row or the steps of a sequence, share a number
+in `units`. They are the clusters of a cluster-robust variance.
+"""
 
 from __future__ import annotations
 
@@ -24,18 +28,18 @@ def of_share(flags: np.ndarray, weights: np.ndarray, units: np.ndarray) -> Inter
     share, variance, count = _mean_and_variance(flags, weights, units)
     size = _effective_size(weights)
     if count < np.count_nonzero(weights):
-        # With no mistake, or no hit, nothing shows how alike a unit's items are.
+        # At a share of 0 or 1 the variance is 0, so each unit counts as one item.
         whole_units = _effective_size(np.bincount(units, weights))
         size = min(size, share * (1 - share) / variance) if variance > 1e-20 else whole_units
         size *= (_Z / _student(count)) ** 2
-    pull = _Z**2 / size
-    centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Interval(max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0))
+    ratio = _Z**2 / size
+    centre = (share + ratio / 2) / (1 + ratio)
+    margin = math.sqrt(ratio * share * (1 - share) + ratio**2 / 4) / (1 + ratio)
+    return Interval(max(min(centre - margin, share), 0.0), min(max(centre + margin, share), 1.0))
 
 
 def of_mean(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> Interval | None:
-    """For values of 0 or more, which are skewed: it is even about the mean's logarithm."""
+    """Student's interval on the logarithm of the mean, for skewed values of 0 or more."""
     if not weights.any():
         return None
     mean, variance, count = _mean_and_variance(values, weights, units)
@@ -50,8 +54,8 @@ def _mean_and_variance(
 ) -> tuple[float, float, int]:
     """The mean, its cluster-robust variance, and the number of units that have any weight."""
     mean = float(np.average(values, weights=weights))
-    pulls = np.bincount(units, weights * (values - mean)) / weights.sum()
-    return mean, float(pulls @ pulls), int(np.count_nonzero(np.bincount(units, weights)))
+    residuals = np.bincount(units, weights * (values - mean)) / weights.sum()
+    return mean, float(residuals @ residuals), int(np.count_nonzero(np.bincount(units, weights)))
 
 
 def _effective_size(weights: np.ndarray) -> float:

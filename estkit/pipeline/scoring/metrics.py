@@ -1,69 +1,97 @@
-"""The metrics of a checkpoint on all the rows of a spool."""
+"""Metrics as sums that add up over batches, so that a file of any size takes the same memory.
+
+A score that divides 0 by 0 is undefined, and is NaN.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import math
-import tempfile
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, final
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from estkit import moving_average, training
 from estkit.formats.files import Json
-from estkit.pipeline.feed import batches
-from estkit.pipeline.feed.spool import Spool
-from estkit.pipeline.model import BASELINE, Model
-from estkit.pipeline.store.result import CONFUSION
+
+CONFUSION = "confusion_matrix"
+
+# The bins of `estkit.heads.auc`, which are finest where the logit is near 0.
+_BINS, _STRETCH, _LARGEST_LOGIT = 2**17, 16.0, 1e4
 
 
-class Scores(NamedTuple):
-    """A metric that is undefined is None."""
+class Totals(NamedTuple):
+    """What one batch adds to a vector of `size` sums, and how the final sums become metrics."""
 
-    metrics: Json
-    baseline: Json
-    confusion: list[list[int]] | None
-
-
-@final
-class Scorer:
-    """Scores any number of checkpoints with one graph. The keywords are `Model.estimator`'s."""
-
-    def __init__(
-        self, model: Model, spool: Spool, *, final: bool = False, baseline: np.ndarray | None = None
-    ) -> None:
-        self._model, self._examples = model, {"examples": spool.rows}
-        input_fn = functools.partial(batches.evaluation_batches, spool)
-        estimator = model.estimator(final=final, baseline=baseline)
-        self._evaluator = training.Evaluator(estimator, input_fn)
-
-    def __call__(self, checkpoint: str, raw_weights: bool = False) -> Scores:
-        with weights_of(self._model, checkpoint, raw_weights) as path:
-            found = without_nan(self._evaluator.evaluate(path))
-        confusion = found.pop(CONFUSION, None)
-        constant = {
-            k.removeprefix(BASELINE): found.pop(k) for k in [*found] if k.startswith(BASELINE)
-        }
-        return Scores(found | self._examples, constant and constant | self._examples, confusion)
-
-    def __enter__(self) -> Scorer:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._evaluator.close()
+    size: int
+    indices: np.ndarray
+    amounts: np.ndarray
+    summarise: Callable[[np.ndarray], Json]
 
 
-def without_nan(metrics: Mapping[str, Any]) -> Json:
-    return {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in metrics.items()}
+def sums(amounts: np.ndarray, summarise: Callable[[np.ndarray], Json]) -> Totals:
+    """`summarise` gets the sum of every batch's `amounts`, in their shape."""
+    size, shape = amounts.size, amounts.shape
+    return Totals(size, np.arange(size), amounts.ravel(), lambda t: summarise(t.reshape(shape)))
 
 
-@contextlib.contextmanager
-def weights_of(model: Model, checkpoint: str, raw_weights: bool) -> Iterator[str]:
-    """The checkpoint or, with `raw_weights`, a twin of it without the averages."""
-    if not (raw_weights and model.averages):
-        yield checkpoint
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        yield moving_average.raw_checkpoint(checkpoint, scratch)
+def means(
+    values: Mapping[str, np.ndarray], weights: np.ndarray, finish: Callable[[Json], Json] = dict
+) -> Totals:
+    """Weighted means by name, passed through `finish`."""
+    names = list(values)
+    amounts = np.array([*(weights @ each for each in values.values()), weights.sum()])
+    return sums(amounts, lambda t: finish(dict(zip(names, t[:-1] / t[-1], strict=True))))
+
+
+def precision_recall_f1(counts: np.ndarray, prefix: str = "") -> Json:
+    """From the weight that is rightly predicted, that is predicted, and that is true."""
+    right, predicted, true = counts
+    return {
+        f"{prefix}precision": right / predicted,
+        f"{prefix}recall": right / true,
+        f"{prefix}f1": 2 * right / (predicted + true),
+    }
+
+
+def class_averages(counts: np.ndarray) -> Json:
+    """Micro and macro scores, from such counts with a column for each class."""
+    # An undefined score counts as 0, or a model would gain by never predicting a hard class.
+    macro = {
+        name: np.nan if np.isnan(scores).all() else np.nan_to_num(scores).mean()
+        for name, scores in precision_recall_f1(counts, "macro_").items()
+    }
+    return precision_recall_f1(counts.sum(1), "micro_") | macro
+
+
+def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> Totals:
+    """How often each true class (a row) was predicted to be each class (a column)."""
+
+    def summarise(counts: np.ndarray) -> Json:
+        return {CONFUSION: counts.reshape(classes, classes).astype(np.int64)}
+
+    return Totals(classes**2, truth * classes + predicted, np.ones(len(truth)), summarise)
+
+
+def areas(is_positive: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> Totals:
+    """The areas under the ROC and precision-recall curves, from a histogram of the logits."""
+    logits = np.log(probabilities / (1 - probabilities))
+    sizes = np.log1p(np.fmin(np.abs(logits), _LARGEST_LOGIT) * _STRETCH)
+    offsets = np.copysign(sizes, logits) * (_BINS / 2 / math.log1p(_LARGEST_LOGIT * _STRETCH))
+    bins = np.clip((_BINS / 2 - offsets).astype(np.int64), 0, _BINS - 1)
+    return Totals(2 * _BINS, bins + _BINS * is_positive, weights, _areas)
+
+
+def _areas(histogram: np.ndarray) -> Json:
+    by_class = histogram.reshape(2, _BINS)  # The highest probabilities come first.
+    negatives, positives = by_class[:, by_class.any(0)]
+    both, total = negatives + positives, positives.sum()
+    true_positives, predicted = np.cumsum(positives), np.cumsum(both)
+    # Davis and Goadrich's interpolation: within a bin, true positives grow linearly with the
+    # number predicted. The first bin's line goes through 0.
+    slope = positives / both
+    intercept, growth = (true_positives - slope * predicted)[1:], np.diff(np.log(predicted))
+    return {
+        "auc": negatives @ (true_positives - positives / 2) / (total * negatives.sum()),
+        "auc_precision_recall": (slope @ positives + slope[1:] @ (intercept * growth)) / total,
+        "average_precision": positives @ (true_positives / predicted) / total,
+    }

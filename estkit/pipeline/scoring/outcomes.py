@@ -1,33 +1,32 @@
-"""Predictions beside the truth, in NumPy, for what a metric's running totals cannot give."""
+"""Predictions beside the true labels, and the scores of each kind of prediction."""
 
 from __future__ import annotations
 
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, TypeVar, final
+from typing import ClassVar, TypeVar, final
 
 import numpy as np
 
-from estkit.pipeline.scoring import intervals
+from estkit.formats.files import Json
+from estkit.pipeline.scoring import intervals, metrics
 from estkit.pipeline.scoring.curves import Events
 from estkit.pipeline.scoring.intervals import Interval
+from estkit.pipeline.scoring.metrics import Totals
 from estkit.targets import LabelItems
 
 Kind = TypeVar("Kind", bound="Outcomes")
 
-
-class ClassTotals(NamedTuple):
-    """For each class, the weight that is rightly predicted, that is predicted, and that is true."""
-
-    right: np.ndarray
-    predicted: np.ndarray
-    true: np.ndarray
+_MAX_CONFUSION_CLASSES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcomes(abc.ABC):
-    """Arrays with an entry for each item: a row, or in tagging a step. `rows` has its row."""
+    """Predictions beside the true labels, as arrays with an entry for each item.
+
+    An item is a row or, in tagging, a step. `rows` has the number of each item's row.
+    """
 
     error_name: ClassVar[str] = "brier_score"
 
@@ -49,8 +48,16 @@ class Outcomes(abc.ABC):
         """For the main metrics. Rows with one number in `units` are not independent."""
 
     def events(self) -> Events | None:
-        """The yes-or-no questions that a threshold would decide, if there are any."""
+        """The probabilities to which a threshold applies, if there are any."""
         return None
+
+    def totals(self) -> list[Totals]:
+        """What these items add to the metrics."""
+        return []
+
+    def take(self: Kind, items: np.ndarray) -> Kind:
+        """The items at these indices, or under this mask."""
+        return dataclasses.replace(self, **{k: each[items] for k, each in _arrays(self).items()})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,25 +65,36 @@ class ClassOutcomes(Outcomes):
     probabilities: np.ndarray
 
     @abc.abstractmethod
-    def class_totals(self) -> ClassTotals: ...
+    def class_counts(self) -> np.ndarray:
+        """For each class, the weight that is rightly predicted, is predicted, and is true."""
 
     @abc.abstractmethod
     def confidences(self) -> Events:
-        """The stated probabilities whose calibration matters."""
+        """The probabilities that a calibration curve shows."""
 
 
 @final
 @dataclasses.dataclass(frozen=True)
-class OneClass(ClassOutcomes):
-    """`truth` and `predicted` hold class ids."""
+class SingleLabelOutcomes(ClassOutcomes):
+    """`truth` and `predicted` hold class ids. Of two classes, `positive` is the positive one."""
 
     positive: int | None
 
     def errors(self) -> np.ndarray:
-        of_truth = self.probabilities[np.arange(len(self.truth)), self.truth].astype(np.float64)
-        if self.positive is not None:
-            return np.square(1 - of_truth)
-        return np.square(self.probabilities).sum(1, np.float64) - 2 * of_truth + 1
+        is_true = self.truth[:, None] == np.arange(self.probabilities.shape[1])
+        squares = np.square(self.probabilities - is_true, dtype=np.float64)
+        return squares.sum(1) if self.positive is None else squares[:, self.positive]
+
+    def totals(self) -> list[Totals]:
+        values = {"accuracy": self.truth == self.predicted, "brier_score": self.errors()}
+        found = [metrics.means(values, self.weights)]
+        found.append(metrics.sums(self.class_counts(), self._class_scores))
+        if (classes := self.probabilities.shape[1]) <= _MAX_CONFUSION_CLASSES:
+            found.append(metrics.confusion(self.truth, self.predicted, classes))
+        if events := self.events():
+            values = {"label/mean": events.is_positive, "prediction/mean": events.probabilities}
+            found += [metrics.means(values, self.weights, _with_majority), metrics.areas(*events)]
+        return found
 
     def intervals(self, units: np.ndarray) -> dict[str, Interval | None]:
         units, is_right = units[self.rows], self.truth == self.predicted
@@ -99,19 +117,28 @@ class OneClass(ClassOutcomes):
         is_right = self.truth == self.predicted
         return self.events() or Events(is_right, self.probabilities.max(1), self.weights)
 
-    def class_totals(self) -> ClassTotals:
+    def class_counts(self) -> np.ndarray:
         right, classes = self.weights * (self.truth == self.predicted), self.probabilities.shape[1]
         pairs = (self.truth, right), (self.predicted, self.weights), (self.truth, self.weights)
-        return ClassTotals(*(np.bincount(ids, amounts, classes) for ids, amounts in pairs))
+        return np.array([np.bincount(ids, amounts, classes) for ids, amounts in pairs])
+
+    def _class_scores(self, counts: np.ndarray) -> Json:
+        found = metrics.class_averages(counts[:, counts.any(0)])
+        if self.positive is None:
+            return found
+        return found | metrics.precision_recall_f1(counts[:, self.positive])
 
 
 @final
 @dataclasses.dataclass(frozen=True)
-class ManyClasses(ClassOutcomes):
+class MultiLabelOutcomes(ClassOutcomes):
     """`truth` and `predicted` have a flag for each class."""
 
     @classmethod
-    def of(cls, labels: LabelItems, probabilities: np.ndarray, threshold: float) -> ManyClasses:
+    def of(
+        cls, labels: LabelItems, probabilities: np.ndarray, threshold: float
+    ) -> MultiLabelOutcomes:
+        """Each label is predicted where its probability is above `threshold`."""
         truth = np.zeros(probabilities.shape, bool)
         truth[labels.rows, labels.values] = True
         rows = np.arange(len(truth))
@@ -119,6 +146,13 @@ class ManyClasses(ClassOutcomes):
 
     def errors(self) -> np.ndarray:
         return np.square(self.probabilities - self.truth).sum(1, np.float64)
+
+    def totals(self) -> list[Totals]:
+        return [
+            metrics.means({"brier_score": self.errors()}, self.weights),
+            metrics.sums(self.class_counts(), metrics.class_averages),
+            metrics.areas(*self.events()),
+        ]
 
     def intervals(self, units: np.ndarray) -> dict[str, Interval | None]:
         """F1 is 2J / (1 + J), where J is the share of true or predicted labels that are both."""
@@ -134,14 +168,16 @@ class ManyClasses(ClassOutcomes):
     def confidences(self) -> Events:
         return self.events()
 
-    def class_totals(self) -> ClassTotals:
+    def class_counts(self) -> np.ndarray:
         flags = self.truth & self.predicted, self.predicted, self.truth
-        return ClassTotals(*(self.weights @ each for each in flags))
+        return np.array([self.weights @ each for each in flags])
 
 
 @final
 @dataclasses.dataclass(frozen=True)
-class Numbers(Outcomes):
+class RegressionOutcomes(Outcomes):
+    """`truth` and `predicted` hold numbers."""
+
     error_name = "rmse"
 
     def errors(self) -> np.ndarray:
@@ -150,13 +186,25 @@ class Numbers(Outcomes):
     def error(self) -> float:
         return float(np.sqrt(super().error()))
 
+    def totals(self) -> list[Totals]:
+        values = {"label/mean": self.truth, "prediction/mean": self.predicted}
+        values |= {"mae": np.abs(self.predicted - self.truth), "rmse": self.errors()}
+        return [metrics.means(values, self.weights, lambda m: m | {"rmse": np.sqrt(m["rmse"])})]
+
     def intervals(self, units: np.ndarray) -> dict[str, Interval | None]:
         ends = intervals.of_mean(self.errors(), self.weights, units[self.rows])
         return {"rmse": ends and Interval(*(float(np.sqrt(end)) for end in ends))}
 
 
 def concatenate(parts: Sequence[Kind]) -> Kind:
-    """The outcomes of several batches as one."""
-    arrays = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-    return dataclasses.replace(parts[0], **joined)
+    """The outcomes of several batches as one, in the order of their rows."""
+    joined = {k: np.concatenate([getattr(part, k) for part in parts]) for k in _arrays(parts[0])}
+    return dataclasses.replace(parts[0], **joined).take(np.argsort(joined["rows"], kind="stable"))
+
+
+def _arrays(outcomes: Outcomes) -> Json:
+    return {name: value for name, value in vars(outcomes).items() if isinstance(value, np.ndarray)}
+
+
+def _with_majority(means: Json) -> Json:
+    return means | {"accuracy_baseline": max(means["label/mean"], 1 - means["label/mean"])}

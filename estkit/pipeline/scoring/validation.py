@@ -11,10 +11,19 @@ import pyarrow as pa
 
 from estkit.errors import UsageError
 from estkit.formats import files
-from estkit.pipeline.scoring.outcomes import ManyClasses, Numbers, OneClass, Outcomes
+from estkit.pipeline.scoring.outcomes import (
+    MultiLabelOutcomes,
+    Outcomes,
+    RegressionOutcomes,
+    SingleLabelOutcomes,
+)
 
 _VERSION = b"2"
-_KINDS = {"one_class": OneClass, "many_classes": ManyClasses, "numbers": Numbers}
+_KINDS = {
+    "one_class": SingleLabelOutcomes,
+    "many_classes": MultiLabelOutcomes,
+    "numbers": RegressionOutcomes,
+}
 
 
 @final
@@ -62,7 +71,7 @@ class ScoredRows:
             return cls(positions, None)
         kind = _KINDS[metadata[b"kind"].decode()]
         fields: files.Json = {name: _to_numpy(batch[name]) for name in batch.schema.names[1:]}
-        if kind is OneClass:
+        if kind is SingleLabelOutcomes:
             fields["positive"] = int(metadata[b"positive"]) if b"positive" in metadata else None
         return cls(positions, kind(rows, **fields))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -30,6 +31,20 @@ def _from_version_2(content: Json) -> Json:
 
 _BEGUN_IN_1 = {"first_format": 1, "is_split_by_tens": True, "has_lone_categories": False}
 MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
+
+
+def of_scores(first_format: int) -> dict[int, Callable[[Json], Json]]:
+    """The migrations of best/scores.json, for a run that began in this format."""
+    return {1: _halve_binary_brier} if first_format == 1 else {}
+
+
+def _halve_binary_brier(content: Json) -> Json:
+    """Format 1 summed the Brier score over both of two classes."""
+    for evaluation in (*content.get("kept", ()), *content.get("history", ())):
+        for scores in evaluation["metrics"].values():
+            if "accuracy_baseline" in scores:  # Only a binary head gives it.
+                scores["brier_score"] /= 2
+    return content
 
 
 def split_by_tens(strata: np.ndarray, seed: int) -> np.ndarray:

@@ -13,8 +13,6 @@ from estkit.errors import listing, printable
 from estkit.formats import files
 from estkit.formats.files import Json
 
-CONFUSION = "confusion_matrix"
-
 _FORMAT_VERSION = 2
 _MAX_MATRIX_CLASSES = 20
 _LISTED_CONFUSIONS = 10

@@ -17,6 +17,7 @@ from estkit.heads import Head
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import WEIGHT_KEY
+from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.targets import LabelItems, target_of
 from estkit.targets.decision import Decision
@@ -101,8 +102,15 @@ class Task(abc.ABC):
     def head(self, encoding: Encoding, training: bool) -> Head:
         """The head, which finds any weights in the feature `weight_key`."""
 
+    def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
+        """What a batch's `outputs` add to metrics in NumPy, which take the place of the head's.
+
+        The list is alike for every batch, even one of no rows.
+        """
+        return []
+
     def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
-        """Metrics to add to the head's, or to put in their place."""
+        """Metric ops to add to the head's and those of `totals`, or to put in their place."""
         return {}
 
     def final_metrics(self, batch: Scored) -> MetricOps:

@@ -8,16 +8,14 @@ import tensorflow as tf
 from estkit import heads
 from estkit.columns.graph import Arrays
 from estkit.formats.files import Json
-from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.scoring.outcomes import OneClass, Outcomes
-from estkit.pipeline.store.result import CONFUSION
-from estkit.pipeline.tasks._base import Outputs, Scored, Task
+from estkit.pipeline.scoring.metrics import Totals
+from estkit.pipeline.scoring.outcomes import Outcomes, SingleLabelOutcomes
+from estkit.pipeline.tasks._base import Outputs, Task
 from estkit.targets import LabelItems
 from estkit.targets.classification import ClassTarget
 
 BRIER = "brier_score"
-_MAX_CONFUSION_CLASSES = 1000
 
 
 class ClassTask(Task):
@@ -64,32 +62,8 @@ class OneClassTask(ClassTask):
             self.weight_key, positive_class=self.positive, decision_threshold=threshold
         )
 
-    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
-        truth, rows = _without_padding(batch.targets)
-        weights = tf.gather(batch.weights, rows)
-        expected = tf.one_hot(truth, len(self.label.classes))
-        probabilities = batch.predictions["probabilities"]
-        if self.positive is None:
-            return brier_score(probabilities, expected, weights)
-        only = slice(None), slice(self.positive, self.positive + 1)
-        return brier_score(probabilities[only], expected[only], weights)
-
-    def final_metrics(self, batch: Scored) -> MetricOps:
-        """Counts of each true class (a row) that was predicted to be each class."""
-        classes = len(self.label.classes)
-        if classes > _MAX_CONFUSION_CLASSES:
-            return {}
-        truth, _ = _without_padding(batch.targets)
-        predicted = self.predicted_ids(batch)
-        counts = tf.compat.v1.get_local_variable(
-            CONFUSION, [classes, classes], tf.int64, tf.zeros_initializer()
-        )
-        update = counts.scatter_nd_add(tf.stack([truth, predicted], axis=1), tf.ones_like(truth))
-        return {CONFUSION: (tf.identity(counts), update.op)}
-
-    def predicted_ids(self, batch: Scored) -> tf.Tensor:
-        """The class of each row, or of each real step."""
-        return batch.predictions["class_ids"][:, 0]
+    def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
+        return self.outcomes(outputs, labels).totals()
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
         logits = np.log(self.target.baseline(totals, weight))
@@ -98,7 +72,7 @@ class OneClassTask(ClassTask):
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
         probabilities = outputs["probabilities"]
         predicted = self.target.ids(probabilities)
-        return OneClass(
+        return SingleLabelOutcomes(
             labels.rows, labels.weights, labels.values, predicted, probabilities, self.positive
         )
 
@@ -109,14 +83,3 @@ class OneClassTask(ClassTask):
             "probabilities": predictions["probabilities"],
             "prediction": tf.gather(names, predictions["class_ids"][..., 0]),
         }
-
-
-def brier_score(probabilities: tf.Tensor, expected: tf.Tensor, weights: tf.Tensor) -> MetricOps:
-    errors = tf.reduce_sum(tf.square(probabilities - expected), axis=1)
-    return {BRIER: tf.compat.v1.metrics.mean(errors, weights)}
-
-
-def _without_padding(targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The real labels, as flat as a sequential head's predictions are in EVAL, and their rows."""
-    places = tf.where(targets >= 0)
-    return tf.gather_nd(targets, places), places[:, 0]

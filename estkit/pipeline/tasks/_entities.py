@@ -10,9 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import layers
-from estkit.base import MetricOps
-from estkit.heads.metrics import accumulated
-from estkit.runtime import padding
+from estkit.pipeline.scoring import metrics
+from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.targets import LabelItems
 
 ENTITY_F1 = "entity_f1"
@@ -30,7 +29,7 @@ class SpanTags:
     def __init__(self, matches: Sequence[re.Match[str]]) -> None:
         letters = np.array([*(_SAME_AS.get(m[1], m[1] or "O") for m in matches), "O"])
         kinds = np.array([*(m[2] or "" for m in matches), ""])
-        self._edge, self._in_span, self._is_inner = len(matches), letters != "O", letters == "I"
+        self._in_span, self._is_inner = letters != "O", letters == "I"
         self._opens, self._joins = np.isin(letters, ["B", "I"]), np.isin(letters, ["I", "E"])
         self.has_ends = bool(np.isin(letters, ["E", "S"]).any())
         self._kinds = np.unique(kinds, return_inverse=True)[1]
@@ -48,8 +47,7 @@ class SpanTags:
         """That of some rows' tags. In IOB1, a span starts with I unless it touches another."""
         starts = inner_starts = 0
         for tags, rows, _ in batches:
-            before = np.where(np.diff(rows, prepend=-1) == 0, np.roll(tags, 1), self._edge)
-            first_tags = tags[self._in_span[tags] & ~self._continues[before, tags]]
+            first_tags = tags[self._spans(tags, rows)[0]]
             starts += len(first_tags)
             inner_starts += self._is_inner[first_tags].sum()
         return "iob1" if inner_starts > starts / 2 else "bioes" if self.has_ends else "bio"
@@ -64,30 +62,15 @@ class SpanTags:
         scores += tf.where(is_last, penalties[:-1, -1], 0.0)
         return tf.cast(layers.crf_decode(scores, penalties[:-1, :-1], lengths)[0], tf.int64)
 
-    def metrics(self, truth: tf.Tensor, predicted: tf.Tensor, weights: tf.Tensor) -> MetricOps:
-        """From padded [batch, time] ids. A span is right if its kind and both its ends are."""
-        is_real = padding.is_present(truth)
-        true, called = (
-            self._marks(tf.where(is_real, ids, self._edge)) for ids in (truth, predicted)
-        )
-        weights = tf.reshape(tf.repeat(tf.cast(weights, tf.float64), tf.shape(truth)[1]), [-1])
-        in_span, starts = true[:, 0], true[:, 1]
-        differs = tf.cast(tf.reduce_any(tf.not_equal(true, called), 1), tf.int64) * in_span
-        spans = tf.cumsum(starts)
-        is_right = tf.gather(tf.math.segment_sum(differs, spans), spans) < 1
-        counts = starts * tf.cast(is_right, tf.int64), called[:, 1], starts
-
-        def summarise(totals: tf.Tensor) -> dict[str, tf.Tensor]:
-            right, called, true = tf.unstack(totals)  # 0 / 0 is NaN, which means undefined.
-            f1 = 2 * right / (called + true)
-            return {
-                "entity_precision": right / called,
-                "entity_recall": right / true,
-                ENTITY_F1: f1,
-            }
-
-        sums = [tf.reduce_sum(tf.cast(each, tf.float64) * weights) for each in counts]
-        return accumulated(sums, summarise)
+    def totals(self, steps: Outcomes) -> metrics.Totals:
+        """For the entity scores. A span is right if its kind and both its ends are."""
+        true_starts, true_ends = self._spans(steps.truth, steps.rows)
+        starts, ends = self._spans(steps.predicted, steps.rows)
+        shared, true, found = np.intersect1d(true_starts, starts, return_indices=True)
+        same_kind = self._kinds[steps.truth[shared]] == self._kinds[steps.predicted[shared]]
+        right = shared[same_kind & (true_ends[true] == ends[found])]
+        counts = np.array([steps.weights[each].sum() for each in (right, starts, true_starts)])
+        return metrics.sums(counts, lambda sums: metrics.precision_recall_f1(sums, "entity_"))
 
     def _allowed(self, scheme: str) -> np.ndarray:
         """[before, after]"""
@@ -97,11 +80,9 @@ class SpanTags:
         must_continue = self._joins | (self._opens[:, None] & (scheme == "bioes"))
         return self._continues | ~must_continue
 
-    def _marks(self, ids: tf.Tensor) -> tf.Tensor:
-        """For each step of all rows: whether it is in a span, starts one, or ends one; its kind."""
-        edged = tf.pad(ids, [[0, 0], [1, 1]], constant_values=self._edge)
-        breaks = ~tf.gather_nd(self._continues, tf.stack([edged[:, :-1], edged[:, 1:]], 2))
-        in_span = tf.gather(self._in_span, ids)
-        flags = [in_span, in_span & breaks[:, :-1], in_span & breaks[:, 1:]]
-        marks = [*(tf.cast(each, tf.int64) for each in flags), tf.gather(self._kinds, ids)]
-        return tf.reshape(tf.stack(marks, 2), [-1, len(marks)])
+    def _spans(self, tags: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The index of each span's first and last step, among the steps of all rows."""
+        continues = self._continues[np.roll(tags, 1), tags] & (np.diff(rows, prepend=-1) == 0)
+        in_span = self._in_span[tags]
+        is_first, is_last = in_span & ~continues, in_span & ~np.roll(continues, -1)
+        return np.flatnonzero(is_first), np.flatnonzero(is_last)

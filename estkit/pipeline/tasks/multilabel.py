@@ -10,12 +10,12 @@ import tensorflow as tf
 from estkit import data, heads
 from estkit.columns.graph import Arrays, sequence_spec
 from estkit.formats.arrays import padding_value
-from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.scoring.outcomes import ManyClasses, Outcomes
+from estkit.pipeline.scoring.metrics import Totals
+from estkit.pipeline.scoring.outcomes import MultiLabelOutcomes, Outcomes
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs, Scored
-from estkit.pipeline.tasks._classes import BRIER, ClassTask, brier_score
+from estkit.pipeline.tasks._base import Outputs
+from estkit.pipeline.tasks._classes import BRIER, ClassTask
 from estkit.targets import LabelItems
 
 
@@ -35,15 +35,15 @@ class MultilabelTask(ClassTask):
             len(self.label.classes), self.weight_key, decision_threshold=self.decision.threshold
         )
 
-    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
-        return brier_score(batch.predictions["probabilities"], batch.targets, batch.weights)
+    def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
+        return self.outcomes(outputs, labels).totals()
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
         shares = self.target.baseline(totals, weight)
         return np.log(shares / (1 - shares))
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
-        return ManyClasses.of(labels, outputs["probabilities"], self.decision.threshold)
+        return MultiLabelOutcomes.of(labels, outputs["probabilities"], self.decision.threshold)
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         """`prediction` has the labels above the threshold, likeliest first."""

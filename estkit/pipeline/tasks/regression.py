@@ -9,11 +9,11 @@ import tensorflow as tf
 
 from estkit import data, heads
 from estkit.columns.graph import Arrays
-from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.scoring.outcomes import Numbers, Outcomes
+from estkit.pipeline.scoring.metrics import Totals
+from estkit.pipeline.scoring.outcomes import Outcomes, RegressionOutcomes
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs, Scored, Task
+from estkit.pipeline.tasks._base import Outputs, Task
 from estkit.targets import LabelItems
 
 
@@ -40,22 +40,16 @@ class RegressionTask(Task):
             inverse_link_fn=lambda logits: logits * scale,
         )
 
-    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
-        """The head's two means, moved back from the centre."""
-        means = {key: batch.metrics[key] for key in ("label/mean", "prediction/mean")}
-        return {key: (_uncentred(mean, encoding), update) for key, (mean, update) in means.items()}
+    def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
+        return self.outcomes(outputs, labels).totals()
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
         return (self.target.baseline(totals, weight) - encoding.label_mean) / encoding.label_scale
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
         predicted = outputs["prediction"].astype(np.float64)
-        return Numbers(labels.rows, labels.weights, labels.values, predicted)
+        return RegressionOutcomes(labels.rows, labels.weights, labels.values, predicted)
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
-        number = _uncentred(predictions["predictions"][:, 0], encoding)
+        number = tf.cast(predictions["predictions"][:, 0], tf.float64) + encoding.label_mean
         return {"prediction": number if encoding.label_float64 else tf.cast(number, tf.float32)}
-
-
-def _uncentred(values: tf.Tensor, encoding: Encoding) -> tf.Tensor:
-    return tf.cast(values, tf.float64) + encoding.label_mean

@@ -10,17 +10,15 @@ import numpy as np
 import tensorflow as tf
 
 from estkit import data, heads
-from estkit.base import MetricOps
 from estkit.columns.graph import Arrays, sequence_spec
 from estkit.errors import UsageError
-from estkit.heads import metrics
 from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs, Scored
+from estkit.pipeline.tasks._base import Outputs
 from estkit.pipeline.tasks._classes import OneClassTask
 from estkit.pipeline.tasks._entities import ENTITY_F1, SpanTags
-from estkit.runtime import padding
 from estkit.targets import LabelItems
 from estkit.targets.decision import Decision
 
@@ -57,28 +55,9 @@ class TaggingTask(OneClassTask):
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
         return heads.SequentialHeadWrapper(super().head(encoding, training), _MASK)
 
-    def metrics(self, batch: Scored, encoding: Encoding) -> MetricOps:
-        found = super().metrics(batch, encoding)
-        if self._spans is None:
-            return found
-        places, ids = tf.where(padding.is_present(batch.targets)), self.predicted_ids(batch)
-        padded = tf.scatter_nd(places, ids, tf.shape(batch.targets, tf.int64))
-        found |= self._spans.metrics(batch.targets, padded, batch.weights)
-        if self._scheme:  # The head has scored each step's likeliest tag, and not the path.
-            truth, ids = tf.gather_nd(batch.targets, places)[:, None], ids[:, None]
-            weights = tf.gather(tf.cast(batch.weights, tf.float64), places[:, :1])
-            counts = metrics.counts_from_ids(truth, ids, weights, len(self.label.classes))
-            found |= metrics.means({"accuracy": tf.equal(truth, ids)}, weights)
-            found |= metrics.class_scores(counts, {}, skip_absent_classes=True)
-        return found
-
-    def predicted_ids(self, batch: Scored) -> tf.Tensor:
-        if not (self._spans and self._scheme):
-            return super().predicted_ids(batch)
-        lengths = padding.row_lengths(batch.targets)
-        steps = tf.RaggedTensor.from_row_lengths(batch.predictions["probabilities"], lengths)
-        ids = self._spans.decode(padding.to_padded(steps, value=0.0), lengths, self._scheme)
-        return tf.boolean_mask(ids, tf.sequence_mask(lengths, tf.shape(ids)[1]))
+    def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
+        outcomes = self.outcomes(outputs, labels)
+        return outcomes.totals() + ([self._spans.totals(outcomes)] if self._spans else [])
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
         is_real = outputs[_MASK].astype(bool)

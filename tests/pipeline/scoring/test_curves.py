@@ -14,7 +14,7 @@ def events(draw):
     probability = st.sampled_from([0.25, 0.5]) | st.floats(2**-20, 1, width=32)
     rows = draw(st.lists(st.tuples(st.booleans(), probability, st.integers(1, 3)), min_size=2))
     found = Events(*map(np.array, zip(*rows, strict=True)))
-    assume(0 < found.happened.mean() < 1)
+    assume(0 < found.is_positive.mean() < 1)
     return found
 
 
@@ -33,7 +33,7 @@ def test_the_curves_are_scikit_learns(found):
 def test_no_threshold_has_a_better_f1_than_the_chosen_one(found):
     def f1(threshold):
         called = found.probabilities > threshold
-        return metrics.f1_score(found.happened, called, sample_weight=found.weights)
+        return metrics.f1_score(found.is_positive, called, sample_weight=found.weights)
 
     chosen = curves.best_f1_threshold(found)
     assert 0 < chosen < 1

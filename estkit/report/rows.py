@@ -1,4 +1,4 @@
-"""Runs a checkpoint on typed rows in memory."""
+"""Runs a checkpoint on rows in memory, such as those whose columns a report has shuffled."""
 
 from __future__ import annotations
 
@@ -11,15 +11,11 @@ import tensorflow as tf
 from estkit.base import Features
 from estkit.columns.graph import GraphFunction
 from estkit.pipeline.encoding import pad
-from estkit.pipeline.feed.datasets import Dataset
 from estkit.pipeline.feed.rows import label_items
-from estkit.pipeline.holdout import keys
 from estkit.pipeline.model import Model
-from estkit.pipeline.scoring.intervals import Interval
 from estkit.pipeline.scoring.outcomes import Outcomes, concatenate
 
 _ROWS, _ROWS_OF_SEQUENCES = 2048, 128
-_MANY_UNITS = 10_000
 
 
 @final
@@ -46,12 +42,3 @@ class RowScorer:
                 return None
             parts.append(dataclasses.replace(part, rows=part.rows + start))
         return concatenate(parts)
-
-
-def intervals_of(outcomes: Outcomes | None, dataset: Dataset) -> dict[str, Interval]:
-    """From the outcomes of a set's sample, if the set is small enough for them to matter."""
-    batch, units = dataset.sample.batch, keys.numbered(dataset.units)
-    if len(batch) < dataset.spool.rows or units.max() >= _MANY_UNITS:
-        return {}
-    found = outcomes.intervals(units) if outcomes else {}
-    return {name: interval for name, interval in found.items() if interval}

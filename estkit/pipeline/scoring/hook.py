@@ -1,0 +1,138 @@
+"""Hands the predictions of an evaluation to NumPy, batch by batch, and the metrics back.
+
+Training and the final scores both go through it, so a metric has one definition.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import final
+
+import numpy as np
+import tensorflow as tf
+
+from estkit.base import Features, MetricOps
+from estkit.columns.graph import Arrays
+from estkit.heads import SequentialHeadWrapper
+from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.feed.batches import POSITION_KEY, WEIGHT_KEY
+from estkit.pipeline.scoring.metrics import Totals
+from estkit.pipeline.scoring.outcomes import Outcomes, concatenate
+from estkit.pipeline.tasks._base import Outputs, Scored, Task
+from estkit.runtime import padding
+from estkit.targets import LabelItems
+
+v1 = tf.compat.v1
+
+
+@final
+class ScoringHook(tf.compat.v1.train.SessionRunHook):
+    """Adds up the task's `totals` over every row, and keeps the `outcomes` of a sample.
+
+    Args:
+        sample: The rising positions, in their data, of the rows whose outcomes are kept.
+    """
+
+    def __init__(self, task: Task, encoding: Encoding, sample: np.ndarray | None = None) -> None:
+        self._task, self._encoding, self._sample = task, encoding, sample
+
+    def attach(
+        self,
+        spec: tf.estimator.EstimatorSpec,
+        features: Features,
+        labels: tf.Tensor,
+        final: bool = False,
+    ) -> tf.estimator.EstimatorSpec:
+        """A head's EVAL spec, with this hook and with the task's metrics in place of the head's.
+
+        `final` adds the task's `final_metrics`, and those that are arrays.
+        """
+        task, encoding = self._task, self._encoding
+        weights = features[WEIGHT_KEY] if task.weight_key else tf.ones(tf.shape(labels)[:1])
+        outputs = dict(task.outputs(self._as_in_predict(spec.predictions, labels), encoding))
+        positions = () if self._sample is None else features[POSITION_KEY]
+        self._fetches = outputs, labels, weights, positions
+        # A batch of no rows shows which metrics there are.
+        self._empty_totals = self._totals(*tf.nest.map_structure(_empty, self._fetches[:3]))
+        ops = spec.eval_metric_ops | self._metric_ops(final)
+        batch = Scored(task.targets(labels, encoding), weights, spec.predictions, ops)
+        ops = ops | task.metrics(batch, encoding) | (task.final_metrics(batch) if final else {})
+        return spec._replace(eval_metric_ops=ops, evaluation_hooks=(*spec.evaluation_hooks, self))
+
+    def outcomes(self) -> Outcomes | None:
+        """Those of the sample, in its order, from the last evaluation."""
+        return concatenate(self._kept) if self._kept else None
+
+    def after_create_session(self, session: object, coord: object) -> None:
+        self._sums = [np.zeros(each.size) for each in self._empty_totals]
+        self._kept: list[Outcomes] = []
+
+    def before_run(self, run_context: object) -> tf.compat.v1.train.SessionRunArgs:
+        return v1.train.SessionRunArgs(self._fetches)
+
+    def after_run(self, run_context: object, values: tf.compat.v1.train.SessionRunValues) -> None:
+        outputs, labels, weights, positions = values.results
+        for sums, each in zip(self._sums, self._totals(outputs, labels, weights), strict=True):
+            np.add.at(sums, each.indices, each.amounts)
+        if self._sample is None:
+            return
+        if outcomes := self._task.outcomes(outputs, self._label_items(labels, weights)):
+            positions = positions[outcomes.rows]
+            rows = np.searchsorted(self._sample[:-1], positions)
+            renumbered = dataclasses.replace(outcomes, rows=rows)
+            self._kept.append(renumbered.take(self._sample[rows] == positions))
+
+    def _totals(self, outputs: Arrays, labels: np.ndarray, weights: np.ndarray) -> list[Totals]:
+        with np.errstate(all="ignore"):
+            return self._task.totals(outputs, self._label_items(labels, weights))
+
+    def _summarise(self) -> dict[str, np.ndarray]:
+        found: Arrays = {}
+        with np.errstate(all="ignore"):
+            for sums, each in zip(self._sums, self._empty_totals, strict=True):
+                found |= {name: np.asarray(value) for name, value in each.summarise(sums).items()}
+        if (name := self._task.selection_metric) in found:
+            # As in a stored run's history, or a tie with its best checkpoint could pass for a gain.
+            found[name] = found[name].astype(np.float32)
+        return found
+
+    def _metric_ops(self, with_arrays: bool) -> MetricOps:
+        self.after_create_session(None, None)
+        empty = {k: each for k, each in self._summarise().items() if with_arrays or not each.ndim}
+        if not empty:
+            return {}
+        types = [each.dtype for each in empty.values()]
+        values = v1.py_func(lambda: list(map(self._summarise().get, empty)), [], types)
+        return {
+            name: (tf.ensure_shape(value, each.shape), tf.no_op())
+            for (name, each), value in zip(empty.items(), values, strict=True)
+        }
+
+    def _as_in_predict(self, predictions: Outputs, labels: tf.Tensor) -> Outputs:
+        """In EVAL, a head for sequences leaves out its mask, and the wrapper also the padding."""
+        head = self._task.head(self._encoding, False)
+        if not (mask_key := getattr(head, "input_sequence_mask_key", None)):
+            return predictions
+        if isinstance(head, SequentialHeadWrapper):
+            lengths, steps = padding.row_lengths(labels), tf.shape(labels)[1]
+            lengths = tf.cast(lengths, tf.int64)
+            predictions = {
+                key: padding.to_padded(
+                    tf.RaggedTensor.from_row_lengths(flat, lengths, validate=False),
+                    steps,
+                    tf.zeros([], flat.dtype),
+                )
+                for key, flat in predictions.items()
+            }
+        return {**predictions, mask_key: padding.is_present(labels)}
+
+    def _label_items(self, labels: np.ndarray, weights: np.ndarray) -> LabelItems:
+        has_classes = bool(self._task.label.classes)
+        places = np.nonzero(labels >= 0 if has_classes else ~np.isnan(labels))  # without padding
+        values = labels[places].astype(np.int64 if has_classes else np.float64)
+        return LabelItems(values, places[0], weights.astype(np.float64))
+
+
+def _empty(tensor: tf.Tensor) -> np.ndarray:
+    inner = tensor.shape[1:].as_list() if tensor.shape.rank else []
+    return np.zeros([0, *(size or 0 for size in inner)], tensor.dtype.as_numpy_dtype)
