@@ -50,6 +50,7 @@ def test_the_table_of_decisions():
     ("old", "new", "message"),
     [
         ('"tokens"', '"token"', "'token'.*Did you mean 'tokens'"),
+        ('"tagging"', '"taging"', "'taging'.*Did you mean 'tagging'"),
         ('"tokens"', '"text"', "tags follow 'words'"),
         ('"width": 12', '"widht": 12', "Unknown key 'widht' at .*columns"),
         ('"kind": "date", ', "", r"missing required field `kind`.*columns\[2\]"),

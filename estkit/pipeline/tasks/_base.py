@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -117,7 +118,7 @@ class Task(abc.ABC):
         """As `metrics`, for those that are worth having only at the end of a run."""
         return {}
 
-    @property
+    @functools.cached_property
     def baseline_rule(self) -> str:
         """What `baseline_logits` predict, in words."""
         return self.target.baseline_rule
