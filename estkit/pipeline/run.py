@@ -24,7 +24,7 @@ from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import new_run, resuming, warm_weights
 from estkit.pipeline.preparation.stopping import Stopping
 from estkit.pipeline.scoring import baselines, curves
-from estkit.pipeline.scoring.scorer import Scorer
+from estkit.pipeline.scoring.scorer import score
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, checked_params
 from estkit.pipeline.store import migrations
@@ -130,8 +130,7 @@ def _start_warm(model: Model, datasets: Datasets) -> None:
     source = Run.load(str(model.run.settings.warm_start_from))
     checkpoint = warm_weights.write(source, model, datasets.training.spool)
     for name, dataset in list(datasets.evaluation.items())[:1]:
-        with Scorer(model, dataset) as score:
-            metrics = score(checkpoint).metrics
+        metrics = score(model, dataset, checkpoint).metrics
         main = next(key for key in model.task.headline_metrics if key in metrics)
         _log.info("Before the first step, %s %s is %.4g.", name, main, metrics[main] or 0)
 
@@ -196,13 +195,8 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
     export_dir = trained.export_best(model, checkpoint)
 
     baseline = datasets.training.baseline
-    with Scorer(model, first, final=True, baseline=baseline) as score:
-        scores = score(checkpoint)
-        raw_metrics = score(checkpoint, raw_weights=True).metrics if model.averages else {}
-    eval_metrics = {name: scores.metrics}
-    for other, dataset in others:
-        with Scorer(model, dataset) as score:
-            eval_metrics[other] = score(checkpoint).metrics
+    scores = score(model, first, checkpoint, final=True, baseline=baseline, raw_too=model.averages)
+    other_metrics = {other: score(model, dataset, checkpoint).metrics for other, dataset in others}
     baselines.warn_unless_better(model, scores, name, first.sample.batch)
 
     result = dataclasses.replace(
@@ -210,8 +204,8 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
         export_dir=str(export_dir),
         scored_on=name,
         metrics=scores.metrics,
-        raw_metrics=raw_metrics,
-        eval_metrics=eval_metrics,
+        raw_metrics=scores.raw_metrics,
+        eval_metrics={name: scores.metrics, **other_metrics},
         classes=model.task.label.classes,
         confusion=scores.confusion,
         headline_metrics=model.task.headline_metrics,
@@ -236,8 +230,7 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
 
 def _best_threshold(model: Model, validation: Dataset, checkpoint: str) -> float | None:
     """It takes a pass of its own, because a task's head may depend on the threshold."""
-    with Scorer(model, validation, final=True) as score:
-        outcomes = score(checkpoint).outcomes
+    outcomes = score(model, validation, checkpoint, final=True).outcomes
     events = outcomes.events() if outcomes else None
     threshold = curves.best_f1_threshold(events) if events else None
     if threshold is None:

@@ -17,7 +17,7 @@ from estkit.formats.files import Json, PathLike, local_path
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.feed.datasets import DatasetMaker
 from estkit.pipeline.model import Model
-from estkit.pipeline.scoring.scorer import Scorer, weights_of
+from estkit.pipeline.scoring.scorer import score, weights_of
 from estkit.pipeline.settings import checked_threshold
 from estkit.pipeline.store.directory import BEST_EXPORTS, Run
 from estkit.predictor import Predictor
@@ -49,8 +49,8 @@ def evaluate(
         model = with_threshold(run, threshold)
     with contextlib.ExitStack() as stack:
         dataset = DatasetMaker(model, stack).for_scoring(data, lasting_options(run, read_options))
-        score = stack.enter_context(Scorer(model, dataset))
-        return score(checkpoint, raw_weights).metrics | model.task.stated_decision()
+        weights = stack.enter_context(weights_of(model, checkpoint, raw_weights))
+        return score(model, dataset, weights).metrics | model.task.stated_decision()
 
 
 @deprecations.silenced()

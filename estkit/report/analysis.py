@@ -23,7 +23,7 @@ from estkit.pipeline.preparation import resuming
 from estkit.pipeline.scoring import baselines, curves
 from estkit.pipeline.scoring.curves import Curve
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, SingleLabelOutcomes
-from estkit.pipeline.scoring.scorer import Scorer, finite
+from estkit.pipeline.scoring.scorer import finite, score
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import migrations
@@ -100,7 +100,7 @@ def analyse(
     """
     model, checkpoint = trained.exported_model(model_dir)
     run, record = model.run, _record(model, checkpoint)
-    result, score, sample = record.result, RowScorer(model, checkpoint), None
+    result, scorer, sample = record.result, RowScorer(model, checkpoint), None
     own = run.source.digests.get("eval_data", run.source.digests["train_data"])
     origin, path = (
         own if data is None else sources.digest(data),
@@ -111,7 +111,7 @@ def analyse(
         if not result.stop:  # The stored predictions are those of an earlier export.
             sample = dataclasses.replace(sample, outcomes=None)
         if sample.batch and not sample.outcomes:
-            sample = dataclasses.replace(sample, outcomes=score(sample.batch))
+            sample = dataclasses.replace(sample, outcomes=scorer(sample.batch))
         origin += sample.positions.tobytes().hex()
     elif data is not None:
         result, sample = _scored(model, checkpoint, record, data, read_options)
@@ -135,7 +135,7 @@ def analyse(
     analysis = dataclasses.replace(
         analysis, rows_digest=hashlib.sha256(origin.encode()).hexdigest()
     )
-    return _with_row_figures(analysis, model, score, sample)
+    return _with_row_figures(analysis, model, scorer, sample)
 
 
 def _with_inputs(stored: ScoredRows, run: Run, digest: str, data: Data | None) -> ScoredRows:
@@ -203,8 +203,7 @@ def _scored(
         # Format 1 kept nothing of the training labels, so these rows' own stand in.
         logits = record.baseline_logits
         baseline = dataset.baseline if logits is None else np.array(logits)
-        score = stack.enter_context(Scorer(model, dataset, final=True, baseline=baseline))
-        scores = score(checkpoint)
+        scores = score(model, dataset, checkpoint, final=True, baseline=baseline)
     baselines.warn_unless_better(model, scores, name, dataset.sample.batch)
     fresh = (warning for warning in notices.so_far() if warning not in earlier)
     result = dataclasses.replace(
@@ -220,7 +219,7 @@ def _scored(
 
 
 def _with_row_figures(
-    analysis: Analysis, model: Model, score: RowScorer, sample: ScoredRows
+    analysis: Analysis, model: Model, scorer: RowScorer, sample: ScoredRows
 ) -> Analysis:
     outcomes, classes = sample.outcomes, model.task.label.classes
     if outcomes is None or not outcomes.weights.any():
@@ -238,7 +237,7 @@ def _with_row_figures(
     return dataclasses.replace(
         analysis,
         rows=len(sample.positions),
-        importance=importances(model, score, sample.batch) if sample.batch else [],
+        importance=importances(model, scorer, sample.batch) if sample.batch else [],
         importance_metric=outcomes.error_name,
         mistakes=mistakes.worst(outcomes, sample, model.run.schema),
         **figures,

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import tempfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +15,7 @@ from estkit import moving_average, training
 from estkit.base import Features
 from estkit.bridge.run_config import LocalConfig
 from estkit.formats.files import Json
-from estkit.pipeline.feed import batches
+from estkit.pipeline.feed.batches import evaluation_batches
 from estkit.pipeline.feed.datasets import Dataset
 from estkit.pipeline.holdout import keys
 from estkit.pipeline.model import Model
@@ -37,81 +36,60 @@ class Scores(NamedTuple):
 
     metrics: Json
     baseline: Json
+    raw_metrics: Json
     confusion: list[list[int]] | None
     outcomes: Outcomes | None
     intervals: dict[str, Interval]
 
 
-@final
-class Scorer:
-    """Scores any number of checkpoints with one graph.
+def score(
+    model: Model,
+    dataset: Dataset,
+    checkpoint: str,
+    *,
+    final: bool = False,
+    baseline: np.ndarray | None = None,
+    raw_too: bool = False,
+) -> Scores:
+    """Runs the checkpoint on every row.
 
     Args:
         final: Whether to give the task's final metrics, the outcomes and the intervals too.
         baseline: Logits that are the same for every row, which are scored beside the model.
+        raw_too: Whether to score the weights before averaging as well, in a second pass.
     """
+    hook = ScoringHook(model.task, model.run.encoding, dataset.sample.positions if final else None)
 
-    def __init__(
-        self,
-        model: Model,
-        dataset: Dataset,
-        *,
-        final: bool = False,
-        baseline: np.ndarray | None = None,
-    ) -> None:
-        self._model, self._dataset, run = model, dataset, model.run
-        sample = dataset.sample.positions if final else None
-        self._hook = ScoringHook(model.task, run.encoding, sample)
+    def model_fn(
+        features: Features, labels: tf.Tensor, mode: str, config: tf.estimator.RunConfig
+    ) -> tf.estimator.EstimatorSpec:
+        spec = hook.attach(model.head_spec(features, labels, mode, config), features, labels, final)
+        return spec if baseline is None else _with_baseline(spec, model, baseline, features, labels)
 
-        def model_fn(
-            features: Features, labels: tf.Tensor, mode: str, config: tf.estimator.RunConfig
-        ) -> tf.estimator.EstimatorSpec:
-            spec = model.head_spec(features, labels, mode, config)
-            spec = self._hook.attach(spec, features, labels, final)
-            if baseline is None:
-                return spec
-            constant = _baseline_spec(model, baseline, features, labels)
-            ops = constant.eval_metric_ops | {"loss": tf.compat.v1.metrics.mean(constant.loss)}
-            return spec._replace(
-                eval_metric_ops=spec.eval_metric_ops | {_BASELINE + k: ops[k] for k in ops},
-                evaluation_hooks=(*spec.evaluation_hooks, *constant.evaluation_hooks),
-            )
-
-        self._evaluator = training.Evaluator(
-            tf.estimator.Estimator(model_fn, config=LocalConfig.at(str(run.directory))),
-            functools.partial(batches.evaluation_batches, dataset.spool),
-        )
-
-    def __call__(self, checkpoint: str, raw_weights: bool = False) -> Scores:
-        with weights_of(self._model, checkpoint, raw_weights) as path:
-            found = self._evaluator.evaluate(path)
-        confusion, outcomes = found.pop(CONFUSION, None), self._hook.outcomes()
-        found = finite(found)
+    def evaluate(path: str) -> Scores:
+        found, examples = evaluator.evaluate(path), {"examples": dataset.spool.rows}
+        confusion, outcomes = found.pop(CONFUSION, None), hook.outcomes()
         names = [name for name in found if name.startswith(_BASELINE)]
-        baseline = {name.removeprefix(_BASELINE): found.pop(name) for name in names}
-        examples = {"examples": self._dataset.spool.rows}
-        intervals = self._intervals(outcomes) if outcomes else {}
-        return Scores(
-            found | examples, baseline and baseline | examples, confusion, outcomes, intervals
-        )
+        constant = finite({name.removeprefix(_BASELINE): found.pop(name) for name in names})
+        metrics, constant = finite(found) | examples, constant and constant | examples
+        return Scores(metrics, constant, {}, confusion, outcomes, _intervals(outcomes, dataset))
 
-    def __enter__(self) -> Scorer:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._evaluator.close()
-
-    def _intervals(self, outcomes: Outcomes) -> dict[str, Interval]:
-        units = keys.numbered(self._dataset.units)
-        if len(units) < self._dataset.spool.rows or units.max() >= _MANY_UNITS:
-            return {}
-        found = outcomes.intervals(units)
-        return {name: ends for name, ends in found.items() if ends and np.isfinite(ends).all()}
+    estimator = tf.estimator.Estimator(model_fn, config=LocalConfig.at(str(model.run.directory)))
+    with training.Evaluator(estimator, lambda: evaluation_batches(dataset.spool)) as evaluator:
+        scores = evaluate(checkpoint)
+        if not raw_too:
+            return scores
+        with weights_of(model, checkpoint, raw_weights=True) as raw:
+            return scores._replace(raw_metrics=evaluate(raw).metrics)
 
 
 def finite(scores: Any) -> Any:
     """With None in place of NaN and infinity, which JSON lacks."""
-    return tf.nest.map_structure(lambda score: score if math.isfinite(score) else None, scores)
+    if isinstance(scores, dict):
+        return {name: finite(each) for name, each in scores.items()}
+    if isinstance(scores, list):
+        return list(map(finite, scores))
+    return scores if math.isfinite(scores) else None
 
 
 @contextlib.contextmanager
@@ -124,8 +102,20 @@ def weights_of(model: Model, checkpoint: str, raw_weights: bool) -> Iterator[str
         yield moving_average.raw_checkpoint(checkpoint, scratch)
 
 
-def _baseline_spec(
-    model: Model, logits: np.ndarray, features: Features, labels: tf.Tensor
+def _intervals(outcomes: Outcomes | None, dataset: Dataset) -> dict[str, Interval]:
+    if outcomes is None or len(dataset.units) < dataset.spool.rows:
+        return {}
+    units = keys.numbered(dataset.units)
+    found = outcomes.intervals(units) if units.max() < _MANY_UNITS else {}
+    return {name: ends for name, ends in found.items() if ends and np.isfinite(ends).all()}
+
+
+def _with_baseline(
+    spec: tf.estimator.EstimatorSpec,
+    model: Model,
+    logits: np.ndarray,
+    features: Features,
+    labels: tf.Tensor,
 ) -> tf.estimator.EstimatorSpec:
     """Constant logits go through the task's head, so each metric means what it does for a model."""
     # It predicts the commoner class, whatever the model's threshold.
@@ -138,5 +128,10 @@ def _baseline_spec(
     constant = tf.broadcast_to(tf.constant(logits, tf.float32), shape)
     constant.set_shape([None] * axes + [len(logits)])
     mode, targets = tf.estimator.ModeKeys.EVAL, task.targets(labels, encoding)
-    spec = head.create_estimator_spec(features, mode, constant, targets)
-    return ScoringHook(task, encoding).attach(spec, features, labels)
+    own = head.create_estimator_spec(features, mode, constant, targets)
+    own = ScoringHook(task, encoding).attach(own, features, labels)
+    ops = own.eval_metric_ops | {"loss": tf.compat.v1.metrics.mean(own.loss)}
+    return spec._replace(
+        eval_metric_ops=spec.eval_metric_ops | {_BASELINE + name: ops[name] for name in ops},
+        evaluation_hooks=(*spec.evaluation_hooks, *own.evaluation_hooks),
+    )

@@ -106,7 +106,7 @@ class Task(abc.ABC):
     def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
         """What a batch's `outputs` add to metrics in NumPy, which take the place of the head's.
 
-        The list is alike for every batch, even one of no rows.
+        `Outcomes.totals` gives the usual ones. Every batch, even an empty one, gives them all.
         """
         return []
 
@@ -134,7 +134,10 @@ class Task(abc.ABC):
         return None
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes | None:
-        """A batch's `outputs` beside the truth, for intervals and for the report's figures."""
+        """A batch's `outputs` beside the truth, for intervals, `--threshold auto` and the report.
+
+        `pipeline` has `SingleLabelOutcomes`, `MultiLabelOutcomes` and `RegressionOutcomes`.
+        """
         return None
 
     @abc.abstractmethod
