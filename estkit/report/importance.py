@@ -68,8 +68,8 @@ class _Trials:
     def __init__(self, model: Model, score: RowScorer, batch: pa.RecordBatch) -> None:
         schema, self._score = model.run.schema, score
         most = _ROWS_OF_SEQUENCES if model.run.encoding.sequences else _ROWS
-        weighty = np.flatnonzero(row_weights(batch, schema))
-        chosen = np.random.default_rng(0).permutation(weighty)
+        with_weight = np.flatnonzero(row_weights(batch, schema))
+        chosen = np.random.default_rng(0).permutation(with_weight)
         self._batch = batch.take(np.sort(chosen[: min(most, _CELLS // len(schema.features))]))
         self._columns = dict(zip(self._batch.schema.names, self._batch.columns, strict=True))
         self._widths = _step_widths(model, self._batch)

@@ -28,10 +28,10 @@ from estkit.training.signals import StopRequest
 CLUSTER_DIR = "cluster"
 _JOB_FILE = "job.json"
 _FORMAT_VERSION = 1
-_BEAT_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 # A worker that has lost a parameter server looks again only after 30 seconds.
-_FAREWELL_SECONDS = 60.0
+_LEAVE_SECONDS = 60.0
 _RESTART_SECONDS = 120.0
 SIGNAL_GRACE_SECONDS = 10.0
 START_SECONDS = 7200.0  # as RunConfig.session_creation_timeout_secs
@@ -113,7 +113,7 @@ class Leader:
         self._role = role
         self._has_evaluator = bool(role.tasks("evaluator"))
         self._finished = threading.Event()
-        self._heart = threading.Thread(target=self._beat, name="estkit-job", daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, name="estkit-job", daemon=True)
 
     def has_evaluator(self) -> bool:
         """Whether an evaluator scores. One that TF_CONFIG omits counts once it shows up."""
@@ -127,9 +127,9 @@ class Leader:
 
     def stop_heartbeat(self) -> None:
         """Stops updating `job.json`, so leaving the block no longer ends the other tasks."""
-        if self._heart.is_alive():
+        if self._heartbeat.is_alive():
             self._finished.set()
-            self._heart.join()
+            self._heartbeat.join()
 
     def __enter__(self) -> Leader:
         if self._role.cluster:
@@ -137,11 +137,11 @@ class Leader:
             for answer in [*self._directory.glob("*.here"), *self._directory.glob("*.left")]:
                 answer.unlink(missing_ok=True)
             self._publish()
-            self._heart.start()
+            self._heartbeat.start()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not self._heart.is_alive():
+        if not self._heartbeat.is_alive():
             return
         if error is not None:
             self._error = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -155,13 +155,13 @@ class Leader:
 
     def _dismiss(self, phase: Phase, tasks: list[str]) -> None:
         self.phase = phase
-        timeout = SIGNAL_GRACE_SECONDS if self._stop else _FAREWELL_SECONDS
+        timeout = SIGNAL_GRACE_SECONDS if self._stop else _LEAVE_SECONDS
         if not wait_until(lambda: all(map(self.has_left, tasks)), timeout):
             silent = [task for task in tasks if not self.has_left(task)]
             _log.warning("The job is over, and %s did not answer.", listing(silent))
 
     def _beat(self) -> None:
-        while not self._finished.wait(_BEAT_SECONDS):
+        while not self._finished.wait(_HEARTBEAT_SECONDS):
             self._publish()
 
     def _publish(self) -> None:
@@ -183,7 +183,7 @@ class Follower:
         self.has_evaluator = False
         self._is_listed = role.name in role.tasks(role.type)
         self._path = model_dir / CLUSTER_DIR / _JOB_FILE
-        self._farewell = self._path.with_name(f"{role.name}.left")
+        self._left_file = self._path.with_name(f"{role.name}.left")
         self._error: str | None = None
         self._stale, self._since = self._read(), time.monotonic()
 
@@ -194,7 +194,7 @@ class Follower:
             self.phase, self.step, self._error = Phase[status.phase], status.step, status.error
             self.has_evaluator = status.has_evaluator
             if not (self._is_listed or self.has_evaluator):
-                self._farewell.with_suffix(".here").touch()
+                self._left_file.with_suffix(".here").touch()
         return self.phase
 
     def chief_has_failed(self) -> bool:
@@ -207,7 +207,7 @@ class Follower:
 
     def leave(self) -> None:
         """Tells the chief, and raises if the chief failed."""
-        self._say_farewell()
+        self._mark_left()
         if self._error is not None:
             raise UsageError(f"The chief failed: {self._error}")
 
@@ -216,7 +216,7 @@ class Follower:
         # The chief waits for no task that it does not know of, so such a task may be too late.
         old = self._stale
         too_late = not self._is_listed and old and old.phase == Phase.ENDED.name
-        if too_late and not wait_until(lambda: self._read() != old or stop, _FAREWELL_SECONDS):
+        if too_late and not wait_until(lambda: self._read() != old or stop, _LEAVE_SECONDS):
             _log.warning("The job is over, and no chief has started another.")
             self.phase = Phase.ENDED
         if not wait_until(
@@ -228,15 +228,15 @@ class Follower:
             )
 
     def __enter__(self) -> Follower:
-        self._farewell.unlink(missing_ok=True)
+        self._left_file.unlink(missing_ok=True)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        (self.leave if error is None else self._say_farewell)()
+        (self.leave if error is None else self._mark_left)()
 
-    def _say_farewell(self) -> None:
+    def _mark_left(self) -> None:
         with contextlib.suppress(OSError):  # The chief stops waiting by itself.
-            self._farewell.touch()
+            self._left_file.touch()
 
     def _read(self) -> _Status | None:
         try:

@@ -135,7 +135,7 @@ def test_followers_ignore_an_old_ending_and_learn_of_a_failure(tmp_path):
 
 
 def test_a_task_that_starts_after_the_chief_has_failed_soon_gives_up(tmp_path, monkeypatch):
-    monkeypatch.setattr("estkit.training.job._FAREWELL_SECONDS", 0)
+    monkeypatch.setattr("estkit.training.job._LEAVE_SECONDS", 0)
     cluster = loopback_cluster(chief=1, worker=1)
     chief, worker = (training.Role(kind, 0, cluster) for kind in cluster)
     with pytest.raises(OSError, match="no data"), preparing(tmp_path, chief):
@@ -149,7 +149,7 @@ def test_a_task_that_starts_after_the_chief_has_failed_soon_gives_up(tmp_path, m
 
 
 def test_an_unlisted_evaluator_that_missed_the_job_goes_home(tmp_path, monkeypatch):
-    monkeypatch.setattr("estkit.training.job._FAREWELL_SECONDS", 0)
+    monkeypatch.setattr("estkit.training.job._LEAVE_SECONDS", 0)
     cluster = loopback_cluster(chief=1)
     with Leader(tmp_path, training.Role("chief", 0, cluster), StopRequest()):
         pass

@@ -16,7 +16,7 @@ from estkit.pipeline.scoring.scorer import Scores
 from estkit.pipeline.tasks._base import Task
 
 # Picking the best of many checkpoints gains about this share of the error on noise alone.
-_BY_LUCK = 0.02
+_GAIN_BY_CHANCE = 0.02
 
 
 def warn_unless_better(
@@ -29,7 +29,7 @@ def warn_unless_better(
 
 
 def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on: str) -> None:
-    """Compares the selection metric, and the main score unless a threshold trades that away."""
+    """Compares the selection metric and, at the default threshold, the main score too."""
     rule = task.baseline_rule
 
     def warn(verdict: str, name: str, advice: str) -> None:
@@ -42,12 +42,12 @@ def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on:
     if any(scores.get(name) is None for scores in (metrics, baseline) for name in (chosen, main)):
         return
     gain = (metrics[chosen] - baseline[chosen]) * (1 if task.higher_is_better else -1)
-    is_level = main != chosen and task.decision.threshold == 0.5 and metrics[main] <= baseline[main]
-    if gain <= _BY_LUCK * abs(baseline[chosen]):
-        verdict = "does not beat" if gain <= 0 or is_level else "barely beats"
+    is_tied = main != chosen and task.decision.threshold == 0.5 and metrics[main] <= baseline[main]
+    if gain <= _GAIN_BY_CHANCE * abs(baseline[chosen]):
+        verdict = "does not beat" if gain <= 0 or is_tied else "barely beats"
         advice = "Its inputs may say little about the label, or it may need more rows or steps."
-        warn(verdict, main if is_level else chosen, advice)
-    elif is_level and task.label.classes:
+        warn(verdict, main if is_tied else chosen, advice)
+    elif is_tied and task.label.classes:
         advice = "Try --threshold auto." if task.takes_threshold else "It may need more rows."
         warn("does not beat", main, f"Its probabilities are better. {advice}")
 
@@ -59,7 +59,7 @@ def _compare_with_inputs(sample: pa.RecordBatch, schema: Schema, rmse: float) ->
         return
     errors = (
         (np.sqrt(np.average(np.square(values - labels.values), weights=labels.weights)), name)
-        for name, values in _copyable(sample, schema)
+        for name, values in _numeric_inputs(sample, schema)
         if not np.isnan(values).any()
     )
     error, name = min(errors, default=(np.inf, ""))
@@ -70,7 +70,7 @@ def _compare_with_inputs(sample: pa.RecordBatch, schema: Schema, rmse: float) ->
         )
 
 
-def _copyable(sample: pa.RecordBatch, schema: Schema) -> Iterator[tuple[str, np.ndarray]]:
+def _numeric_inputs(sample: pa.RecordBatch, schema: Schema) -> Iterator[tuple[str, np.ndarray]]:
     for column in schema.features:
         values = sample[column.name]
         if column.kind is Kind.NUMBER:

@@ -64,8 +64,7 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         return concatenate(self._kept) if self._kept else None
 
     def after_create_session(self, session: object, coord: object) -> None:
-        self._sums = [np.zeros(each.size) for each in self._empty_totals]
-        self._kept: list[Outcomes] = []
+        self._reset()
 
     def before_run(self, run_context: object) -> tf.compat.v1.train.SessionRunArgs:
         return v1.train.SessionRunArgs(self._fetches)
@@ -82,6 +81,10 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
             renumbered = dataclasses.replace(outcomes, rows=rows)
             self._kept.append(renumbered.take(self._sample[rows] == positions))
 
+    def _reset(self) -> None:
+        self._sums = [np.zeros(each.size) for each in self._empty_totals]
+        self._kept: list[Outcomes] = []
+
     def _totals(self, outputs: Arrays, labels: np.ndarray, weights: np.ndarray) -> list[Totals]:
         with np.errstate(all="ignore"):
             return self._task.totals(outputs, self._label_items(labels, weights))
@@ -97,7 +100,7 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         return found
 
     def _metric_ops(self, with_arrays: bool) -> MetricOps:
-        self.after_create_session(None, None)
+        self._reset()
         empty = {k: each for k, each in self._summarise().items() if with_arrays or not each.ndim}
         if not empty:
             return {}

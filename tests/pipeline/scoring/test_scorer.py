@@ -19,6 +19,13 @@ from tests.pipeline import toys
 QUICK = {"max_steps": 4, "progress": False, "hidden_units": [4]}
 
 
+@pytest.fixture(autouse=True)
+def own_tasks(monkeypatch):
+    """For this file alone, since other tests train every task in the table."""
+    for task in (ScoredCounts, Chains):
+        monkeypatch.setitem(pipeline.TASKS._classes, task.name, task)
+
+
 def counts(size=60):
     random = np.random.default_rng(0)
     return pa.table({"x": random.normal(size=size), "y": random.poisson(3, size)})
@@ -53,7 +60,6 @@ def test_metrics_cover_all_rows_and_the_stored_sample_keeps_its_own(tmp_path, mo
     np.testing.assert_allclose(stored.outcomes.predicted, predicted[stored.positions], rtol=1e-5)
 
 
-@pipeline.TASKS.add
 class ScoredCounts(toys.Counts):
     name = "scored_counts"
     selection_metric = "cubed_error"
@@ -91,7 +97,6 @@ def test_a_task_adds_scores_to_those_of_its_head(tmp_path):
     assert stored["result"]["metrics"]["unbounded"] is None
 
 
-@pipeline.TASKS.add
 class Chains(pipeline.Task):
     name = "chains"
     reads = estkit.data.Task.TAGGING
