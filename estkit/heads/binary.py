@@ -89,10 +89,10 @@ class BinaryClassHead(SingleHead):
 
     def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         return {
-            "classification": signatures.Classification(
+            "classification": signatures.ClassificationSignature(
                 predictions["probabilities"], predictions["all_classes"]
             ),
-            "regression": signatures.Regression(predictions["logistic"]),
+            "regression": signatures.RegressionSignature(predictions["logistic"]),
         }
 
     def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:

@@ -74,7 +74,7 @@ class MultiClassHead(SingleHead):
 
     def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         scores, classes = predictions["probabilities"], predictions["all_classes"]
-        return {"classification": signatures.Classification(scores, classes)}
+        return {"classification": signatures.ClassificationSignature(scores, classes)}
 
     def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         predicted = tf.expand_dims(tf.argmax(logits, -1), -1)

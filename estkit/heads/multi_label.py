@@ -93,7 +93,7 @@ class MultiLabelHead(SingleHead):
 
     def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         scores, classes = predictions["probabilities"], predictions["classes"]
-        return {"classification": signatures.Classification(scores, classes)}
+        return {"classification": signatures.ClassificationSignature(scores, classes)}
 
     def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         probabilities, is_positive = tf.sigmoid(logits), targets > 0

@@ -58,7 +58,7 @@ class _NumericHead(SingleHead):
         return {"predictions": self._inverse_link_fn(logits), "logits": logits}
 
     def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
-        return {"regression": signatures.Regression(predictions["predictions"])}
+        return {"regression": signatures.RegressionSignature(predictions["predictions"])}
 
     def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
         predicted = self._outputs(logits)["predictions"]

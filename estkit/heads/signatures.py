@@ -36,12 +36,12 @@ class _ForExamples(tf.estimator.export.ExportOutput):
 
 
 @final
-class Classification(_ForExamples, tf.estimator.export.ClassificationOutput):
+class ClassificationSignature(_ForExamples, tf.estimator.export.ClassificationOutput):
     """A Classify signature, where the receiver allows one."""
 
 
 @final
-class Regression(_ForExamples, tf.estimator.export.RegressionOutput):
+class RegressionSignature(_ForExamples, tf.estimator.export.RegressionOutput):
     """A Regress signature, where the receiver allows one."""
 
 

@@ -245,8 +245,8 @@ def _exported_values(run: Run) -> dict[str, tuple[str, ...]]:
     for encoder in run.encoding.encoders:
         if kind := encoder.keeps:
             found[kind] = (*found.get(kind, ()), *encoder.specs())
-    label = run.schema.label
-    return found | ({"classes": (label.name,)} if label and label.classes else {})
+    named = tuple(label.name for label in run.schema.labels if label.classes)
+    return found | ({"classes": named} if named else {})
 
 
 def _describe(settings: Settings, datasets: Datasets) -> str:

@@ -3,7 +3,8 @@
 None of them needs TensorFlow. The head that learns a label belongs to a `pipeline.Task`.
 """
 
-from estkit.targets.base import TARGETS, Label, LabelItems, Target, target_of
+from estkit.targets.base import TARGETS, LabelItems, Target, target_of
+from estkit.targets.base import Label as Label  # It is public in estkit.data.
 from estkit.targets.class_lists import Multilabel, Tagging
 from estkit.targets.classification import Binary, Multiclass
 from estkit.targets.regression import Regression
@@ -11,7 +12,6 @@ from estkit.targets.regression import Regression
 __all__ = [
     "TARGETS",
     "Binary",
-    "Label",
     "LabelItems",
     "Multiclass",
     "Multilabel",

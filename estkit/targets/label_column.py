@@ -60,12 +60,8 @@ class LabelColumn:
 
     def is_recognized_by(self, kind: type[Target]) -> bool:
         """Judges by the first chunk."""
-        values = self._first.values(self._first.find(self.name, "label"))
-        if values.type != pa.string():
-            return False
-        text = cells.without(self._text(values), strings.MISSING_MARKERS).drop_null()
-        count = int(kind.recognizes(text).sum())
-        return few_strays(count, len(text) - count)
+        count = int(kind.recognizes(self._first_text).sum())
+        return few_strays(count, len(self._first_text) - count)
 
     def aligned_input(self, certain: bool) -> str | None:
         """The column whose sequences are as long as the label's, if there is one."""
@@ -92,6 +88,13 @@ class LabelColumn:
         if given := "." if is_typed else self.options.decimal:
             return _quantity(self.name, self.counts, lambda _: given)
         return _quantity(self.name, self.counts, functools.partial(DECIMAL.alone, decimal))
+
+    @functools.cached_property
+    def _first_text(self) -> pa.Array:
+        values = self._first.values(self._first.find(self.name, "label"))
+        if values.type != pa.string():
+            return pa.array([], pa.string())
+        return cells.without(self._text(values), strings.MISSING_MARKERS).drop_null()
 
     @functools.cached_property
     def _scan(self) -> tuple[collections.Counter[str], bool, bool]:

@@ -36,7 +36,7 @@ class DNN(CannedFamily):
         # An ensemble's step costs several times as much, and gains least on many rows.
         if not narrow or rows >= _LARGE_TABLE_ROWS:
             return {"optimizer": "LazyAdam", "learning_rate": 0.002, "dropout": 0.2, **network}
-        share = 0.3 if self.task.label.classes else 0.1
+        share = 0.1 if self.task.target.is_number else 0.3
         regularised = {"weight_decay": share, "dropout": share, "ensemble_size": 8}
         return {"optimizer": "AdamW", "learning_rate": 0.005, **network, **regularised}
 

@@ -21,7 +21,7 @@ _CONSTANT_CLASS, _CONSTANT_NUMBER = 0.15, 0.05
 _KINDS = (Kind.CATEGORY, Kind.NUMBER, Kind.TEXT, Kind.IGNORED)
 
 
-class Ids(NamedTuple):
+class RepeatedIds(NamedTuple):
     """A column whose values repeat. Of each row that has one: its position, id and label."""
 
     name: str
@@ -34,7 +34,7 @@ class Ids(NamedTuple):
         return int(self.ids.max(initial=-1)) + 1
 
 
-def repeated(source: data.Data, schema: Schema, options: ReadOptions) -> list[Ids]:
+def repeated(source: data.Data, schema: Schema, options: ReadOptions) -> list[RepeatedIds]:
     """Reads the id column and those named like one, whether or not they are inputs."""
     found = []
     for column in schema.columns:
@@ -48,7 +48,7 @@ def repeated(source: data.Data, schema: Schema, options: ReadOptions) -> list[Id
     return found
 
 
-def to_group_by(found: list[Ids], schema: Schema) -> str | None:
+def to_group_by(found: list[RepeatedIds], schema: Schema) -> str | None:
     """The id within which the label is all but constant; of several, the one with fewest values."""
     target, inputs = schema.target, {column.name for column in schema.features}
     for each in sorted(found, key=lambda each: each.distinct):
@@ -64,7 +64,7 @@ def to_group_by(found: list[Ids], schema: Schema) -> str | None:
     return None
 
 
-def warn_if_shared(found: list[Ids], held_out: np.ndarray) -> None:
+def warn_if_shared(found: list[RepeatedIds], held_out: np.ndarray) -> None:
     for name, rows, ids, _ in found:
         if shared := int(np.isin(ids[held_out[rows]], ids[~held_out[rows]]).sum()):
             warn_once(
@@ -74,17 +74,17 @@ def warn_if_shared(found: list[Ids], held_out: np.ndarray) -> None:
             )
 
 
-def _read(source: data.Data, schema: Schema, options: ReadOptions, name: str) -> Ids:
+def _read(source: data.Data, schema: Schema, options: ReadOptions, name: str) -> RepeatedIds:
     target, parts = schema.target, []
     for batch in named_columns.read(source, schema, options, [Column(name, Kind.CATEGORY)]):
         ids, labels = batch[name], batch[target.label.name]
         targets = labels.to_numpy() if target.is_number else keys.of_values(labels)
         parts.append((ids.fill_null("").to_numpy(False) != "", keys.of_values(ids), targets))
     present, ids, labels = map(np.concatenate, zip(*parts, strict=True))
-    return Ids(name, np.flatnonzero(present), keys.numbered(ids[present]), labels[present])
+    return RepeatedIds(name, np.flatnonzero(present), keys.numbered(ids[present]), labels[present])
 
 
-def _fixes_the_label(each: Ids, is_number: bool) -> bool:
+def _fixes_the_label(each: RepeatedIds, is_number: bool) -> bool:
     """Compares pairs of rows of one id with pairs of any rows."""
     # Shuffled, or a label that changes slowly in time would look constant.
     order = np.random.default_rng(0).permutation(len(each.ids))

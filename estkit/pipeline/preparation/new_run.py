@@ -126,8 +126,8 @@ def split_again(train_data: data.Data, run: Run, stack: ExitStack) -> Split:
     settings = run.settings
     rows = stack.enter_context(closing(TypedRows(train_data, run.schema, settings.read_options)))
     if run.source.is_split_by_tens:
-        assert run.schema.label is not None
-        labels = np.concatenate([batch[run.schema.label.name].to_numpy(False) for batch in rows])
+        (name,) = run.schema.label_names
+        labels = np.concatenate([batch[name].to_numpy(False) for batch in rows])
         strata = labels if labels.dtype == np.int64 else np.zeros(rows.count, np.int64)
         held_out = split_by_tens(strata, settings.seed or 0) & (not settings.eval_sets)
         return Split(rows, Holdout(held_out, np.arange(rows.count)))
