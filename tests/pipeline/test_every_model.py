@@ -11,14 +11,25 @@ from estkit import data, pipeline
 from tests.pipeline import toys
 from tests.stored import examples
 
-SMALL = {"dnn": {"hidden_units": [4]}, "rnn": {"units": [3], "hidden_units": [4]}}
+SMALL = {"dnn": {"hidden_units": [16]}, "rnn": {"units": [8], "hidden_units": [16]}}
+BRISK = {"learning_rate": 0.02, "save_checkpoints_steps": 1000}
+STEPS = 200
 TOYS = {(toys.Linear.name, "binary"), ("dnn", toys.Counts.name)}
 QUICK, SLOW = {("dnn", toys.Counts.name), ("rnn", "tagging")}, pytest.mark.slow
+
+# Only the words tell a label, so that an RNN and a transformer must learn from their steps.
+LABELS = {
+    "binary": lambda words: "yes" if "fox" in words else "no",
+    "multiclass": lambda words: 2 if "fox" in words else int("far" in words),
+    "multilabel": lambda words: sorted({"fox", "far"}.intersection(words)),
+    "regression": lambda words: 5.5 if "fox" in words else 1.5,
+    "tagging": lambda words: ["WORD" if w.isalpha() else "X" if w > "!" else "." for w in words],
+}
 
 
 def pairs():
     """All of estkit's own that can be trained, and each toy once."""
-    for family, task in itertools.product(pipeline.FAMILIES, pipeline.TASKS):
+    for family, task in itertools.product(pipeline.FAMILIES, [*LABELS, toys.Counts.name]):
         is_toy = family == toys.Linear.name or task == toys.Counts.name
         if (family, task) in TOYS or not (is_toy or (family, task) == ("dnn", "tagging")):
             yield pytest.param(family, task, marks=() if (family, task) in QUICK else SLOW)
@@ -27,10 +38,12 @@ def pairs():
 def rows_for(task, **options):
     """Columns make graphs slow to build, so only the binary task gets every kind."""
     unused = () if task == "binary" else ("weight", "date", "series")
-    rows = list(examples.rows(pipeline.TASKS[task].reads.value, **options))
+    kind = pipeline.TASKS[task].reads
+    rows = list(examples.rows(kind, **options))
     # Spellings that a file's reader tidies.
     rows[0] |= {"number": 1.0, "colour": "\xa0rose\u0301 ", "date": "15 Mar 2020"}
     rows[0]["tokens"][0] = " cafe\u0301"
+    rows = [row | {"label": LABELS[kind](row["tokens"])} for row in rows]
     return [{key: value for key, value in row.items() if key not in unused} for row in rows]
 
 
@@ -50,24 +63,45 @@ def numbers(row):
     return list(found.values()) if isinstance(found, dict) else found
 
 
+def errors(task, truth, predicted):
+    """The model's, and that of the best constant: squared for numbers, and else the count."""
+    if task == "tagging":
+        truth, predicted = (list(itertools.chain(*each)) for each in (truth, predicted))
+    if isinstance(truth[0], float):
+        return np.square(np.subtract(truth, predicted)).mean(), np.var(truth)
+    if task == "multilabel":
+        predicted = list(map(sorted, predicted))
+    wrong = sum(true != found for true, found in zip(truth, predicted, strict=True))
+    return wrong, len(truth) - max(map(truth.count, truth))
+
+
+def test_every_task_is_here():
+    assert set(LABELS) == set(data.Task) <= set(pipeline.TASKS)
+
+
 @pytest.mark.parametrize(("family", "task"), list(pairs()))
-def test_trains_resumes_exports_and_predicts_alike_on_every_route(
+def test_learns_resumes_exports_and_predicts_alike_on_every_route(
     family, task, tiny_encoder, tmp_path
 ):
-    train = examples.write(tmp_path / "train.jsonl", rows_for(task)[1:])
-    rows = rows_for(task, count=6, seed=1)
+    train = examples.write(tmp_path / "train.jsonl", rows_for(task, count=300)[1:])
+    rows = rows_for(task, count=60, seed=1)
     test, model = examples.write(tmp_path / "test.jsonl", rows), tmp_path / "model"
 
     settings = {"model": family, "task": task, "id_column": "id", **SMALL.get(family, {})}
-    settings |= {"pretrained": tiny_encoder} if family == "transformer" else {}
+    if family == "transformer":
+        settings |= {"pretrained": tiny_encoder, "head_learning_rate": BRISK["learning_rate"]}
+    settings |= BRISK if family == toys.Linear.name else BRISK | {"dropout": 0}
     first = pipeline.train(train, "label", model, max_steps=4, progress=False, **settings)
-    resumed = pipeline.train(train, None, model, max_steps=8, progress=False)
-    assert (first.global_step, resumed.global_step) == (4, 8)
+    resumed = pipeline.train(train, None, model, max_steps=STEPS, progress=False)
+    assert (first.global_step, resumed.global_step) == (4, STEPS)
     assert pipeline.TASKS[task].selection_metric in resumed.metrics
     assert pipeline.evaluate(model, test)["examples"] == len(rows)
 
     from_file = list(pipeline.predict(model, test))
     assert [row["id"] for row in from_file] == [row["id"] for row in rows]
+    truth, predicted = [row["label"] for row in rows], [row["prediction"] for row in from_file]
+    error, baseline_error = errors(task, truth, predicted)
+    assert error < baseline_error / 3
     for by_file, by_row in zip(from_file, estkit.Predictor(model).predict(rows), strict=True):
         np.testing.assert_allclose(numbers(by_row), numbers(by_file), rtol=1e-5, atol=1e-5)
         if "probabilities" in by_row:
