@@ -156,12 +156,11 @@ class ClassTarget(Target):
             is_by_class = all(isinstance(v, list if self.per_step else dict) for v in values[:1])
             if key == "probabilities" and is_by_class:
                 columns |= {f"probability_{c}": self._column_of(c, values) for c in self.classes}
+            elif key == "prediction" and all(each == [] for each in values):  # None shows the type.
+                kind = pa.int64() if self.label.integer else pa.string()
+                columns[key] = pa.array(values, pa.list_(kind) if values or self.is_list else kind)
             else:
                 columns[key] = pa.array(values)
-        if columns["prediction"].type in (pa.null(), pa.list_(pa.null())):  # No value shows it.
-            kind = pa.int64() if self.label.integer else pa.string()
-            kind = pa.list_(kind) if self.is_list else kind
-            columns["prediction"] = columns["prediction"].cast(kind)
         return columns
 
     def _column_of(self, name: str, rows: Sequence[Any]) -> pa.Array:
