@@ -14,9 +14,9 @@ from estkit.bridge.run_config import LocalConfig
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed import drift
 from estkit.pipeline.feed.batches import WEIGHT_KEY
-from estkit.pipeline.scoring.hook import ScoringHook
 from estkit.pipeline.store.directory import Run
 from estkit.pipeline.tasks import TASKS
+from estkit.pipeline.tasks._scoring import ScoringHook
 from estkit.runtime import seeds
 from estkit.targets.decision import Decision
 

@@ -43,7 +43,7 @@ def predict(
         read_options: What should not be left to detection.
         threshold: It takes the place of the export's own.
     """
-    return notices.once_over(_Job(model_dir, read_options, threshold).rows(data))
+    return notices.once_over(_Predictions(model_dir, read_options, threshold).rows(data))
 
 
 def predict_batches(
@@ -54,7 +54,7 @@ def predict_batches(
     threshold: float | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """As `predict_table`, a part at a time, for data that is larger than memory."""
-    return notices.once_over(_Job(model_dir, read_options, threshold).batches(data))
+    return notices.once_over(_Predictions(model_dir, read_options, threshold).batches(data))
 
 
 def predict_table(
@@ -77,7 +77,7 @@ def predict_table(
 
 
 @final
-class _Job:
+class _Predictions:
     """A model directory also has the run's task, its ways of reading, and what it was shown."""
 
     def __init__(self, path: PathLike, options: ReadOptions | None, threshold: float | None):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
@@ -18,13 +19,12 @@ from estkit.data import Data, notices
 from estkit.errors import UsageError
 from estkit.formats.files import PathLike
 from estkit.pipeline import trained
+from estkit.pipeline.datasets import Dataset, DatasetMaker, Datasets
+from estkit.pipeline.evaluation import score, warn_unless_better
 from estkit.pipeline.feed import batches
-from estkit.pipeline.feed.datasets import Dataset, DatasetMaker, Datasets
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import new_run, resuming, warm_weights
-from estkit.pipeline.preparation.stopping import Stopping
-from estkit.pipeline.scoring import baselines, curves
-from estkit.pipeline.scoring.scorer import score
+from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, checked_params
 from estkit.pipeline.store import migrations
@@ -36,9 +36,12 @@ from estkit.pipeline.store.directory import (
     claim,
     holds_run,
 )
-from estkit.pipeline.store.result import Record, Result
+from estkit.pipeline.store.result import Result, StoredResult
 from estkit.training import job, scoreboard
 from estkit.training.locking import model_directory
+
+_FEWEST_STEPS_BETWEEN, _MOST_STEPS_BETWEEN = 25, 2000
+_PATIENCE_EVALUATIONS, _PATIENCE_STEPS = 5, 500
 
 _log = logging.getLogger("estkit")
 
@@ -150,10 +153,9 @@ def _fit(
     accumulated = max(settings.params.get("accumulate_steps") or 1, 1)
     # A multi-worker strategy knows only this task's replicas until training starts.
     replicas = strategy.num_replicas_in_sync * training.role().trainers if strategy else 1
-    epoch = batches.batches_per_epoch(datasets.training.spool, batch_size) / (
-        accumulated * replicas
-    )
-    stopping = Stopping.of(settings, epoch, model.family.max_steps(model.run, epoch))
+    batches_per_step = accumulated * replicas
+    epoch = batches.batches_per_epoch(datasets.training.spool, batch_size) / batches_per_step
+    interval, patience, max_steps = _schedule(model, epoch)
 
     def train_input(position: training.Position) -> tf.data.Dataset:
         start = position.batches * accumulated * position.shards + position.shard
@@ -164,7 +166,7 @@ def _fit(
     config = ClusterConfig(
         model_dir=str(model.run.directory),
         tf_random_seed=seed,
-        save_checkpoints_steps=stopping.checkpoint_steps,
+        save_checkpoints_steps=interval,
         keep_checkpoint_max=3,
         train_distribute=strategy,
     )
@@ -175,13 +177,24 @@ def _fit(
             name: functools.partial(batches.evaluation_batches, dataset.spool)
             for name, dataset in datasets.evaluation.items()
         },
-        max_steps=stopping.max_steps,
+        max_steps=max_steps,
         metric=model.task.selection_metric,
         higher_is_better=model.task.higher_is_better,
-        patience=stopping.patience if stopping.patience and datasets.evaluation else None,
+        patience=patience if patience and datasets.evaluation else None,
         tolerance=settings.tolerance or 0.0,
         progress=progress,
     )
+
+
+def _schedule(model: Model, steps_per_epoch: float) -> tuple[int, int, int]:
+    """The steps between checkpoints, the patience and the last step, each as set or by default."""
+    settings, usual_limit = model.run.settings, model.family.max_steps(model.run, steps_per_epoch)
+    epoch = min(max(math.ceil(steps_per_epoch), _FEWEST_STEPS_BETWEEN), _MOST_STEPS_BETWEEN)
+    interval, patience = settings.save_checkpoints_steps or epoch, settings.patience
+    if patience is None:
+        patience = max(_PATIENCE_EVALUATIONS, math.ceil(_PATIENCE_STEPS / interval))
+    limits = settings.max_steps, math.ceil((settings.epochs or 0) * steps_per_epoch)
+    return interval, patience, min(filter(None, limits), default=usual_limit)
 
 
 def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Result:
@@ -197,7 +210,7 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
     baseline = datasets.training.baseline
     scores = score(model, first, checkpoint, final=True, baseline=baseline, raw_too=model.averages)
     other_metrics = {other: score(model, dataset, checkpoint).metrics for other, dataset in others}
-    baselines.warn_unless_better(model, scores, name, first.sample.batch)
+    warn_unless_better(model, scores, name, first.sample.batch)
 
     result = dataclasses.replace(
         result,
@@ -218,11 +231,10 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
     )
     try:
         if datasets.evaluation:
-            ScoredRows(first.sample.positions, scores.outcomes).save(
-                run.directory / VALIDATION_FILE
-            )
+            rows = ScoredRows(first.sample.positions, scores.outcomes)
+            rows.save(run.directory / VALIDATION_FILE)
         logits = None if baseline is None else baseline.tolist()
-        Record.of(result, logits).save(run.directory / RESULT_FILE)
+        StoredResult(result, logits).save(run.directory / RESULT_FILE)
     except OSError as error:
         raise UsageError(f"Cannot write to {run.directory}: {error.strerror or error}.") from None
     return result

@@ -14,10 +14,10 @@ from estkit.data import Data, ReadOptions, notices
 from estkit.errors import UsageError
 from estkit.export import find_export
 from estkit.formats.files import Json, PathLike, local_path
+from estkit.pipeline.datasets import DatasetMaker
+from estkit.pipeline.evaluation import score, weights_of
 from estkit.pipeline.exporters import EXPORTERS
-from estkit.pipeline.feed.datasets import DatasetMaker
 from estkit.pipeline.model import Model
-from estkit.pipeline.scoring.scorer import score, weights_of
 from estkit.pipeline.settings import checked_threshold
 from estkit.pipeline.store.directory import BEST_EXPORTS, Run
 from estkit.predictor import Predictor
@@ -67,10 +67,8 @@ def export(
     """
     exporter, (model, best) = EXPORTERS[format](), _best_model(model_dir)
     folder = local_path(export_dir, "The export folder")
-    if (
-        format != _SAVED_MODEL
-        and folder.resolve() == (model.run.directory / BEST_EXPORTS).resolve()
-    ):
+    is_own = folder.resolve() == (model.run.directory / BEST_EXPORTS).resolve()
+    if is_own and format != _SAVED_MODEL:
         raise UsageError(f"{folder} is for the run's own SavedModels. Choose another --export_dir.")
     with weights_of(model, best, raw_weights) as checkpoint:
         return exporter.write(model, checkpoint, folder)

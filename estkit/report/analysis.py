@@ -16,23 +16,22 @@ from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, Schema, notices
 from estkit.formats.files import Json, PathLike
 from estkit.pipeline import trained
-from estkit.pipeline.feed.datasets import DatasetMaker
+from estkit.pipeline.datasets import DatasetMaker
+from estkit.pipeline.evaluation import finite, score, warn_unless_better
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import resuming
-from estkit.pipeline.scoring import baselines, curves
+from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.curves import Curve
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, SingleLabelOutcomes
-from estkit.pipeline.scoring.scorer import finite, score
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import migrations
 from estkit.pipeline.store.directory import RESULT_FILE, VALIDATION_FILE, Run
-from estkit.pipeline.store.result import Record, Result
+from estkit.pipeline.store.result import Result, StoredResult
 from estkit.report import mistakes
-from estkit.report.importance import Importance, importances
+from estkit.report.importance import Importance, RowScorer, importances
 from estkit.report.mistakes import ClassScores, Mistake
-from estkit.report.rows import RowScorer
 from estkit.training.curves import read_scalars
 from estkit.training.scoreboard import stored_history
 
@@ -99,13 +98,11 @@ def analyse(
     ('x',)
     """
     model, checkpoint = trained.exported_model(model_dir)
-    run, record = model.run, _record(model, checkpoint)
-    result, scorer, sample = record.result, RowScorer(model, checkpoint), None
+    run, stored = model.run, _stored_result(model, checkpoint)
+    result, scorer, sample = stored.result, RowScorer(model, checkpoint), None
     own = run.source.digests.get("eval_data", run.source.digests["train_data"])
-    origin, path = (
-        own if data is None else sources.digest(data),
-        run.directory / VALIDATION_FILE,
-    )
+    origin = own if data is None else sources.digest(data)
+    path = run.directory / VALIDATION_FILE
     if origin == own and path.exists() and (data is None or not run.settings.eval_sets):
         sample = _with_inputs(ScoredRows.load(path), run, own, data)
         if not result.stop:  # The stored predictions are those of an earlier export.
@@ -114,7 +111,7 @@ def analyse(
             sample = dataclasses.replace(sample, outcomes=scorer(sample.batch))
         origin += sample.positions.tobytes().hex()
     elif data is not None:
-        result, sample = _scored(model, checkpoint, record, data, read_options)
+        result, sample = _scored(model, checkpoint, stored, data, read_options)
     else:
         notices.warn_once(
             f"{run.directory} keeps no validation rows, so the report has no figures for classes, "
@@ -132,9 +129,8 @@ def analyse(
     )
     if sample is None:
         return analysis
-    analysis = dataclasses.replace(
-        analysis, rows_digest=hashlib.sha256(origin.encode()).hexdigest()
-    )
+    digest = hashlib.sha256(origin.encode()).hexdigest()
+    analysis = dataclasses.replace(analysis, rows_digest=digest)
     return _with_row_figures(analysis, model, scorer, sample)
 
 
@@ -169,14 +165,14 @@ def _flat_settings(settings: Settings) -> Json:
     return found | params
 
 
-def _record(model: Model, checkpoint: str) -> Record:
+def _stored_result(model: Model, checkpoint: str) -> StoredResult:
     """The stored one, if it is of this export; else what the run's history has of that step."""
     directory, stated = model.run.directory, model.task.stated_decision()
     step = int(tf.train.load_variable(checkpoint, "global_step"))
     if (directory / RESULT_FILE).exists():
-        record = Record.load(directory / RESULT_FILE)
-        if (record.result.best_step, record.result.threshold) == (step, stated.get("threshold")):
-            return record
+        stored = StoredResult.load(directory / RESULT_FILE)
+        if (stored.result.best_step, stored.result.threshold) == (step, stated.get("threshold")):
+            return stored
     evaluations = _history(model.run)
     name, metrics = next(iter(evaluations.get(step, {}).items()), ("", {}))
     result = Result(
@@ -190,30 +186,30 @@ def _record(model: Model, checkpoint: str) -> Record:
         warnings=model.run.source.warnings,
         **stated,
     )
-    return Record(result, None)
+    return StoredResult(result, None)
 
 
 def _scored(
-    model: Model, checkpoint: str, record: Record, data: Data, options: ReadOptions | None
+    model: Model, checkpoint: str, stored: StoredResult, data: Data, options: ReadOptions | None
 ) -> tuple[Result, ScoredRows]:
     name, earlier = Path(sources.name_of(data)).name, notices.so_far()
     with contextlib.ExitStack() as stack:
         maker = DatasetMaker(model, stack)
         dataset = maker.for_scoring(data, trained.lasting_options(model.run, options))
         # Format 1 kept nothing of the training labels, so these rows' own stand in.
-        logits = record.baseline_logits
+        logits = stored.baseline_logits
         baseline = dataset.baseline if logits is None else np.array(logits)
         scores = score(model, dataset, checkpoint, final=True, baseline=baseline)
-    baselines.warn_unless_better(model, scores, name, dataset.sample.batch)
+    warn_unless_better(model, scores, name, dataset.sample.batch)
     fresh = (warning for warning in notices.so_far() if warning not in earlier)
     result = dataclasses.replace(
-        record.result,
+        stored.result,
         scored_on=name,
         metrics=scores.metrics,
         raw_metrics={},
         baseline_metrics=scores.baseline,
         intervals=scores.intervals,
-        warnings=tuple(dict.fromkeys([*record.result.warnings, *fresh])),
+        warnings=tuple(dict.fromkeys([*stored.result.warnings, *fresh])),
     )
     return result, ScoredRows(dataset.sample.positions, scores.outcomes, dataset.sample.batch)
 

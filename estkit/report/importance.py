@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 import heapq
 from collections.abc import Sequence
 from typing import NamedTuple, final
 
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
+from estkit.base import Features
+from estkit.columns.graph import GraphFunction
 from estkit.formats import cells
-from estkit.pipeline.feed.rows import row_weights
+from estkit.pipeline.encoding import pad
+from estkit.pipeline.feed.rows import label_items, row_weights
 from estkit.pipeline.model import Model
-from estkit.report.rows import RowScorer
+from estkit.pipeline.scoring.outcomes import Outcomes, concatenate
 
 _ROWS, _ROWS_OF_SEQUENCES, _CELLS = 5000, 1000, 2_000_000
 _REPEATS = 5
 _MOST_ONE_BY_ONE = 60
 # A wider table is searched: the block that matters most is divided, again and again.
 _FIRST_BLOCKS, _PARTS, _TRIALS, _CONFIRMED = 16, 4, 100, 8
+_BATCH_SIZE, _BATCH_SIZE_OF_SEQUENCES = 2048, 128
 
 
 class Importance(NamedTuple):
@@ -27,6 +33,34 @@ class Importance(NamedTuple):
     columns: tuple[str, ...]
     increase: float
     spread: float
+
+
+@final
+class RowScorer:
+    """Runs a checkpoint on rows in memory, such as those whose columns are shuffled."""
+
+    def __init__(self, model: Model, checkpoint: str) -> None:
+        self._model, estimator, encoding = model, model.estimator(), model.run.encoding
+        self._size = _BATCH_SIZE_OF_SEQUENCES if encoding.sequences else _BATCH_SIZE
+
+        def outputs(raw: Features) -> Features:
+            tf.compat.v1.train.create_global_step()
+            features = pad(encoding.encode(raw), encoding.step_keys)
+            mode = tf.estimator.ModeKeys.PREDICT
+            return estimator.model_fn(features, None, mode, estimator.config).predictions
+
+        self._outputs = GraphFunction(encoding.specs(), outputs, checkpoint)
+
+    def __call__(self, batch: pa.RecordBatch) -> Outcomes | None:
+        """None for a task that gives no outcomes."""
+        parts = []
+        for start in range(0, len(batch), self._size):
+            rows = batch.slice(start, self._size)
+            labels = label_items(rows, self._model.run.schema)
+            if (part := self._model.task.outcomes(self._outputs(rows), labels)) is None:
+                return None
+            parts.append(dataclasses.replace(part, rows=part.rows + start))
+        return concatenate(parts)
 
 
 def importances(model: Model, score: RowScorer, batch: pa.RecordBatch) -> list[Importance]:

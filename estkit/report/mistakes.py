@@ -9,9 +9,9 @@ import numpy as np
 
 from estkit.data import Schema
 from estkit.formats.files import Json
+from estkit.pipeline.evaluation import finite
 from estkit.pipeline.scoring import metrics
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, Outcomes, SingleLabelOutcomes
-from estkit.pipeline.scoring.scorer import finite
 from estkit.pipeline.scoring.validation import ScoredRows
 
 _WORST = 20
@@ -62,12 +62,11 @@ def confusion(outcomes: SingleLabelOutcomes, classes: Sequence[str]) -> dict[tup
 
 def worst(outcomes: Outcomes, sample: ScoredRows, schema: Schema) -> list[Mistake]:
     """The wrongly predicted rows with the greatest squared error."""
-    assert schema.label is not None
     is_wrong = (outcomes.truth != outcomes.predicted).reshape(len(outcomes.rows), -1).any(1)
     candidates = np.unique(outcomes.rows[is_wrong & (outcomes.weights > 0)])
     errors = np.bincount(outcomes.rows, outcomes.errors())[candidates]
     rows = candidates[np.argsort(-errors, kind="stable")[:_WORST]]
-    names, per_step = np.array(schema.label.classes, object), bool(schema.label.aligned_with)
+    names, per_step = np.array(schema.target.classes, object), schema.target.per_step
 
     def as_label(values: np.ndarray) -> object:
         if not len(names):

@@ -11,7 +11,7 @@ from estkit.columns.text import words
 from estkit.columns.text.raw import first_words
 from estkit.models import rnn
 from estkit.models.params import ACTIVATIONS
-from estkit.pipeline.onnx_graph import activations, decoding, recurrent
+from estkit.pipeline.onnx_graph import conversion, networks, recurrent
 from estkit.pipeline.tasks._entities import SpanTags
 from estkit.pretrained import bert
 from tests.onnx.support import in_onnx, strings
@@ -54,7 +54,7 @@ def test_an_op_without_a_translation_is_named(function, op):
 def test_every_activation(name):
     own = bert._ACTIVATIONS.get(name) or getattr(tf.nn, name)
     values = np.float32([-100, *np.linspace(-4, 4, 17), 100])
-    found = in_onnx(activations.ACTIVATIONS.get(name, own), values)
+    found = in_onnx(networks.ACTIVATIONS.get(name, own), values)
     np.testing.assert_allclose(found, own(values), atol=1e-5)
 
 
@@ -117,6 +117,6 @@ def test_constrained_decoding(scheme, letters):
     probabilities = random.dirichlet([0.3] * len(tags), (50, 6)).astype(np.float32)
     lengths = random.integers(7, size=50)
     mask = np.arange(6) < lengths[:, None]
-    found = in_onnx(lambda *given: decoding.best_path(*given, spans, scheme), probabilities, mask)
+    found = in_onnx(lambda *given: conversion.best_path(*given, spans, scheme), probabilities, mask)
     np.testing.assert_array_equal(found, spans.decode(tf.constant(probabilities), lengths, scheme))
     assert (found != probabilities.argmax(2))[mask].any()

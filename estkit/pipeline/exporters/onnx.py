@@ -12,19 +12,14 @@ from pathlib import Path
 from typing import final
 
 from estkit.errors import UsageError, needing_extra, warn_once
-from estkit.export.folders import ONNX_FILE
-from estkit.export.onnx_runtime.pieces import TOKENIZER_FILE
 from estkit.pipeline.exporters import EXPORTERS
-from estkit.pipeline.exporters._base import Exporter
-from estkit.pipeline.exporters._folders import UNFINISHED, whole_or_nothing
+from estkit.pipeline.exporters._base import UNFINISHED, Exporter, whole_or_nothing
 from estkit.pipeline.exporters.saved_model import SavedModel
 from estkit.pipeline.model import Model
 
 with needing_extra("onnx"):
-    import onnx
-
     from estkit.pipeline.onnx_graph.comparison import compare
-    from estkit.pipeline.onnx_graph.conversion import Converted, convert
+    from estkit.pipeline.onnx_graph.conversion import convert
 
 
 @final
@@ -40,7 +35,7 @@ class Onnx(Exporter):
             folder.mkdir(parents=True)
             reference = SavedModel().write(model, checkpoint, Path(scratch))
             shutil.copytree(reference / "assets.extra", folder / "assets.extra")
-            _save(converted, folder)
+            converted.save(folder)
             with _giving_the_reason(model):
                 compare(model, folder, reference)
             folder = folder.rename(export_dir / str(_next_number(export_dir)))
@@ -62,13 +57,6 @@ def _giving_the_reason(model: Model) -> Iterator[None]:
             f"Cannot export {model.run.directory} to ONNX: {str(error).rstrip('.')}. "
             "Export it with --format saved_model."
         ) from error
-
-
-def _save(converted: Converted, folder: Path) -> None:
-    onnx.save_model(converted.graph, folder / ONNX_FILE)
-    converted.texts.save(folder)
-    if converted.tokenizer:
-        (folder / TOKENIZER_FILE).write_text(converted.tokenizer, "utf-8")
 
 
 def _next_number(export_dir: Path) -> int:

@@ -18,8 +18,7 @@ from estkit.export.folders import SCHEMA_FILE
 from estkit.formats import files
 from estkit.pipeline.encoding import pad
 from estkit.pipeline.exporters import EXPORTERS
-from estkit.pipeline.exporters._base import Exporter
-from estkit.pipeline.exporters._folders import whole_or_nothing
+from estkit.pipeline.exporters._base import Exporter, whole_or_nothing
 from estkit.pipeline.model import Model
 from estkit.pipeline.store.directory import Run
 from estkit.targets.decision import DECISION_FILE

@@ -29,9 +29,9 @@ def of_values(values: pa.Array) -> np.ndarray:
     """For numbers, strings, or lists of either."""
     if pa.types.is_nested(values.type):
         rows = pc.list_parent_indices(values).to_numpy()
-        places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        offsets = np.arange(len(rows)) - np.searchsorted(rows, rows)
         sums = np.zeros(len(values), np.uint64)
-        np.add.at(sums, rows, hashed(0, of_values(values.flatten()), places))
+        np.add.at(sums, rows, hashed(0, of_values(values.flatten()), offsets))
         return sums
     if pa.types.is_string(values.type):
         encoded = values.dictionary_encode(null_encoding="encode")

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from estkit import data
-from estkit.data import Kind, Schema
+from estkit.columns import kind_of
+from estkit.data import Column, Kind, ReadOptions, Schema, named_columns
 from estkit.errors import UsageError, listing, warn_once
 from estkit.pipeline.feed.rows import TypedRows, label_items, row_weights
-from estkit.pipeline.holdout import keys, split, split_columns
+from estkit.pipeline.holdout import keys, split
 from estkit.pipeline.holdout.split import Members
 from estkit.pipeline.settings import Settings
 
@@ -43,7 +44,7 @@ class Holdout:
         units = _units(source, rows, settings, copies)
         sizes, members = np.bincount(units, weighty), _members(rows, units)
         if time_column := None if rows.schema.sequence_by else settings.time_column:
-            times = split_columns.times(source, rows.schema, settings.read_options, time_column)
+            times = _times(source, rows.schema, settings.read_options, time_column)
             chosen = _by_time(units, sizes, times, fraction, settings)
         else:
             chosen = split.at_random(sizes, members, fraction, settings.seed or 0)
@@ -109,9 +110,10 @@ def _units(source: data.Data, rows: TypedRows, settings: Settings, copies: bool)
     units = units_of(rows, copies)
     if (name := settings.group_column) is None:
         return units
-    groups = keys.numbered(
-        split_columns.group_keys(source, rows.schema, settings.read_options, name)
-    )
+    # Rows with no value form one group.
+    column = Column(named_columns.find(rows.schema, name, "group_column").name, Kind.CATEGORY)
+    batches = named_columns.read(source, rows.schema, settings.read_options, [column])
+    groups = keys.numbered(np.concatenate([keys.of_values(each[column.name]) for each in batches]))
     both = keys.joined(units, groups)
     if np.bincount(both).max() <= max(rows.count / 2, np.bincount(groups).max()):
         return both
@@ -120,6 +122,20 @@ def _units(source: data.Data, rows: TypedRows, settings: Settings, copies: bool)
         "together. If those rows are copies, remove them: they flatter the validation scores."
     )
     return groups
+
+
+def _times(source: data.Data, schema: Schema, options: ReadOptions, name: str) -> np.ndarray:
+    """Numbers as they are, and dates in seconds."""
+    column = named_columns.time_column_of(source, schema, options, name)
+    batches = named_columns.read(source, schema, options, [column])
+    values = pa.chunked_array(batch[column.name] for batch in batches)
+    if values.null_count:
+        raise UsageError(
+            f"{data.name_of(source)}: --time_column {name!r} has no value in "
+            f"{values.null_count:,} of the rows, first in example "
+            f"{values.is_null().index(True).as_py() + 1:,}. Fill it in, or remove those rows."
+        )
+    return np.stack(kind_of(column).sort_keys(values.combine_chunks())).sum(0, np.float64)
 
 
 def _members(rows: TypedRows, units: np.ndarray) -> Members:

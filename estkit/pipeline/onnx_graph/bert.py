@@ -8,8 +8,8 @@ from typing import final
 import numpy as np
 import tensorflow as tf
 
+from estkit.base import Activation
 from estkit.columns import onnx_ops
-from estkit.pipeline.onnx_graph.activations import ACTIVATIONS
 from estkit.pipeline.onnx_graph.translation import Weights
 from estkit.pretrained.bert import MASKED
 from estkit.pretrained.description import Architecture
@@ -17,19 +17,21 @@ from estkit.pretrained.description import Architecture
 
 @final
 class PaddedBert:
-    def __init__(self, architecture: Architecture, weights: Weights) -> None:
-        self._architecture, self._weights = architecture, weights
+    def __init__(
+        self, architecture: Architecture, weights: Weights, activation: Activation
+    ) -> None:
+        self._architecture, self._weights, self._activation = architecture, weights, activation
 
     def text_vectors(self, ids: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
         """From [batch, pieces] to the mean of each row's real pieces."""
         real = tf.cast(mask, tf.float32)[..., None]
         return tf.reduce_sum(self._encoded(ids, mask) * real, 1) / tf.reduce_sum(real, 1)
 
-    def word_vectors(self, ids: tf.Tensor, mask: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-        """The vectors at [batch, words, 2] places in `ids`, and zeros for places of -1."""
+    def word_vectors(self, ids: tf.Tensor, mask: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+        """The vectors at [batch, words, 2] indices in `ids`, and zeros for indices of -1."""
         spec = tf.TensorSpec([None, None, self._architecture.hidden_size])
-        (found,) = onnx_ops.operator("GatherND", [self._encoded(ids, mask), places], [spec])
-        return tf.where(places[..., :1] >= 0, found, 0.0)
+        (found,) = onnx_ops.operator("GatherND", [self._encoded(ids, mask), indices], [spec])
+        return tf.where(indices[..., :1] >= 0, found, 0.0)
 
     def _encoded(self, ids: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
         positions = tf.range(tf.shape(ids)[1])
@@ -38,12 +40,11 @@ class PaddedBert:
         net += self._weight("embeddings/token_type_embeddings/weight")[0]
         net = self._normalised(net, "embeddings")
         penalties = tf.where(mask > 0, 0.0, MASKED)[:, None, None]
-        activation = ACTIVATIONS[self._architecture.hidden_act]
         for number in range(self._architecture.num_hidden_layers):
             layer = f"encoder/layer/{number}"
             attended = self._attention(net, penalties, f"{layer}/attention/self")
             net = self._added(net, attended, f"{layer}/attention/output")
-            inner = activation(self._dense(net, f"{layer}/intermediate/dense"))
+            inner = self._activation(self._dense(net, f"{layer}/intermediate/dense"))
             net = self._added(net, inner, f"{layer}/output")
         return net
 

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 import tensorflow as tf
 
+from estkit.columns import onnx_ops
 from estkit.errors import UsageError, listing
-from estkit.export.inputs import input_names
+from estkit.export.folders import ONNX_FILE
+from estkit.export.onnx_runtime.pieces import TOKENIZER_FILE
 from estkit.export.onnx_runtime.texts import TextSources
 from estkit.heads import Head, SequentialHeadWrapper
 from estkit.pipeline.model import Model
-from estkit.pipeline.onnx_graph.decoding import best_path
 from estkit.pipeline.onnx_graph.inputs import GraphInputs
 from estkit.pipeline.onnx_graph.networks import Network
 from estkit.pipeline.onnx_graph.translation import Tensors, translate
-from estkit.pipeline.tasks._entities import SpanTags
+from estkit.pipeline.tasks._entities import _FORBIDDEN, SpanTags
+
+_IMPOSSIBLE = -1e30
 
 
 class Converted(NamedTuple):
@@ -27,14 +32,18 @@ class Converted(NamedTuple):
     texts: TextSources
     tokenizer: str | None
 
+    def save(self, folder: Path) -> None:
+        onnx.save_model(self.graph, folder / ONNX_FILE)
+        self.texts.save(folder)
+        if self.tokenizer:
+            (folder / TOKENIZER_FILE).write_text(self.tokenizer, "utf-8")
+
 
 def convert(model: Model, checkpoint: str) -> Converted:
     """The model with a checkpoint's weights. A `UsageError` gives the reason why it cannot be."""
     weights = tf.train.load_checkpoint(checkpoint).get_tensor
     with tf.Graph().as_default():
-        columns = GraphInputs(
-            model.run.encoding, input_names(c.name for c in model.run.schema.features)
-        )
+        columns = GraphInputs(model.run.encoding)
         head = model.task.head(model.run.encoding, False)
         network = Network(model, columns, weights, head.logits_dimension)
         outputs = _outputs(model, head, network)
@@ -56,3 +65,46 @@ def _outputs(model: Model, head: Head, network: Network) -> Tensors:
         # Without its scheme, the task takes those ids as they are.
         task = type(task)(model.run.schema, dataclasses.replace(task.decision, tag_scheme=None))
     return dict(sorted(task.outputs(predictions, model.run.encoding).items()))
+
+
+def best_path(probabilities: tf.Tensor, mask: tf.Tensor, spans: SpanTags, scheme: str) -> tf.Tensor:
+    """`SpanTags.decode` as two of ONNX's scans: [batch, time] ids, with 0 after a row's end.
+
+    The steps around a row have a tag of their own, so the loops need not know the rows' lengths.
+    """
+    penalties = np.where(spans._allowed(scheme), 0, _FORBIDDEN).astype(np.float32)
+    edge = len(penalties) - 1
+    outside = np.where(np.arange(edge + 1) == edge, 0, _IMPOSSIBLE).astype(np.float32)
+    scores = tf.math.log(probabilities + 1e-30)
+    scores = tf.pad(scores, [[0, 0], [0, 1], [0, 1]], constant_values=_IMPOSSIBLE)
+    is_real = tf.pad(tf.cast(mask, tf.int32), [[0, 0], [0, 1]]) > 0
+    scores = tf.transpose(tf.where(is_real[..., None], scores, outside), [1, 0, 2])
+
+    def advance(totals: tf.Tensor, step: tf.Tensor) -> list[tf.Tensor]:
+        arriving = totals[:, :, None] + penalties
+        return [step + tf.reduce_max(arriving, 1), tf.argmax(arriving, 1)]
+
+    def step_back(following: tf.Tensor, origins: tf.Tensor) -> list[tf.Tensor]:
+        tags = tf.gather(origins, following, batch_dims=1)
+        return [tags, tags[:, 0]]
+
+    by_tag, rows = [None, edge + 1], tf.shape(mask)[0]
+    start = tf.tile(outside[None], [rows, 1])
+    _, origins = onnx_ops.operator(
+        "Scan",
+        [start, scores],
+        [onnx_ops.like(start), tf.TensorSpec([None, *by_tag], tf.int64)],
+        body=onnx_ops.Body.of(advance, tf.TensorSpec(by_tag), tf.TensorSpec(by_tag)),
+        num_scan_inputs=1,
+    )
+    end = tf.fill([rows, 1], np.int64(edge))
+    _, path = onnx_ops.operator(
+        "Scan",
+        [end, origins[1:]],
+        [onnx_ops.like(end), tf.TensorSpec([None, None], tf.int64)],
+        body=onnx_ops.Body.of(step_back, onnx_ops.like(end), tf.TensorSpec(by_tag, tf.int64)),
+        num_scan_inputs=1,
+        scan_input_directions=[1],
+        scan_output_directions=[1],
+    )
+    return tf.where(mask, tf.transpose(path, [1, 0]), np.int64(0))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
 from typing import final
 
 import numpy as np
@@ -16,6 +15,7 @@ from estkit.columns.text.forms import WordForms
 from estkit.columns.text.raw import RawTextEncoder
 from estkit.columns.text.words import WordEncoder
 from estkit.errors import UsageError
+from estkit.export.inputs import input_names
 from estkit.formats.arrays import padding_value
 from estkit.pipeline.encoding import LENGTH_KEY, Encoding
 from estkit.runtime import padding
@@ -30,10 +30,11 @@ class GraphInputs:
         forms: What makes those that hold words.
     """
 
-    def __init__(self, encoding: Encoding, names: Mapping[str, str]) -> None:
+    def __init__(self, encoding: Encoding) -> None:
         tf.compat.v1.add_to_collection(graph.FOR_ONNX, True)
         encoders = tuple(e for e in encoding.encoders if not isinstance(e, RawTextEncoder))
-        self._specs, self.names = encoding.specs(), names
+        self._specs = encoding.specs()
+        self.names = input_names(column.name for column in encoding.columns)
         self._encoding = dataclasses.replace(encoding, encoders=encoders)
         self.inputs: dict[str, tf.Tensor] = {}
         self.forms: list[WordForms] = []

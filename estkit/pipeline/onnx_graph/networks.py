@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import TypeVar, final
 
 import tensorflow as tf
 
 from estkit import models
+from estkit.base import Activation
+from estkit.columns import onnx_ops
 from estkit.columns.text.raw import RawTextEncoder
 from estkit.columns.text.spellings import MAX_WORDS
 from estkit.errors import UsageError
@@ -17,7 +20,6 @@ from estkit.models.params import NetworkParams
 from estkit.models.transformer import max_length
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph import input_layers, recurrent
-from estkit.pipeline.onnx_graph.activations import ACTIVATIONS
 from estkit.pipeline.onnx_graph.bert import PaddedBert
 from estkit.pipeline.onnx_graph.inputs import GraphInputs
 from estkit.pipeline.onnx_graph.tokenizer import tokenizer_json
@@ -29,6 +31,20 @@ from estkit.runtime import padding
 Params = TypeVar("Params", bound=NetworkParams)
 
 _PREDICT = tf.estimator.ModeKeys.PREDICT
+
+
+def _gelu(net: tf.Tensor, approximate: str = "none") -> tf.Tensor:
+    return onnx_ops.operator("Gelu", [net], [onnx_ops.like(net)], approximate=approximate)[0]
+
+
+# TensorFlow builds these from ops that differ from one release to the next.
+ACTIVATIONS: dict[object, Activation] = {
+    "gelu": _gelu,
+    "gelu_new": functools.partial(_gelu, approximate="tanh"),
+    "gelu_pytorch_tanh": functools.partial(_gelu, approximate="tanh"),
+    "relu": tf.nn.relu,
+    "swish": lambda net: net * tf.sigmoid(net),
+}
 
 
 @final
@@ -85,17 +101,14 @@ class Network:
         limit = max_length(params, description.architecture)
         self.tokenizer = tokenizer_json(description.vocabulary, limit)
 
-        bert, add_input = (
-            PaddedBert(description.architecture, self._weights),
-            self._columns.add_input,
-        )
+        activation = ACTIVATIONS[description.architecture.hidden_act]
+        bert = PaddedBert(description.architecture, self._weights, activation)
+        add_input = self._columns.add_input
         ids, mask = (add_input(key, tf.TensorSpec([None, None], tf.int64)) for key in (IDS, MASK))
         if per_word:
-            places = add_input(FIRST_PIECES, tf.TensorSpec([None, None, 2], tf.int64))
-            net, self.mask = (
-                bert.word_vectors(ids, mask, places),
-                padding.is_present(places[..., 0]),
-            )
+            indices = add_input(FIRST_PIECES, tf.TensorSpec([None, None, 2], tf.int64))
+            net = bert.word_vectors(ids, mask, indices)
+            self.mask = padding.is_present(indices[..., 0])
         else:
             net = bert.text_vectors(ids, mask)
         context = input_layers.context(self._inputs, "transformer", self._weights)

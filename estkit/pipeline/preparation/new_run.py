@@ -18,12 +18,12 @@ from estkit.data.schema import check_one_label
 from estkit.errors import UsageError
 from estkit.formats import names
 from estkit.formats.files import Json
+from estkit.pipeline.datasets import Split
 from estkit.pipeline.encoding import EncodingFitter
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
-from estkit.pipeline.feed.datasets import Split
 from estkit.pipeline.feed.rows import TypedRows, label_items
-from estkit.pipeline.holdout import ids, keys, leaks
+from estkit.pipeline.holdout import keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
 from estkit.pipeline.preparation import resuming, warm_start
 from estkit.pipeline.settings import Settings, absolute
@@ -54,9 +54,9 @@ def new_run(
         schema = named_columns.with_time_zones(train_data, schema, given.read_options)
     _check_split_settings(given, schema)
     is_settled = given.eval_sets or given.group_column or given.validation_fraction == 0
-    repeated = [] if is_settled else ids.repeated(train_data, schema, given.read_options)
+    repeated = [] if is_settled else leaks.repeated_ids(train_data, schema, given.read_options)
     if repeated and given.auto_group is not False and not _is_split_by_time(given, schema):
-        given = dataclasses.replace(given, group_column=ids.to_group_by(repeated, schema))
+        given = dataclasses.replace(given, group_column=leaks.id_to_group_by(repeated, schema))
     schema = _with_split_columns(schema, given)
     if not parent:
         logging.getLogger("estkit").info(schema.describe())
@@ -73,7 +73,7 @@ def new_run(
     holdout = holdout.without(seen)
     leaks.warn_of_label_leaks(sample, schema, copies)
     if not given.group_column:
-        ids.warn_if_shared(repeated, holdout.held_out)
+        leaks.warn_of_shared_ids(repeated, holdout.held_out)
 
     tolerance = given.tolerance
     if tolerance is None and copies and holdout.held_out.any() and not task.higher_is_better:

@@ -63,9 +63,8 @@ def _with_positive_labels(run: Run, given: Settings) -> tuple[Run, Settings]:
     kept = task.label.classes[task.positive]
     asked = kept if given.positive_label is None else named_class(task.label, given.positive_label)
     stored = dataclasses.replace(run.settings, positive_label=kept)
-    return dataclasses.replace(run, settings=stored), dataclasses.replace(
-        given, positive_label=asked
-    )
+    given = dataclasses.replace(given, positive_label=asked)
+    return dataclasses.replace(run, settings=stored), given
 
 
 def _stored_sets(run: Run) -> dict[str, data.Data]:

@@ -80,7 +80,7 @@ class _Growth:
         self._adds_classes = len(run.schema.target.classes) > len(source.schema.target.classes)
         self._exclusive = run.schema.target.exclusive
         old, new = _one_hot_widths(source.encoding), _one_hot_widths(run.encoding)
-        # The context comes last among a layer's inputs, so places are counted from the end.
+        # The context comes last among a layer's inputs, so indices are counted from the end.
         columns = in_order(inputs.context_columns) if inputs.context_columns else []
         later = sum(c.variable_shape.num_elements() for c in columns if c.name > ONE_HOT_KEY)
         self._new_inputs = np.repeat(np.cumsum(old), new - old) - old.sum() - later

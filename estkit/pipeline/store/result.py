@@ -141,7 +141,7 @@ class Result:
 
 @final
 @dataclasses.dataclass(frozen=True)
-class Record:
+class StoredResult:
     """What a model directory keeps of its last finished run, for a report.
 
     Attributes:
@@ -151,17 +151,13 @@ class Record:
     result: Result
     baseline_logits: list[float] | None
 
-    @classmethod
-    def of(cls, result: Result, baseline_logits: list[float] | None) -> Record:
-        """Without what is large, or would be wrong once the directory has moved."""
-        kept = dataclasses.replace(result, export_dir=None, classes=(), confusion=None)
-        return cls(kept, baseline_logits)
-
     def save(self, path: Path) -> None:
-        files.write_json(path, self, _FORMAT_VERSION)
+        """Leaves out what is large, or would be wrong once the directory has moved."""
+        kept = dataclasses.replace(self.result, export_dir=None, classes=(), confusion=None)
+        files.write_json(path, dataclasses.replace(self, result=kept), _FORMAT_VERSION)
 
     @classmethod
-    def load(cls, path: Path) -> Record:
+    def load(cls, path: Path) -> StoredResult:
         return files.read_json(path, cls, _FORMAT_VERSION)
 
 

@@ -10,7 +10,8 @@ from sklearn import metrics as peer
 
 import estkit
 from estkit import pipeline
-from estkit.pipeline.feed import loading, rows
+from estkit.pipeline import datasets
+from estkit.pipeline.feed import rows
 from estkit.pipeline.scoring import metrics
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.training.scoreboard import stored_history
@@ -47,7 +48,7 @@ def test_a_score_in_training_is_the_same_in_the_result(tmp_path):
 
 def test_metrics_cover_all_rows_and_the_stored_sample_keeps_its_own(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "_SAMPLE_ROWS", 50)
-    monkeypatch.setattr(loading, "_SHARD_BYTES", 5000)
+    monkeypatch.setattr(datasets, "_SHARD_BYTES", 5000)
     test = counts(1500)
     result = pipeline.train(counts(), "y", tmp_path, task="regression", eval_data=test, **QUICK)
     truth = test["y"].to_numpy()

@@ -1,4 +1,4 @@
-"""All the scores of a checkpoint on a data set, from one pass of the model over its rows."""
+"""A checkpoint's scores on a data set, from one pass, and how they compare with baselines."""
 
 from __future__ import annotations
 
@@ -9,26 +9,33 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from estkit import moving_average, training
 from estkit.base import Features
 from estkit.bridge.run_config import LocalConfig
+from estkit.data import Kind, Schema
+from estkit.errors import warn_once
 from estkit.formats.files import Json
+from estkit.pipeline.datasets import Dataset
 from estkit.pipeline.feed.batches import evaluation_batches
-from estkit.pipeline.feed.datasets import Dataset
+from estkit.pipeline.feed.rows import label_items
 from estkit.pipeline.holdout import keys
 from estkit.pipeline.model import Model
-from estkit.pipeline.scoring.hook import ScoringHook
 from estkit.pipeline.scoring.intervals import Interval
 from estkit.pipeline.scoring.metrics import CONFUSION
 from estkit.pipeline.scoring.outcomes import Outcomes
+from estkit.pipeline.tasks._base import Task
+from estkit.pipeline.tasks._scoring import ScoringHook
 from estkit.runtime import padding
 from estkit.targets.decision import Decision
 
 _BASELINE = "baseline/"
 # With this many independent rows, an interval is too narrow to matter.
 _MANY_UNITS = 10_000
+# Picking the best of many checkpoints gains about this share of the error on noise alone.
+_GAIN_BY_CHANCE = 0.02
 
 
 class Scores(NamedTuple):
@@ -135,3 +142,66 @@ def _with_baseline(
         eval_metric_ops=spec.eval_metric_ops | {_BASELINE + name: ops[name] for name in ops},
         evaluation_hooks=(*spec.evaluation_hooks, *own.evaluation_hooks),
     )
+
+
+def warn_unless_better(
+    model: Model, scores: Scores, scored_on: str, sample: pa.RecordBatch
+) -> None:
+    """Compares with rules that need no training. `sample` has some or all of the scored rows."""
+    _compare_with_constant(model.task, scores.metrics, scores.baseline, scored_on)
+    if None not in (scores.baseline.get("rmse"), scores.metrics.get("rmse")):
+        _compare_with_inputs(sample, model.run.schema, scores.metrics["rmse"])
+
+
+def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on: str) -> None:
+    """Compares the selection metric and, at the default threshold, the main score too."""
+    rule = task.baseline_rule
+
+    def warn(verdict: str, name: str, advice: str) -> None:
+        warn_once(
+            f"The model {verdict} the baseline, which always predicts {rule}: its {name} on "
+            f"{scored_on} is {metrics[name]:.4g}, against {baseline[name]:.4g}. {advice}"
+        )
+
+    chosen, main = task.selection_metric, task.headline_metrics[0]
+    if any(scores.get(name) is None for scores in (metrics, baseline) for name in (chosen, main)):
+        return
+    gain = (metrics[chosen] - baseline[chosen]) * (1 if task.higher_is_better else -1)
+    is_tied = main != chosen and task.decision.threshold == 0.5 and metrics[main] <= baseline[main]
+    if gain <= _GAIN_BY_CHANCE * abs(baseline[chosen]):
+        verdict = "does not beat" if gain <= 0 or is_tied else "barely beats"
+        advice = "Its inputs may say little about the label, or it may need more rows or steps."
+        warn(verdict, main if is_tied else chosen, advice)
+    elif is_tied and task.label.classes:
+        advice = "Try --threshold auto." if task.takes_threshold else "It may need more rows."
+        warn("does not beat", main, f"Its probabilities are better. {advice}")
+
+
+def _compare_with_inputs(sample: pa.RecordBatch, schema: Schema, rmse: float) -> None:
+    """A model of a number should beat copying an input, such as the last value of a series."""
+    labels = label_items(sample, schema)
+    if not labels.weights.any():
+        return
+    errors = (
+        (np.sqrt(np.average(np.square(values - labels.values), weights=labels.weights)), name)
+        for name, values in _numeric_inputs(sample, schema)
+        if not np.isnan(values).any()
+    )
+    error, name = min(errors, default=(np.inf, ""))
+    if error < rmse:
+        warn_once(
+            f"The model does not beat the baseline of repeating {name}: its rmse is {rmse:.4g}, "
+            f"against {error:.4g}. Try the change from that value as the label."
+        )
+
+
+def _numeric_inputs(sample: pa.RecordBatch, schema: Schema) -> Iterator[tuple[str, np.ndarray]]:
+    for column in schema.features:
+        values = sample[column.name]
+        if column.kind is Kind.NUMBER:
+            yield f"the column {column.name!r}", values.to_numpy(zero_copy_only=False)
+        elif column.kind is Kind.NUMERIC_SEQUENCE:
+            lengths = values.value_lengths().fill_null(0).to_numpy()
+            flat = values.flatten().to_numpy(zero_copy_only=False)
+            for back in range(1, column.width + 1) if lengths.all() else ():
+                yield f"the last value of {column.name!r}", flat[np.cumsum(lengths) - back]

@@ -131,9 +131,9 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
 
     def _label_items(self, labels: np.ndarray, weights: np.ndarray) -> LabelItems:
         has_classes = bool(self._task.label.classes)
-        places = np.nonzero(labels >= 0 if has_classes else ~np.isnan(labels))  # without padding
-        values = labels[places].astype(np.int64 if has_classes else np.float64)
-        return LabelItems(values, places[0], weights.astype(np.float64))
+        indices = np.nonzero(labels >= 0 if has_classes else ~np.isnan(labels))  # without padding
+        values = labels[indices].astype(np.int64 if has_classes else np.float64)
+        return LabelItems(values, indices[0], weights.astype(np.float64))
 
 
 def _empty(tensor: tf.Tensor) -> np.ndarray:

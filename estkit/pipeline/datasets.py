@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from contextlib import ExitStack, closing
 from typing import NamedTuple, final
 
 import numpy as np
+import tensorflow as tf
 
 from estkit import data
+from estkit.columns.graph import GraphFunction, from_arrow
 from estkit.errors import UsageError
-from estkit.pipeline.feed.loading import Loader, shards_for
+from estkit.pipeline.feed.batches import LABEL_KEY, POSITION_KEY, WEIGHT_KEY
 from estkit.pipeline.feed.rows import RowSample, TypedRows
 from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.holdout import leaks
 from estkit.pipeline.holdout.plan import Holdout, units_of
 from estkit.pipeline.model import Model
+
+# Of raw values; encoded text is about eight times as large.
+_SHARD_BYTES = 4 << 20
 
 
 class Split(NamedTuple):
@@ -57,7 +63,7 @@ class DatasetMaker:
 
     def __init__(self, model: Model, stack: ExitStack) -> None:
         self._model, self._run, self._stack = model, model.run, stack
-        self._loader = Loader(model.run.schema, model.run.encoding, model.task.label_spec)
+        self._encode = GraphFunction(model.run.encoding.specs(), model.run.encoding.encode)
 
     def for_training(self, split: Split) -> Datasets:
         (rows, holdout), settings, source = split, self._run.settings, self._run.source
@@ -72,10 +78,10 @@ class DatasetMaker:
             name: self.for_scoring(each, options, rows if source.copies else None)
             for name, each in settings.eval_sets.items()
         }
-        shards, held_out = shards_for(source.raw_bytes), holdout.held_out
-        training = self._dataset(split, ~held_out, "training rows", shards, settings.seed or 0)
+        size, held_out = source.raw_bytes, holdout.held_out
+        training = self._dataset(split, ~held_out, "training rows", size, settings.seed or 0)
         if held_out.any():
-            evaluation["validation"] = self._dataset(split, held_out, "validation rows", shards)
+            evaluation["validation"] = self._dataset(split, held_out, "validation rows", size)
         if settings.threshold == "auto" and not evaluation:
             raise UsageError(
                 "--threshold auto needs validation rows, and none are held out. Give a number, "
@@ -95,15 +101,32 @@ class DatasetMaker:
                 leaks.warn_of_overlap(training, rows)
             everything = np.ones(rows.count, bool)
             split = Split(rows, Holdout(everything, units_of(rows, run.source.copies)))
-            return self._dataset(split, everything, "rows", shards_for(rows.nbytes))
+            return self._dataset(split, everything, "rows", rows.nbytes)
 
     def _dataset(
-        self, split: Split, among: np.ndarray, what: str, shards: int, seed: int = 0
+        self, split: Split, among: np.ndarray, what: str, raw_bytes: int, seed: int = 0
     ) -> Dataset:
         totals, weight = split.rows.label_totals(among, what)
         baseline = self._model.task.baseline_logits(totals, weight, self._run.encoding)
-        spool = self._stack.enter_context(
-            closing(self._loader.spool(split.rows, among, shards, seed))
-        )
+        spool = self._spool(split.rows, among, max(math.ceil(raw_bytes / _SHARD_BYTES), 1), seed)
         sample = split.rows.sample(among)
         return Dataset(spool, sample, split.holdout.units[sample.positions], baseline)
+
+    def _spool(self, rows: TypedRows, among: np.ndarray, shards: int, seed: int) -> Spool:
+        """Encodes the rows that a mask picks."""
+        task, weight_column = self._model.task, self._run.schema.weight_column
+        columns = {LABEL_KEY: task.label.name}
+        specs = {**self._encode.output_specs, LABEL_KEY: task.label_spec}
+        specs[POSITION_KEY] = tf.TensorSpec([None], tf.int64)
+        if weight_column:
+            columns[WEIGHT_KEY] = weight_column
+            specs[WEIGHT_KEY] = tf.TensorSpec([None], tf.float32)
+        aligned_keys = self._run.encoding.step_keys + [LABEL_KEY] * task.target.per_step
+        spool = Spool(specs, shards, seed, aligned_keys)
+        positions = np.flatnonzero(among)
+        for batch in rows.only(among):
+            given = {key: from_arrow(batch[name], specs[key]) for key, name in columns.items()}
+            given[POSITION_KEY], positions = np.split(positions, [len(batch)])
+            spool.add(self._encode(batch) | given)
+        spool.finish()
+        return self._stack.enter_context(closing(spool))
