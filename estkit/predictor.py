@@ -15,7 +15,7 @@ from estkit.export.folders import find_export, is_onnx
 from estkit.export.loaded import LoadedExport, TensorInfo
 from estkit.export.results import Results
 from estkit.export.rows import Field, Row, RowReader, as_rows, is_frame
-from estkit.formats.base import Frame
+from estkit.formats.chunk import Frame
 from estkit.formats.files import Json, PathLike
 
 _BATCH_SIZE = 1024

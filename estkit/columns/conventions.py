@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple, final
+from typing import NamedTuple, TypeVar, final
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,8 +17,9 @@ from estkit.columns.date import spellings as dates
 from estkit.columns.number import spellings as numbers
 from estkit.errors import warn_once
 from estkit.formats import cells, names
-from estkit.formats.base import Data, name_of
-from estkit.formats.chunk import Chunk
+from estkit.formats.chunk import Chunk, Data, name_of
+
+_T = TypeVar("_T")
 
 
 class Question(NamedTuple):
@@ -56,7 +57,7 @@ class Convention:
     Args:
         reread: Reads the data, or one of its files, from the start.
         stored: What the schema has for each column that the question concerns.
-        is_witness: Whether a column, by its name, may be of the kind.
+        may_be_of_kind: Whether a column, by its name, may be of the kind.
 
     Attributes:
         used: The first answer for each column that needed one.
@@ -68,13 +69,13 @@ class Convention:
         data: Data,
         reread: Callable[[Data], Iterator[Chunk]],
         stored: Mapping[str, str | None],
-        is_witness: Callable[[str], bool],
+        may_be_of_kind: Callable[[str], bool],
     ) -> None:
         self._question = question
         self._data = data
         self._reread = reread
         self._stored = stored
-        self._is_witness = is_witness
+        self._may_be_of_kind = may_be_of_kind
         self._settled: dict[tuple[str, str], str | None] = {}
         self._surveys: dict[str, dict[str, cells.Evidence]] = {}
         self.used: dict[str, str] = {}
@@ -82,6 +83,17 @@ class Convention:
     def of(self, chunk: Chunk, name: str, found: str | None) -> cells.Choose:
         """The answer for the column `name`, whose name in this chunk is `found`."""
         return functools.partial(self._choose, chunk, name, found or name)
+
+    def read(
+        self,
+        reader: Callable[[pa.Array, cells.Choose], _T],
+        chunk: Chunk,
+        name: str,
+        found: str | None,
+    ) -> _T:
+        """What `reader` makes of that column. A bad value is reported with its line."""
+        with chunk.locating(name):
+            return reader(chunk.values(found), self.of(chunk, name, found))
 
     def of_others(self, chunk: Chunk, found: str) -> str | None:
         """What the other columns of this one chunk agree on."""
@@ -137,7 +149,7 @@ class Convention:
         others = {
             name: evidence.shown
             for name, evidence in shown.items()
-            if name != found and not evidence.weak and self._is_witness(name)
+            if name != found and not evidence.weak and self._may_be_of_kind(name)
         }
         if stored:
             known = names.match(

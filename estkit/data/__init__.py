@@ -8,8 +8,8 @@ from estkit.data import notices
 from estkit.data.inference import infer_schema
 from estkit.data.reading import read_typed
 from estkit.data.schema import Schema
-from estkit.formats.base import Data, Frame, name_of
 from estkit.formats.cells import BadCell
+from estkit.formats.chunk import Data, Frame, name_of
 from estkit.formats.options import ReadOptions, parse_label_map
 from estkit.formats.recognition import digest, expand
 from estkit.targets.base import Label, Task

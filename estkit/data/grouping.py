@@ -18,7 +18,7 @@ from estkit.formats.files import needing_room
 PART_BYTES = 16 << 20
 
 
-def gathered(
+def grouped(
     batches: Iterable[pa.RecordBatch], id_column: str, by_id: bool, where: str
 ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
     """Parts that each have all the rows of a run of ids, with the rank of each row's id.
@@ -26,7 +26,7 @@ def gathered(
     Ids are ranked by their text if `by_id`, and else by their first rows.
     """
     counts, size = collections.Counter[str](), 0
-    with contextlib.closing(_Shelf()) as read, contextlib.closing(_Shelf()) as dealt:
+    with contextlib.closing(_SpillFile()) as read, contextlib.closing(_SpillFile()) as partitioned:
         for batch in batches:
             distinct, index = _ids(batch, id_column)
             counts.update(dict(zip(distinct, np.bincount(index).tolist(), strict=True)))
@@ -49,9 +49,9 @@ def gathered(
             own = parts[ranked(batch)]
             order = np.argsort(own, kind="stable")
             for rows in np.split(order, np.flatnonzero(np.diff(own[order])) + 1):
-                dealt.add(own[rows[0]], batch.take(rows))
+                partitioned.add(own[rows[0]], batch.take(rows))
         for part in np.unique(parts[:-1]):
-            batch = _concatenated(list(dealt.batches(part)), id_column)
+            batch = _concatenated(list(partitioned.batches(part)), id_column)
             yield batch, ranked(batch)
 
 
@@ -61,7 +61,7 @@ def _ids(batch: pa.RecordBatch, id_column: str) -> tuple[list[str], np.ndarray]:
 
 
 def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Large batches, so that dealing one does not give each part a mere row or two."""
+    """Large batches, so that partitioning one does not give each part a mere row or two."""
     pending: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
@@ -87,23 +87,23 @@ def _one_batch(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 @final
-class _Shelf:
+class _SpillFile:
     """Batches under numbers, in a file with no name, of which a killed process leaves nothing."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._places: dict[int, list[tuple[int, int, pa.Schema]]] = collections.defaultdict(list)
+        self._offsets: dict[int, list[tuple[int, int, pa.Schema]]] = collections.defaultdict(list)
 
     def add(self, number: int, batch: pa.RecordBatch) -> None:
         """All that is added must be added before any is read."""
         content = batch.serialize()
-        self._places[number].append((self._file.tell(), len(content), batch.schema))
+        self._offsets[number].append((self._file.tell(), len(content), batch.schema))
         with needing_room():
             self._file.write(content)
             self._file.flush()
 
     def batches(self, number: int) -> Iterator[pa.RecordBatch]:
-        for start, size, schema in self._places[number]:
+        for start, size, schema in self._offsets[number]:
             self._file.seek(start)
             yield pa.ipc.read_record_batch(self._file.read(size), schema)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from estkit.columns import Column, Kind, kind_of, lists
-from estkit.data.grouping import gathered
+from estkit.data.grouping import grouped
 from estkit.data.schema import Schema
 from estkit.errors import UsageError
 from estkit.formats import cells
@@ -64,7 +64,7 @@ def sequences(
 ) -> Iterator[Sequences]:
     """In the order of their ids if `by_id`, and else in that of their first rows."""
     checked = _with_ids_and_times(batches, id_column, time.name, where)
-    for rows, owners in gathered(checked, id_column, by_id, where):
+    for rows, owners in grouped(checked, id_column, by_id, where):
         keys = owners, *kind_of(time).sort_keys(rows[time.name])
         order = np.lexsort(keys[::-1])
         rows, owners = rows.take(order), owners[order]

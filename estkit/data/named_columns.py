@@ -11,12 +11,12 @@ import pyarrow as pa
 from estkit.columns import Column, Kind
 from estkit.columns.base import IGNORED_ZONE
 from estkit.columns.date import spellings as dates
-from estkit.columns.date.time_zones import ZoneCounts
+from estkit.columns.date.inference import ZoneCounts
 from estkit.data.reading import read_typed
 from estkit.data.schema import Schema
 from estkit.errors import UsageError, suggestion
 from estkit.formats import names
-from estkit.formats.base import Data
+from estkit.formats.chunk import Data
 from estkit.formats.options import ReadOptions
 
 

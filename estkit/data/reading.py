@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar, final
+from collections.abc import Iterable, Iterator
+from typing import final
 
 import pyarrow as pa
 
@@ -13,21 +13,19 @@ from estkit.columns import Column, Kind, kind_of
 from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.columns.date import spellings as dates
 from estkit.columns.number import spellings as numbers
-from estkit.data import long_format, unlabelled, weightless
+from estkit.data import long_format
 from estkit.data.notices import once_over
 from estkit.data.schema import NO_LABEL, Schema
+from estkit.data.skipping import skip_unlabelled, skip_zero_weights
 from estkit.errors import UsageError, listing, warn_once
 from estkit.formats import cells, limits, names
-from estkit.formats.base import Data, name_of
-from estkit.formats.chunk import Chunk, Expected, missing_column
+from estkit.formats.chunk import Chunk, Data, Expected, missing_column, name_of
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
 from estkit.targets import Label, target_of
 
 BATCH_ROWS = 4096
 _BATCH_BYTES = 2**26
-
-_T = TypeVar("_T")
 
 
 def read_typed(
@@ -71,8 +69,9 @@ def count_labels(pattern: Data, schema: Schema, options: ReadOptions) -> collect
     schema = long_format.row_schema(schema) if schema.sequence_by else schema
     converter = Converter(pattern, schema, options, _expected(schema, options, True), True)
     (target,), counts = converter.targets, collections.Counter[str]()
+    name = target.label.name
     for chunk in converter.examples():
-        counts.update(converter.label(target.tally, chunk, target.label.name))
+        counts.update(converter.marks.read(target.tally, chunk, name, chunk.find(name, "label")))
         if len(counts) > limits.CLASSES:  # Enough for `Schema` to refuse them.
             break
     return counts
@@ -122,6 +121,7 @@ class Converter:
 
     Attributes:
         targets: What reads each label, unless the labels are left unread.
+        marks: The decimal mark of each column.
         never_seen: The features that no chunk has had.
         errors: The spreadsheet errors in each column.
     """
@@ -155,7 +155,7 @@ class Converter:
         # is stored, as for a schema of format 1.
         every = {*self._known, *schema.label_names}
         others = {names.fold(name) for name in every - marks.keys()}
-        self._marks = Convention(
+        self.marks = Convention(
             DECIMAL, data, self._chunks, marks, lambda name: names.fold(name) not in others
         )
         self._orders = Convention(DATE_ORDER, data, self._chunks, orders, lambda name: True)
@@ -163,9 +163,9 @@ class Converter:
     def examples(self) -> Iterator[Chunk]:
         chunks = self._chunks(self._data)
         for target in self.targets if self._options.skip_unlabelled else ():
-            chunks = unlabelled.skip(chunks, target, self._marks)
+            chunks = skip_unlabelled(chunks, target, self.marks)
         if self._weight and not self._options.keep_weightless:
-            chunks = weightless.skip(chunks, self._weight, self._marks, name_of(self._data))
+            chunks = skip_zero_weights(chunks, self._weight, self.marks, name_of(self._data))
         return chunks
 
     def convert(self, chunk: Chunk) -> pa.RecordBatch:
@@ -182,27 +182,20 @@ class Converter:
         typed = {c.name: self.feature(c, chunk, found.get(c.name)) for c in self._features}
         if self._id in found:
             typed[self._id] = chunk.ids(found[self._id])
-        if name := self._weight or "":
-            with chunk.locating(name):
-                decimal = self._marks.of(chunk, name, found[name])
-                typed[name] = numbers.to_weights(chunk.values(found[name]), decimal)
+        if weight := self._weight:
+            typed[weight] = self.marks.read(numbers.to_weights, chunk, weight, found[weight])
         for target in self.targets:
             name = target.label.name
-            typed[name] = self.label(target.read, chunk, name)
+            typed[name] = self.marks.read(target.read, chunk, name, chunk.find(name, "label"))
             with chunk.locating(name):
                 self._refuse_misaligned(target.label, typed)
         if not typed:
             raise UsageError("The schema ignores every column, so there is nothing to read.")
         return pa.RecordBatch.from_pydict(typed)
 
-    def label(self, read: Callable[[pa.Array, cells.Choose], _T], chunk: Chunk, name: str) -> _T:
-        found = chunk.find(name, "label")
-        with chunk.locating(name):
-            return read(chunk.values(found), self._marks.of(chunk, name, found))
-
     def feature(self, column: Column, chunk: Chunk, found: str | None) -> pa.Array:
         values, name, kind = chunk.values(found), column.name, kind_of(column)
-        convention = self._orders if kind.convention == "date_order" else self._marks
+        convention = self._orders if kind.convention == "date_order" else self.marks
         with chunk.locating(name):
             typed = kind.read(values, convention.of(chunk, name, found))
         unsure = column.kind is Kind.DATE and not (column.date_order or self._options.date_order)
@@ -218,10 +211,8 @@ class Converter:
     def _refuse_misaligned(self, label: Label, typed: dict[str, pa.Array]) -> None:
         if sequence := label.aligned_with:
             width = next(c.width for c in self._features if c.name == sequence)
-            counts, steps = (
-                cells.lengths(typed[label.name]),
-                cells.lengths(typed[sequence]) // width,
-            )
+            counts = cells.lengths(typed[label.name])
+            steps = cells.lengths(typed[sequence]) // width
             if (counts != steps).any():
                 row = int((counts != steps).argmax())
                 problem = f"{counts[row]} tags for the {steps[row]} steps of {sequence!r}."

@@ -14,8 +14,8 @@ import pyarrow as pa
 from estkit.errors import UsageError, listing
 from estkit.export import values
 from estkit.formats.arrays import pad_arrays, padding_value
-from estkit.formats.base import Frame
 from estkit.formats.cells import BadCell
+from estkit.formats.chunk import Frame
 from estkit.formats.objects import ObjectReader
 
 Row = Mapping[str, Any]

@@ -26,7 +26,7 @@ _PART_OF_SPEECH = re.compile(r"[^a-z\d]{1,8}")
 
 
 @final
-class _Layout:
+class _FirstLines:
     """What the first lines show."""
 
     def __init__(self, text: str) -> None:
@@ -56,7 +56,7 @@ def recognises(source: Source, text: str) -> bool:
         return True
     if "\n" not in text or not re.search(r"\n[ \t]*\n", text[: 2**16]):
         return False
-    layout = _Layout(text)
+    layout = _FirstLines(text)
     rows = [row for row in layout.rows if len(row) == layout.width]
     if layout.width < 2 or len(rows) < 0.9 * len(layout.rows) or rows[0] != layout.rows[0]:
         return False
@@ -78,7 +78,7 @@ def recognises(source: Source, text: str) -> bool:
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
     """A row for each sentence, and a column of lists for each field."""
     first = next(blocks)
-    layout = _Layout(first[1])
+    layout = _FirstLines(first[1])
     names = _declare(source, layout)
     starts: list[int] = []
     lengths: list[int] = []
@@ -100,7 +100,7 @@ def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
         yield chunk()
 
 
-def _declare(source: Source, layout: _Layout) -> list[str]:
+def _declare(source: Source, layout: _FirstLines) -> list[str]:
     """Names the columns, and ignores other annotations, which would leak the tags."""
     names = layout.names()
     tokens, tags = names.index("tokens"), 3 if layout.is_conllu else layout.width - 1
@@ -115,7 +115,7 @@ def _declare(source: Source, layout: _Layout) -> list[str]:
 
 
 def _sentences(
-    source: Source, layout: _Layout, blocks: streams.Blocks
+    source: Source, layout: _FirstLines, blocks: streams.Blocks
 ) -> Iterator[tuple[int, list[list[str]]]]:
     start, sentence = 0, list[list[str]]()
     for first, text in itertools.chain(blocks, [(0, "\n")]):

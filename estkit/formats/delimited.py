@@ -15,9 +15,8 @@ import pyarrow.csv
 from estkit.errors import UsageError, warn_once
 from estkit.formats import cells, streams
 from estkit.formats.chunk import Chunk, Source
-from estkit.formats.layout import Layout, of_text, warn_of_unnamed
+from estkit.formats.layout import Layout, of_text, records, single_spaced, warn_of_unnamed
 from estkit.formats.quoting import Quoting
-from estkit.formats.records import records, single_spaced
 
 # Each column of a chunk has a fixed cost, so wide files are read in larger blocks.
 _CHARACTERS_PER_COLUMN = 2**14

@@ -5,20 +5,66 @@ from __future__ import annotations
 import collections
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Iterator
-from typing import final
+from typing import NamedTuple, final
 
 from estkit.errors import UsageError, warn_once
 from estkit.formats.cells import show
 from estkit.formats.chunk import NO_HEADER_HINT, Source, check_names, header_looks_like_data
 from estkit.formats.names import fold, tidy
-from estkit.formats.records import Record, records, single_spaced
+
+QUOTED_TEXT = r'[^"]*(?:""[^"]*)*'
 
 # Commas turn up in text and in numbers, so any other delimiter that fits as well is likelier.
 _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 50
+
+
+class RawRow(NamedTuple):
+    """One row, with the number of lines above it and the number down to its end."""
+
+    start: int
+    end: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def records(text: str, delimiter: str, quoted: bool) -> Iterator[RawRow]:
+    """Delimited text as rows with their lines, which Arrow does not report.
+
+    A blank line has no cells. A quotation mark that is never closed takes the rest. The csv module
+    would need its field size limit raised, for the whole process.
+    """
+    pad = "" if delimiter == " " else " *"
+    field = re.compile(rf'{pad}(?:"({QUOTED_TEXT})"?)?([^{re.escape(delimiter)}\n]*)(\n|\Z)?')
+    line = position = 0
+    while position < len(text):
+        end = text.find("\n", position) + 1 or len(text)
+        row = text[position:end].removesuffix("\n")
+        if quoted and '"' in row:
+            cells, end = [], position
+            while found := field.match(text, end):
+                cells.append((found[1] or "").replace('""', '"') + found[2])
+                end = found.end() + (found[3] is None)
+                if found[3] is not None:
+                    break
+        else:
+            cells = [cell.lstrip(" ") for cell in row.split(delimiter)] if row else []
+        lines = text.count("\n", position, end - 1) + 1
+        yield RawRow(line, line + lines, cells)
+        line, position = line + lines, end
+
+
+def single_spaced(text: str, quoted: bool) -> str:
+    """A table that is aligned with spaces, with one between its fields and none around them."""
+    kept = rf'((?<!\S)"{QUOTED_TEXT}")' if quoted and '"' in text else "((?!))"
+    return re.sub(rf"(?m){kept}|^ +| +(?= |$)", r"\1", text)
 
 
 @final
@@ -45,7 +91,7 @@ class Layout:
 class _Sample:
     """The first rows as one delimiter would split them."""
 
-    def __init__(self, rows: Iterable[Record], delimiter: str, source: Source) -> None:
+    def __init__(self, rows: Iterable[RawRow], delimiter: str, source: Source) -> None:
         self.delimiter = delimiter
         self.aligned = self.always_spaced = False
         self._source = source
@@ -67,7 +113,7 @@ class _Sample:
                 break
         return None
 
-    def _has_names(self, row: Record) -> bool:
+    def _has_names(self, row: RawRow) -> bool:
         named = [cell for cell in row.cells if fold(cell) in self._expected]
         if not self._source.expected.headerless or len(named) in (0, row.filled):
             return bool(named)
@@ -85,7 +131,7 @@ class _Sample:
             (n for n in self._source.expected.headerless if used <= len(n) < self.width), None
         )
 
-    def used_width(self, rows: list[Record]) -> int:
+    def used_width(self, rows: list[RawRow]) -> int:
         """The width of the regular rows, less the columns at their end that are always empty."""
         regular = [row.cells for row in rows if len(row.cells) == self.width]
         width = self.width if regular else 0
@@ -99,7 +145,7 @@ class _Sample:
         if self.width == 1 or self._source.options.skip_rows is not None:
             return 0
 
-        def is_title(row: Record) -> bool:
+        def is_title(row: RawRow) -> bool:
             if self._source.expected.headerless:
                 return len(row.cells) == 1 or (
                     not self.delimiter and row.filled == 1 < self.width - 1
@@ -110,7 +156,7 @@ class _Sample:
         count = sum(1 for _ in itertools.takewhile(is_title, self.rows))
         return count if count < min(len(self.rows), _MOST_TITLES) else 0
 
-    def merit(self) -> tuple[float, ...]:
+    def score(self) -> tuple[float, ...]:
         fits = self.headerless_names() is not None
         if self.delimiter == _NO_DELIMITER:
             # One column: it yields to a delimiter that splits nearly every row alike.
@@ -125,10 +171,10 @@ class _Sample:
 
 def of_text(text: str, first_line: int, source: Source) -> Layout | None:
     """The layout of a file that starts with `text`, or None if that is blank."""
-    return _layout(max(_samples(text, source), key=_Sample.merit), first_line, source)
+    return _layout(max(_samples(text, source), key=_Sample.score), first_line, source)
 
 
-def of_records(rows: Iterable[Record], source: Source) -> Layout | None:
+def of_records(rows: Iterable[RawRow], source: Source) -> Layout | None:
     """The layout of a sheet that starts with `rows`, or None if they are blank."""
     return _layout(_Sample(rows, "", source), 1, source)
 

@@ -46,11 +46,8 @@ def from_arrow(values: pa.Array) -> pa.Array:
         if types.is_timestamp(type_):
             return _times(values)
         return values.cast(pa.string())
-    except (
-        pa.ArrowException,
-        UsageError,
-    ):  # Bytes that are not text, such as images; an unknown time zone.
-        return values
+    except (pa.ArrowException, UsageError):
+        return values  # Bytes that are not text, such as images; an unknown time zone.
 
 
 def as_written(ids: pa.Array) -> pa.Array:

@@ -13,8 +13,7 @@ from estkit.errors import UsageError, warn_once
 from estkit.formats import limits
 from estkit.formats.cells import show
 from estkit.formats.chunk import Source
-from estkit.formats.layout import Layout
-from estkit.formats.records import QUOTED_TEXT
+from estkit.formats.layout import QUOTED_TEXT, Layout
 
 
 @final
@@ -69,11 +68,8 @@ class Quoting:
                 self._quoted = True
                 # Arrow takes a quotation mark for text if a space precedes it.
                 padded = self._layout.delimiter != " " and _matches(data, self._padded)
-                yield (
-                    line,
-                    self._quoted_field.sub(r"\1", text[:end]) if padded else text[:end],
-                    True,
-                )
+                rows = self._quoted_field.sub(r"\1", text[:end]) if padded else text[:end]
+                yield line, rows, True
             line, pending = line + text.count("\n", 0, end), [rest] if rest else []
             if broken:
                 break

@@ -23,7 +23,7 @@ from python_calamine import (
 from estkit.errors import UsageError, listing, printable, suggestion, warn_once
 from estkit.formats import layout, limits, names, plain, streams
 from estkit.formats.chunk import Chunk, Source, listed_place
-from estkit.formats.records import Record
+from estkit.formats.layout import RawRow
 
 _Rows = Iterator[tuple[int, list[object]]]
 
@@ -192,5 +192,5 @@ def _value(cell: object) -> object:
     return None if cell == "" else cell
 
 
-def _record(number: int, row: Sequence[object]) -> Record:
-    return Record(number - 1, number, ["" if cell is None else str(cell) for cell in row])
+def _record(number: int, row: Sequence[object]) -> RawRow:
+    return RawRow(number - 1, number, ["" if cell is None else str(cell) for cell in row])

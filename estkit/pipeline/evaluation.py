@@ -29,7 +29,7 @@ from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.pipeline.tasks._base import Task
 from estkit.pipeline.tasks._scoring import ScoringHook
 from estkit.runtime import padding
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 
 _BASELINE = "baseline/"
 # With this many independent rows, an interval is too narrow to matter.

@@ -18,7 +18,7 @@ from estkit.pipeline.store.directory import Run
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._scoring import ScoringHook
 from estkit.runtime import seeds
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 
 
 @final

@@ -15,7 +15,7 @@ from estkit.formats.files import Json, PathLike
 from estkit.pipeline.settings import checked_threshold
 from estkit.predictor import Predictor
 from estkit.targets import Target, target_of
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 
 if TYPE_CHECKING:
     from estkit.pipeline.model import Model

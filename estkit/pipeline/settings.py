@@ -10,7 +10,7 @@ from typing import Any, final
 import msgspec
 
 from estkit.errors import UsageError, suggestion
-from estkit.formats.base import Data
+from estkit.formats.chunk import Data
 from estkit.formats.files import PathLike
 from estkit.formats.options import ReadOptions
 from estkit.options import Option, documented, option, options_of

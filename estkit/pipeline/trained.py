@@ -21,7 +21,7 @@ from estkit.pipeline.model import Model
 from estkit.pipeline.settings import checked_threshold
 from estkit.pipeline.store.directory import BEST_EXPORTS, Run
 from estkit.predictor import Predictor
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 
 _SAVED_MODEL = "saved_model"
 # These hold for later files too. The rest describe one file, or have gone into the schema.

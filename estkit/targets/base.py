@@ -7,6 +7,7 @@ import collections
 import dataclasses
 import enum
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, final
 
 import numpy as np
@@ -15,19 +16,22 @@ import pyarrow.compute as pc
 
 from estkit.columns import strings
 from estkit.errors import UsageError, listing
-from estkit.formats import cells
+from estkit.formats import cells, files
 from estkit.formats.files import Json
 from estkit.formats.options import ReadOptions, check_choice
 from estkit.options import Registry
 from estkit.targets.classes import commonest_spellings
-from estkit.targets.decision import Decision
 
 if TYPE_CHECKING:
-    from estkit.targets.label_column import LabelColumn
+    from estkit.targets.inference import LabelColumn
 
 FILL_IN = "Fill it in, or pass --skip_unlabelled to leave such rows out."
 
 _FLAG_NEEDS = {"positive_label": "two classes", "threshold": "two classes or a multilabel task"}
+
+DECISION_FILE = "decision.json"
+
+_DECISION_VERSION = 1
 
 
 @final
@@ -72,6 +76,32 @@ class Label:
         check_choice("decimal", self.decimal, self.name)
         if self.integer and not are_integers(self.classes):
             raise UsageError(f'Not all classes of {self.name!r} are integers: unset "integer".')
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    """Which class is the positive one, and the probability at which a prediction turns to it.
+
+    An export keeps its own in `assets.extra`. One that has none was made with the defaults.
+
+    Attributes:
+        positive_label: One of two classes; by default the second.
+        threshold: It, or each of many labels, is predicted where its probability is above this.
+        tag_scheme: The rules that a predicted sequence of entity tags keeps to, if any.
+    """
+
+    positive_label: str | None = None
+    threshold: float = 0.5
+    tag_scheme: str | None = None
+
+    def save(self, path: files.PathLike) -> None:
+        files.write_json(path, self, _DECISION_VERSION)
+
+    @classmethod
+    def of_export(cls, export_dir: Path) -> Decision:
+        path = export_dir / "assets.extra" / DECISION_FILE
+        return files.read_json(path, cls, _DECISION_VERSION) if path.exists() else cls()
 
 
 class LabelItems(NamedTuple):

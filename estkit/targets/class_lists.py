@@ -14,7 +14,7 @@ from estkit.formats import cells
 from estkit.formats.files import Json
 from estkit.targets.base import FILL_IN, TARGETS, Label, LabelItems, Target, Task
 from estkit.targets.classification import LEAST_SHARE, ClassTarget, tally_names, task_for
-from estkit.targets.label_column import SEPARATORS, LabelColumn, any_of
+from estkit.targets.inference import SEPARATORS, LabelColumn, any_of
 
 
 class _ClassList(ClassTarget):

@@ -21,7 +21,7 @@ from estkit.formats.files import Json
 from estkit.formats.options import label_map_flag
 from estkit.targets.base import FILL_IN, TARGETS, Label, LabelItems, Target, Task, are_integers
 from estkit.targets.classes import ClassIndex, commonest_spellings, identity, near_duplicates
-from estkit.targets.label_column import LabelColumn
+from estkit.targets.inference import LabelColumn
 
 # A baseline's probability for a class that no training row has, which keeps its loss finite.
 LEAST_SHARE = 1e-7

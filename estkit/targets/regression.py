@@ -10,7 +10,7 @@ from estkit.columns import strings
 from estkit.columns.number import spellings as numbers
 from estkit.formats import cells
 from estkit.targets.base import FILL_IN, TARGETS, Target, Task
-from estkit.targets.label_column import LabelColumn
+from estkit.targets.inference import LabelColumn
 
 
 @TARGETS.add

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from estkit.errors import UsageError
 from estkit.formats import streams
-from estkit.formats.records import records
+from estkit.formats.layout import records
 
 
 def decoded(files, content):

@@ -13,7 +13,7 @@ from estkit.pipeline.exporters.onnx import Onnx
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph.comparison import difference, example_rows
 from estkit.pipeline.store.directory import Run
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 from tests.pipeline import toys
 from tests.stored.test_directories import unpack
 

@@ -15,7 +15,7 @@ import estkit
 from estkit import pipeline
 from estkit.pipeline.onnx_graph import input_layers
 from estkit.pipeline.store.directory import Run
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 from tests.onnx.support import assert_same_rows, bare_run, exported, strings, trained
 
 ROW = {

@@ -1,4 +1,4 @@
-"""Numbers, with either decimal mark and the usual ornaments."""
+"""Numbers, with either decimal mark and with grouping, currency or per cent signs."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ SPREADSHEET_ERROR = r"#[¡¿]?[\p{Lu}/0]+[!?]|#NV|#N/[BD]|###+|Err:\d+"
 
 LARGEST = float(np.finfo(np.float32).max)
 _SPACES = r" '\x{A0}\x{2009}\x{202F}\x{2019}"
-_ORNAMENT = r"[\s\x{A0}]*[\p{Sc}%][\s\x{A0}]*"
+_UNIT_SIGN = r"[\s\x{A0}]*[\p{Sc}%][\s\x{A0}]*"
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_UNTELLING = r"^[+-]?(\d*|[1-9]\d{0,2}\.\d{3})$"
+_INCONCLUSIVE = r"^[+-]?(\d*|[1-9]\d{0,2}\.\d{3})$"
 _IP_ADDRESS = r"^(1?\d?\d|2[0-4]\d|25[0-5])(\.(1\d\d|2[0-4]\d|25[0-5])){3}$"
 # Money seldom has three decimals, so these are thousands: $68,050 and 68.050 €.
 _MONEY = {".": r"\p{Sc} ?-?\d+,\d{3}\)?$", ",": r"€ ?-?\d+\.\d{3}\)?$|\d\.\d{3} ?€"}
@@ -44,7 +44,7 @@ def examine(text: pa.Array) -> cells.Evidence:
         return cells.Evidence()
     if len(text) > 64 and (first := examine(text[:64])).shown:
         return first
-    if cells.matches(text, _UNTELLING).sum() == len(text) - text.null_count:
+    if cells.matches(text, _INCONCLUSIVE).sum() == len(text) - text.null_count:
         return cells.Evidence(None, bool(cells.matches(text, r"\.").any()), ".")
     bare = _bare(cells.without(text, strings.MISSING_MARKERS + NO_NUMBER)).drop_null()
     with_point = int(cells.matches(bare, _PATTERNS["."]).sum())
@@ -72,8 +72,8 @@ def _bare(text: pa.Array) -> pa.Array:
     for pattern, replacement in (
         (r"^\((.*\d.*)\)$", r"-\1"),
         (r"^\x{2212}(.*)$|^([\d.,]+)-$", r"-\1\2"),
-        (rf"^(-?){_ORNAMENT}(-?[\d.,].*)$", r"\1\2"),
-        (rf"(\d){_ORNAMENT}$", r"\1"),
+        (rf"^(-?){_UNIT_SIGN}(-?[\d.,].*)$", r"\1\2"),
+        (rf"(\d){_UNIT_SIGN}$", r"\1"),
     ):
         text = pc.replace_substring_regex(text, pattern, replacement)
     return text

@@ -44,8 +44,8 @@ class Distinct:
     def add(self, values: pa.Array) -> None:
         if self._values is not None:
             values = values.drop_null()
-            spelled = strings.normalize(pc.unique(values))
-            self._values = pc.unique(pa.concat_arrays([self._values, spelled]))
+            normalized = strings.normalize(pc.unique(values))
+            self._values = pc.unique(pa.concat_arrays([self._values, normalized]))
             self.count, self.seen = len(self._values), self.seen + len(values)
             if self.count > (1 if self._values.nbytes > _DISTINCT_BYTES else self._limit):
                 self._values = None

@@ -11,7 +11,7 @@ from estkit.data.named_columns import time_column_of
 from estkit.data.reading import read_typed
 from estkit.data.schema import Schema
 from estkit.errors import UsageError, warn_once
-from estkit.formats.base import Data, name_of
+from estkit.formats.chunk import Data, name_of
 from estkit.formats.options import ReadOptions
 from estkit.targets.base import Label, Task
 

@@ -11,23 +11,21 @@ from typing import final
 from estkit.columns import Column, Kind, name_hints
 from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.columns.number import spellings as numbers
-from estkit.data import unlabelled, weightless
 from estkit.data.inference import doubts, kinds
 from estkit.data.inference.profile import Profile
 from estkit.data.inference.sequences import long_schema
 from estkit.data.notices import once
 from estkit.data.reading import Converter
 from estkit.data.schema import Schema
+from estkit.data.skipping import skip_unlabelled, skip_zero_weights
 from estkit.errors import UsageError, listing, printable, suggestion
 from estkit.formats import limits, names
-from estkit.formats.base import Data, name_of
-from estkit.formats.chunk import Chunk, Expected, check_names
+from estkit.formats.chunk import Chunk, Data, Expected, check_names, name_of
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
 from estkit.targets import TARGETS, Label, target_of
 from estkit.targets.base import Task
-from estkit.targets.label_column import LabelColumn
-from estkit.targets.survey import LabelSurvey
+from estkit.targets.inference import LabelColumn, LabelSurvey
 
 _DISTINCT_VALUES = 2_000_000  # Shared among the columns.
 
@@ -152,7 +150,7 @@ class _Survey:
                     f"{name!r} is the label, so it cannot be ignored, an id or a weight."
                 )
             chunks = self._labelled(quiet=True) if self._surveys else self._start
-            column = LabelColumn(self._weighty(chunks, quiet=True), name, inputs, self._marks)
+            column = LabelColumn(self._weighted(chunks, quiet=True), name, inputs, self._marks)
             self._surveys.append(LabelSurvey(column, given))
         self._targets = [survey.target for survey in self._surveys]
         self._not_numbers -= {names.fold(t.label.name) for t in self._targets if t.is_number}
@@ -160,14 +158,12 @@ class _Survey:
 
     def count(self) -> None:
         """Checks the labels and weights, and makes a profile of every other column."""
-        for chunk in self._examples():
+        for chunk in self._weighted(self._labelled()):
             self._rows += len(chunk)
             for survey in self._surveys:
                 survey.add(chunk, self._marks)
             if name := self._weight:
-                found = chunk.find(name, "weight_column")
-                with chunk.locating(name):
-                    numbers.to_weights(chunk.values(found), self._marks.of(chunk, name, found))
+                self._marks.read(numbers.to_weights, chunk, name, chunk.find(name, "weight_column"))
             self._profile(chunk)
         doubts.of_last_row(chunk)
         if unknown := [name for name in self._set_aside if not names.match([name], self._fixed)]:
@@ -206,18 +202,15 @@ class _Survey:
         self._confirm(schema, [columns[n] for n, verdict in verdicts.items() if verdict.doubtful])
         return schema
 
-    def _examples(self) -> Iterator[Chunk]:
-        return self._weighty(self._labelled())
-
-    def _weighty(self, chunks: Iterator[Chunk], quiet: bool = False) -> Iterator[Chunk]:
+    def _weighted(self, chunks: Iterator[Chunk], quiet: bool = False) -> Iterator[Chunk]:
         if self._weight and not self._options.keep_weightless:
-            return weightless.skip(chunks, self._weight, self._marks, name_of(self._data), quiet)
+            return skip_zero_weights(chunks, self._weight, self._marks, name_of(self._data), quiet)
         return chunks
 
     def _labelled(self, quiet: bool = False) -> Iterator[Chunk]:
         chunks = self._read(self._data)
         for target in self._targets if self._options.skip_unlabelled else ():
-            chunks = unlabelled.skip(chunks, target, self._marks, quiet)
+            chunks = skip_unlabelled(chunks, target, self._marks, quiet)
         return chunks
 
     def _may_hold_numbers(self, name: str) -> bool:
@@ -268,7 +261,7 @@ class _Survey:
             return
         converter = Converter(self._data, schema, self._options, self._expected, labelled=False)
         try:
-            for chunk in self._examples():
+            for chunk in self._weighted(self._labelled()):
                 found = names.match(self._profiles, chunk.names)
                 for column in doubtful:
                     converter.feature(column, chunk, found.get(column.name))

@@ -21,7 +21,7 @@ from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.exporters._base import Exporter, whole_or_nothing
 from estkit.pipeline.model import Model
 from estkit.pipeline.store.directory import Run
-from estkit.targets.decision import DECISION_FILE
+from estkit.targets.base import DECISION_FILE
 
 
 @final

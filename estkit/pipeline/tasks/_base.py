@@ -21,7 +21,7 @@ from estkit.pipeline.feed.batches import WEIGHT_KEY
 from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.targets import LabelItems, target_of
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 
 Outputs = Mapping[str, tf.Tensor]
 

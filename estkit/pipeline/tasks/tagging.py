@@ -20,7 +20,7 @@ from estkit.pipeline.tasks._base import Outputs
 from estkit.pipeline.tasks._classes import OneClassTask
 from estkit.pipeline.tasks._entities import ENTITY_F1, SpanTags
 from estkit.targets import LabelItems
-from estkit.targets.decision import Decision
+from estkit.targets.base import Decision
 
 _MASK = "sequence_mask"
 

@@ -1,4 +1,4 @@
-"""What the values of a label's column show of its kind."""
+"""Infers a label: what its values show of its kind, and which classes it has."""
 
 from __future__ import annotations
 
@@ -14,18 +14,55 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.columns import lists, strings
+from estkit.columns import lists, name_hints, strings
 from estkit.columns.base import few_strays
 from estkit.columns.conventions import DECIMAL, Convention
 from estkit.columns.number import spellings as numbers
-from estkit.formats import cells, names
+from estkit.errors import UsageError
+from estkit.formats import cells, limits, names
 from estkit.formats.chunk import Chunk
-from estkit.targets import classes, integers
-from estkit.targets.base import Label, Target
+from estkit.targets import classes
+from estkit.targets.base import TARGETS, Label, Target, Task, are_integers
+
+# In the order in which they are tried. The last takes any column.
+_GUESSES = (Task.TAGGING, Task.MULTILABEL, Task.REGRESSION, Task.MULTICLASS)
 
 SEPARATORS = ",;|"
 
 _MOST_VALUES = 50_000
+
+
+@final
+class LabelSurvey:
+    """The kind is the one that is `given`, or one that recognises the values, or else a guess."""
+
+    def __init__(self, column: LabelColumn, given: str | None) -> None:
+        known = given or next((n for n in TARGETS if column.is_recognized_by(TARGETS[n])), None)
+        self._certain = known is not None
+        tried = (TARGETS[n].infer(column, self._certain) for n in ([known] if known else _GUESSES))
+        self.target = next(filter(None, tried))
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._integer = True
+
+    def add(self, chunk: Chunk, marks: Convention) -> None:
+        name = self.target.label.name
+        found = chunk.find(name, "label")
+        values = chunk.values(found)
+        with chunk.locating(name):
+            tally = self.target.tally(values, marks.of(chunk, name, found))
+        if not self.target.is_number or len(self._counts) < 2:  # Two numbers show that it varies.
+            self._counts.update(tally)
+        item_type = values.type.value_type if pa.types.is_list(values.type) else values.type
+        self._integer &= pa.types.is_integer(item_type) or not tally
+        if len(self._counts) > limits.CLASSES:
+            raise UsageError(
+                f"The label {name!r} has more than {limits.CLASSES:,} classes, which is the "
+                "limit. Check that it is not an id; if it is a quantity, pass --task regression."
+            )
+
+    def label(self, where: str) -> Label:
+        label = self.target.inferred(self._counts, where, self._certain)
+        return dataclasses.replace(label, integer=self._integer and are_integers(label.classes))
 
 
 class Quantity(NamedTuple):
@@ -180,9 +217,9 @@ def _are_lists(counts: collections.Counter[str], separator: str, decimal_comma: 
 def _quantity(name: str, counts: collections.Counter[str], decimal: cells.Choose) -> Quantity:
     if len(counts) <= 20 and len({classes.identity(value) for value in counts}) <= 2:
         return Quantity(False)
-    spelled, times = pa.array(list(counts)), np.array(list(counts.values()))
+    values, times = pa.array(list(counts)), np.array(list(counts.values()))
     try:
-        parsed, words = numbers.parse(spelled, decimal)
+        parsed, words = numbers.parse(values, decimal)
     except cells.BadCell:  # Numbers either way. Reading them will ask about the decimal mark.
         return Quantity(True)
     present = cells.mask(parsed.is_valid())
@@ -198,9 +235,52 @@ def _quantity(name: str, counts: collections.Counter[str], decimal: cells.Choose
     histogram: collections.Counter[int] = collections.Counter()
     for value, count in zip(found, times[present], strict=True):
         histogram[int(value)] += int(count)
-    are_classes, reason = (
-        (True, "numbers") if len(histogram) <= 2 else integers.are_classes(name, histogram)
-    )
+    are_classes, reason = _are_classes(name, histogram)
     if are_classes:
         return Quantity(False, f"{reason} (else pass --task regression)")
     return Quantity(True, f"{reason} (else pass --task multiclass)")
+
+
+def _are_classes(name: str, histogram: dict[int, int]) -> tuple[bool, str]:
+    """Whether integer labels name classes or measure something, and the reason."""
+    if len(histogram) <= 2:
+        return True, "numbers"
+    values = sorted(histogram)
+    counts = np.array([histogram[value] for value in values])
+    span = values[-1] - values[0] + 1
+    dense = len(values) >= 0.8 * span
+    numbered = dense and -1 <= values[0] <= 1
+
+    if numbered and len(values) == 3:
+        return True, "numbered like classes"
+    for word in reversed(names.words(name)):  # In "user_rating" the last word is what counts.
+        if word in name_hints.QUANTITIES:
+            return False, "named like a quantity"
+        if word in name_hints.CLASSES and (counts.mean() >= 1.5 or len(values) <= 20):
+            return True, "named like a class"
+    if counts.mean() < 2 and not (numbered and len(values) <= 4):
+        return False, "values seldom repeat"
+    if numbered and (len(values) <= 4 or {"label", "labels"} & set(names.words(name))):
+        return True, "numbered like classes"
+    if _has_one_peak(counts):
+        return False, "values cluster around a peak"
+    if not dense and counts[0] > 5 * counts[-1] and _falls(counts):
+        return False, "values tail off like counts"
+    if numbered:
+        return True, "numbered like classes"
+    if (len(values) <= 12 and counts.mean() >= 4) or (span > 3 * len(values) and counts.min() >= 5):
+        return True, "few values, often repeated"
+    return False, "many different values"
+
+
+def _has_one_peak(counts: np.ndarray) -> bool:
+    """Whether the histogram rises from a thin tail and falls to another, as measurements do."""
+    if len(counts) < 5 or counts.sum() < 30:
+        return False
+    bins = np.array([part.mean() for part in np.array_split(counts, min(len(counts), 10))])
+    variation = np.abs(np.diff(bins, prepend=0, append=0)).sum()
+    return bool(variation <= 2.2 * bins.max() and max(bins[0], bins[-1]) < bins.max() / 3)
+
+
+def _falls(counts: np.ndarray) -> bool:
+    return bool(np.maximum(np.diff(counts), 0).sum() <= 0.2 * counts.max())
