@@ -7,7 +7,7 @@ import zlib
 from typing import TYPE_CHECKING, final
 
 from estkit.errors import UsageError
-from estkit.serve.refusal import Refusal
+from estkit.serve.codec import HttpError
 from estkit.serve.settings import Settings
 
 if TYPE_CHECKING:
@@ -57,10 +57,10 @@ class QueueSlot:
             if not self._is_evicted:
                 raise
             message = "The queue is full, and this upload gave way to a small request. Try again."
-            raise Refusal(503, message, {"retry-after": "1", "connection": "close"}) from None
+            raise HttpError(503, message, {"retry-after": "1", "connection": "close"}) from None
         except asyncio.TimeoutError:
             message = f"The body did not arrive within {seconds:g} seconds (--read_seconds)."
-            raise Refusal(408, message, {"connection": "close"}) from None
+            raise HttpError(408, message, {"connection": "close"}) from None
         return self._unzipped(body) if b"gzip" in headers.get(b"content-encoding", b"") else body
 
     async def _received(self) -> bytes:
@@ -105,7 +105,7 @@ class QueueSlot:
         """The unfinished uploads to drop so that `size` bytes fit. Refuses if it cannot."""
         settings, queue = self._settings, self._queue
         if size > settings.max_body_bytes:
-            raise Refusal(
+            raise HttpError(
                 413, f"The body is over {settings.max_body_bytes:,} bytes (--max_body_bytes)."
             )
         extra_requests = queue.requests + (not self._is_taken) - settings.max_queue
@@ -122,5 +122,5 @@ class QueueSlot:
         return found
 
 
-def _busy(limit: str) -> Refusal:
-    return Refusal(503, f"The queue is full, at {limit}. Try again.", {"retry-after": "1"})
+def _busy(limit: str) -> HttpError:
+    return HttpError(503, f"The queue is full, at {limit}. Try again.", {"retry-after": "1"})

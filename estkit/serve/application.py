@@ -11,13 +11,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, final
 
 from estkit.errors import UsageError, needing_extra
-from estkit.formats.files import PathLike
-from estkit.serve import codec, descriptions
+from estkit.export.loaded import Signature, TensorInfo
+from estkit.formats.files import Json, PathLike
+from estkit.serve import codec
 from estkit.serve.admission import QueueSlot, RequestQueue
-from estkit.serve.model import ServedModel
-from estkit.serve.refusal import Refusal
+from estkit.serve.codec import HttpError
 from estkit.serve.settings import Settings
-from estkit.serve.versions import Versions
+from estkit.serve.versions import ServedModel, State, Versions
 
 with needing_extra("serve"):
     from starlette.applications import Starlette
@@ -29,6 +29,8 @@ with needing_extra("serve"):
 _MODEL_PATHS = [
     "/v1/models/{name}" + rest for rest in ("", "/versions/{version:int}", "/labels/{label}")
 ]
+# The types that TensorFlow and NumPy name differently.
+_TYPES = {"float16": "half", "float32": "float", "float64": "double", "object": "string"}
 
 _log = logging.getLogger("estkit")
 
@@ -82,15 +84,15 @@ class _Handlers:
 
     async def metadata(self, request: Request) -> bytes:
         model = self._checked(self._versions.current, self._version(request))
-        return codec.encode(descriptions.metadata(self._name, model))
+        return codec.encode(_metadata(self._name, model))
 
     async def status(self, request: Request) -> bytes:
         version, states = self._version(request), self._versions.states()
         if version is not None:
             if version not in states:
-                raise Refusal(404, f"Could not find version {version} of model {self._name}.")
+                raise HttpError(404, f"Could not find version {version} of model {self._name}.")
             states = {version: states[version]}
-        return codec.encode(descriptions.status(states))
+        return codec.encode(_status(states))
 
     async def health(self, request: Request) -> bytes:
         return codec.encode({"status": "ok", "version": str(self._versions.current.version)})
@@ -109,7 +111,7 @@ class _Handlers:
         if ":" in found["name"]:  # Such as a GET of :predict, which looks like one of the status.
             raise HTTPException(405)
         if found["name"] != self._name:
-            raise Refusal(
+            raise HttpError(
                 404,
                 f"Servable not found for request: the model is {self._name!r}, not "
                 f"{reprlib.repr(found['name'])}.",
@@ -123,7 +125,7 @@ class _Handlers:
 
     def _checked(self, model: ServedModel, version: int | None) -> ServedModel:
         if version not in (None, model.version):
-            raise Refusal(
+            raise HttpError(
                 404,
                 f"Servable not found for request: version {model.version} of {self._name!r} is in "
                 f"service, not {version}.",
@@ -137,7 +139,7 @@ def _route(method: str, path: str, handler: Callable[[Request], Awaitable[bytes]
             return Response(await handler(request), media_type="application/json")
         except UsageError as error:
             return _error(400, str(error))
-        except Refusal as error:
+        except HttpError as error:
             return _error(error.status, str(error), error.headers)
         except HTTPException:
             raise
@@ -151,3 +153,43 @@ def _route(method: str, path: str, handler: Callable[[Request], Awaitable[bytes]
 
 def _error(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     return Response(codec.encode({"error": message}), status, headers, "application/json")
+
+
+def _status(states: Mapping[int, State]) -> Json:
+    """This and the metadata are as protobuf writes TensorFlow Serving's: an int64 is a string."""
+    described = [
+        {
+            "version": str(version),
+            "state": name,
+            "status": {"error_code": "UNKNOWN" if error else "OK", "error_message": error},
+        }
+        for version, (name, error) in states.items()
+    ]
+    return {"model_version_status": described}
+
+
+def _metadata(name: str, model: ServedModel) -> Json:
+    signatures = {key: _signature(each) for key, each in model.signatures.items()}
+    return {
+        "model_spec": {"name": name, "signature_name": "", "version": str(model.version)},
+        "metadata": {"signature_def": {"signature_def": signatures}},
+    }
+
+
+def _signature(signature: Signature) -> Json:
+    return {
+        "inputs": {key: _tensor(info) for key, info in signature.inputs.items()},
+        "outputs": {key: _tensor(info) for key, info in signature.outputs.items()},
+        "method_name": signature.method,
+        "defaults": {},
+    }
+
+
+def _tensor(info: TensorInfo) -> Json:
+    kind = "invalid" if info.dtype is None else _TYPES.get(info.dtype.name, info.dtype.name)
+    axes = [{"size": str(-1 if size is None else size), "name": ""} for size in info.shape or ()]
+    return {
+        "dtype": f"DT_{kind.upper()}",
+        "tensor_shape": {"dim": axes, "unknown_rank": info.shape is None},
+        "name": info.name,
+    }

@@ -5,58 +5,42 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Hashable, Sequence, Sized
-from typing import Generic, NamedTuple, Protocol, TypeVar, final
+from collections.abc import Sequence
+from typing import NamedTuple, final
 
+from estkit.errors import UsageError
+from estkit.serve import answers, codec
+from estkit.serve.calls import Call
+from estkit.serve.settings import Settings
 
-class Work(Protocol):
-    @property
-    def group(self) -> Hashable:
-        """Only work of equal groups may share a batch."""
-
-    @property
-    def rows(self) -> Sized: ...
-
-    @property
-    def width(self) -> int:
-        """The number of values in each of its rows, once they are padded."""
-
-
-W = TypeVar("W", bound=Work)
 Outcome = bytes | Exception
 
 
 class _Waiting(NamedTuple):
-    loop: asyncio.AbstractEventLoop
+    call: Call
     future: asyncio.Future[bytes]
 
 
 @final
-class Batcher(Generic[W]):
+class Batcher:
     """A batch is whatever arrived while the last one ran, so a lone request never waits for more.
 
-    Args:
-        run: From a batch to an answer for each of its members.
-        max_count: The most rows in a batch of several members.
-        max_size: The most values in one, were all its rows as wide as the widest.
+    A batch of several calls keeps to `batch_rows`, and to `max_values` once its rows are padded.
     """
 
-    def __init__(
-        self, run: Callable[[Sequence[W]], list[bytes]], max_count: int, max_size: int
-    ) -> None:
-        self._run, self._max_count, self._max_size = run, max_count, max_size
-        self._queue: list[tuple[W, _Waiting]] = []
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._queue: list[_Waiting] = []
         self._changed = threading.Condition(threading.Lock())
         self._is_closed = False
         self._thread = threading.Thread(target=self._work, name="estkit-batches", daemon=True)
         self._thread.start()
 
-    def submit(self, work: W) -> asyncio.Future[bytes]:
-        """Its answer. Cancelling that withdraws the work, unless it has begun."""
-        loop = asyncio.get_running_loop()
-        future = loop.create_future()
+    def submit(self, call: Call) -> asyncio.Future[bytes]:
+        """Its answer. Cancelling that withdraws the call, unless it has begun."""
+        future = asyncio.get_running_loop().create_future()
         with self._changed:
-            self._queue.append((work, _Waiting(loop, future)))
+            self._queue.append(_Waiting(call, future))
             self._changed.notify()
         return future
 
@@ -69,33 +53,33 @@ class Batcher(Generic[W]):
 
     def _work(self) -> None:
         while batch := self._next():
-            works, waiting = zip(*batch, strict=True)
-            outcomes = self._outcomes(works)
+            calls, futures = zip(*batch, strict=True)
+            outcomes = _outcomes(calls)
             with contextlib.suppress(RuntimeError):  # The loop has closed, and no one waits.
-                waiting[0].loop.call_soon_threadsafe(_deliver, waiting, outcomes)
+                futures[0].get_loop().call_soon_threadsafe(_deliver, futures, outcomes)
 
-    def _next(self) -> list[tuple[W, _Waiting]]:
+    def _next(self) -> list[_Waiting]:
         """Waits for a batch. There is none once the batcher is closed and its queue is empty."""
         with self._changed:
             while not (batch := self._take()) and not self._is_closed:
                 self._changed.wait()
             return batch
 
-    def _take(self) -> list[tuple[W, _Waiting]]:
-        """The oldest work, and all that may go with it."""
-        batch: list[tuple[W, _Waiting]] = []
+    def _take(self) -> list[_Waiting]:
+        """The oldest call, and all that may go with it."""
+        batch: list[_Waiting] = []
         left = []
         count = width = 0
         for entry in self._queue:
-            work, waiting = entry
-            if waiting.future.cancelled():
+            call, future = entry
+            if future.cancelled():
                 continue
-            new_count, new_width = count + len(work.rows), max(width, work.width)
+            new_count, new_width = count + len(call.rows), max(width, call.width)
             if batch and (
-                new_count > self._max_count
-                or new_count * new_width > self._max_size
-                or work.group != batch[0][0].group
-                or waiting.loop is not batch[0][1].loop
+                new_count > self._settings.batch_rows
+                or new_count * new_width > self._settings.max_values
+                or call.group != batch[0].call.group
+                or future.get_loop() is not batch[0].future.get_loop()
             ):
                 left.append(entry)
             else:
@@ -104,19 +88,39 @@ class Batcher(Generic[W]):
         self._queue = left
         return batch
 
-    def _outcomes(self, works: Sequence[W]) -> Sequence[Outcome]:
-        """A batch that fails is halved until the fault lies with one member, run alone."""
-        try:
-            return self._run(works)
-        except Exception as error:
-            if len(works) == 1:
-                return [error]
-        half = len(works) // 2
-        return [*self._outcomes(works[:half]), *self._outcomes(works[half:])]
+
+def _outcomes(calls: Sequence[Call]) -> Sequence[Outcome]:
+    """A batch that fails is halved until the fault lies with one call, run alone."""
+    try:
+        return _answers(calls)
+    except Exception as error:
+        if len(calls) == 1:
+            return [error]
+    half = len(calls) // 2
+    return [*_outcomes(calls[:half]), *_outcomes(calls[half:])]
 
 
-def _deliver(waiting: Sequence[_Waiting], outcomes: Sequence[Outcome]) -> None:
-    for (_, future), outcome in zip(waiting, outcomes, strict=True):
+def _answers(calls: Sequence[Call]) -> list[bytes]:
+    """Runs calls of one group together."""
+    first = calls[0]
+    endpoint, rows = first.endpoint, [row for call in calls for row in call.rows]
+    if first.feed is None:
+        return [codec.encode(answers.of_rows(endpoint.predictor.predict(rows)))]
+    outputs = endpoint.predictor.run(first.feed(rows))
+    if len(calls) == 1:
+        return [codec.encode(first.answer(endpoint, outputs))]
+    if any(array.shape[:1] != (len(rows),) for array in outputs.values()):
+        raise UsageError("The outputs cannot be shared out by row.")
+    bodies, start = [], 0
+    for call in calls:
+        own = slice(start, start := start + len(call.rows))
+        share = {key: array[own] for key, array in outputs.items()}
+        bodies.append(codec.encode(call.answer(endpoint, share)))
+    return bodies
+
+
+def _deliver(futures: Sequence[asyncio.Future[bytes]], outcomes: Sequence[Outcome]) -> None:
+    for future, outcome in zip(futures, outcomes, strict=True):
         if future.cancelled():
             continue
         if isinstance(outcome, Exception):

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import reprlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, final
 
 from estkit.errors import UsageError, listing
 from estkit.export.rows import Row
 from estkit.formats.files import Json
-from estkit.serve import answers, sizes
+from estkit.serve import answers
+from estkit.serve.codec import HttpError
 from estkit.serve.endpoint import Arrays, Endpoint
-from estkit.serve.refusal import Refusal
 from estkit.serve.settings import Settings
 
 Feed = Callable[[Sequence[Row]], Arrays]
@@ -22,9 +24,16 @@ _ON_EXAMPLES: dict[str, tuple[set[str], answers.Answer]] = {
     "regress": ({"outputs"}, answers.regressions),
 }
 
+Extent = tuple[int, ...]
+
 
 class Call(NamedTuple):
-    """`group`, `rows` and `width` are the batcher's. With no `feed`, Predictor takes the rows."""
+    """One request, ready to run. With no `feed`, Predictor takes the rows.
+
+    Attributes:
+        width: The number of values in each row, once they are padded.
+        group: Only calls of equal groups may share a batch.
+    """
 
     endpoint: Endpoint
     rows: Sequence[Row]
@@ -80,7 +89,7 @@ class Reader:
             return self._call(rows, endpoint.serialized, answer, may_merge=False)
         rows = endpoint.by_column(rows)
         is_raw = not endpoint.is_trained and endpoint.features is None
-        if is_raw and answer is answers.predictions and sizes.are_uneven(rows, endpoint.inputs):
+        if is_raw and answer is answers.predictions and _are_uneven(rows, endpoint.inputs):
             return self._call(rows, None, answer, may_merge=False)
         # Row form drops the padding. Column form would show how long the batch's other rows are.
         may_merge = answer is answers.predictions or endpoint.has_fixed_outputs
@@ -97,7 +106,7 @@ class Reader:
             )
         examples = self._list(request, "examples")
         context = _object(request.get("context", {}), '"context"')
-        self._check_values(len(examples) * sizes.width(sizes.extents([context]), {}))
+        self._check_values(len(examples) * _width(_extents([context]), {}))
         rows = []
         for index, example in enumerate(examples):
             if both := context.keys() & _object(example, f"examples[{index}]").keys():
@@ -115,8 +124,8 @@ class Reader:
         self, rows: Sequence[Row], feed: Feed | None, answer: answers.Answer, may_merge: bool
     ) -> Call:
         endpoint = self._endpoint
-        extents = sizes.extents(rows, endpoint.list_columns)
-        width = sizes.width(extents, {} if feed == endpoint.whole else endpoint.least)
+        extents = _extents(rows, endpoint.list_columns)
+        width = _width(extents, {} if feed == endpoint.whole else endpoint.least)
         self._check_values(len(rows) * width)
         group: Hashable = object()
         if may_merge and endpoint.is_trained:
@@ -147,13 +156,13 @@ class Reader:
 
     def _check_count(self, count: int) -> None:
         if count > (most := self._settings.max_rows):
-            raise Refusal(
+            raise HttpError(
                 413, f"The request has {count:,} rows, over {most:,} (--max_rows). Split it."
             )
 
     def _check_values(self, count: int) -> None:
         if count > (most := self._settings.max_values):
-            raise Refusal(
+            raise HttpError(
                 413,
                 f"Padded to its longest row, the request has {count:,} values, over {most:,} "
                 "(--max_values). Split it.",
@@ -170,3 +179,47 @@ def _guessed_examples(rows: Sequence[Row]) -> Arrays:
     from estkit.export.examples import guessed  # It starts TensorFlow.
 
     return {"inputs": guessed(rows)}
+
+
+def _extents(rows: Iterable[Row], lists: Collection[str] = ()) -> dict[str, Extent]:
+    """For each key that has a value, the shape that all of its values fit in, with no array made.
+
+    A string under a key of `lists` is read as a list, which is no longer than the string.
+
+    >>> _extents([{"a": 1, "b": [[1], [2]]}, {"b": [[3, 4, 5]], "c": None}])
+    {'a': (), 'b': (2, 3)}
+    """
+    found: dict[str, Extent] = {}
+    for row in rows:
+        for key, value in row.items():
+            if type(value) is list:
+                found[key] = _widest([_extent(value), found.get(key, ())])
+            elif key in lists and isinstance(value, str | bytes):
+                found[key] = _widest([(len(value),), found.get(key, ())])
+            elif value is not None and value == value:  # NaN is missing too.
+                found.setdefault(key, ())
+    return found
+
+
+def _are_uneven(rows: Iterable[Row], keys: Collection[str]) -> bool:
+    """Whether the rows' values under these keys could not be stacked without padding."""
+    lists = ((row.get(key) for key in keys) for row in rows)
+    return len({tuple(_extent(v) if type(v) is list else () for v in row) for row in lists}) > 1
+
+
+def _width(found: Mapping[str, Extent], least: Mapping[str, Extent]) -> int:
+    """The values in one padded row. `least` has the sizes that even a missing value takes.
+
+    >>> _width({"a": (), "b": (5,)}, {"b": (1, 2), "c": (3,)})
+    14
+    """
+    widened = {key: _widest([found.get(key, ()), extent]) for key, extent in least.items()}
+    return sum(map(math.prod, {**found, **widened}.values()))
+
+
+def _extent(values: list[object]) -> Extent:
+    return len(values), *_widest(_extent(each) for each in values if type(each) is list)
+
+
+def _widest(shapes: Iterable[Extent]) -> Extent:
+    return tuple(map(max, itertools.zip_longest(*shapes, fillvalue=1)))

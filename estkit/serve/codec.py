@@ -1,11 +1,12 @@
-"""The protocol's JSON: it has NaN and Infinity, and {"b64": ...} stands for bytes."""
+"""The protocol's errors, and its JSON: that has NaN and Infinity, and {"b64": ...} for bytes."""
 
 from __future__ import annotations
 
 import base64
 import json
 import reprlib
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, final
 
 from estkit.errors import UsageError
 from estkit.formats.files import Json
@@ -14,6 +15,15 @@ from estkit.formats.files import Json
 MAX_DEPTH = 24
 
 _TOO_DEEP = f"The request nests lists and objects more than {MAX_DEPTH} deep."
+
+
+@final
+class HttpError(Exception):
+    """A request is turned away with some status other than 400."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.headers = status, headers
 
 
 def decode(body: bytes) -> Json:

@@ -10,7 +10,6 @@ import signal
 import socket
 import threading
 import urllib.parse
-from collections.abc import Iterator
 from typing import Any, final
 
 from estkit.errors import UsageError, needing_extra, printable
@@ -37,7 +36,11 @@ def run(model_dir: PathLike, **kwargs: Any) -> None:
         model_dir: An export, a folder of numbered exports, or a model directory.
         kwargs: The fields of `Settings`.
     """
-    with Server(model_dir, Settings.of(kwargs)) as server, _stopping_on_sigterm(server):
+    with Server(model_dir, Settings.of(kwargs)) as server, contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            # uvicorn raises the signal again once it has drained, which would kill the process.
+            before = signal.signal(signal.SIGTERM, lambda *_: server.stop())
+            stack.callback(signal.signal, signal.SIGTERM, before)
         server.run()
 
 
@@ -125,13 +128,3 @@ def _listen(host: str, port: int) -> socket.socket:
             host,
         )
     return listener
-
-
-@contextlib.contextmanager
-def _stopping_on_sigterm(server: Server) -> Iterator[None]:
-    """uvicorn raises the signal again once it has drained, which would kill the process."""
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, lambda *_: server.stop())
-            stack.callback(signal.signal, signal.SIGTERM, before)
-        yield

@@ -5,21 +5,115 @@ from __future__ import annotations
 import collections
 import contextlib
 import logging
+import reprlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from pathlib import Path
 from typing import NamedTuple, final
 
-from estkit.errors import UsageError, printable
-from estkit.formats.files import PathLike
-from estkit.serve.model import ServedModel, version_of
-from estkit.serve.refusal import Refusal
+from estkit.errors import UsageError, printable, suggestion
+from estkit.export.folders import find_export
+from estkit.formats.files import Json, PathLike
+from estkit.predictor import load
+from estkit.serve.batching import Batcher
+from estkit.serve.calls import Reader
+from estkit.serve.codec import HttpError
+from estkit.serve.endpoint import Endpoint
 from estkit.serve.settings import Settings
-from estkit.serve.watching import Watch
+
+_DEFAULT_SIGNATURE = "serving_default"
+
 
 _REMEMBERED = 10
 
 _log = logging.getLogger("estkit")
+
+
+def _version_of(export_dir: Path) -> int:
+    """The number that names the folder, or 1."""
+    return int(export_dir.name) if export_dir.name.isdecimal() else 1
+
+
+@final
+class ServedModel:
+    """One version: its export in memory, and the batches that run on it."""
+
+    def __init__(self, export_dir: Path, settings: Settings) -> None:
+        self.export_dir, self.version = export_dir, _version_of(export_dir)
+        self._readers: dict[str, Reader] = {}
+        self._unusable: dict[str, str] = {}  # the reason, by signature
+        with contextlib.ExitStack() as stack:
+            export = stack.enter_context(contextlib.closing(load(export_dir)))
+            self.signatures = export.signatures
+            for name in sorted(self.signatures):
+                try:
+                    self._readers[name] = Reader(Endpoint(export, name), settings)
+                except UsageError as error:
+                    self._unusable[name] = str(error)
+            if not self._readers:
+                reasons = " ".join(self._unusable.values())
+                raise UsageError(f"{export_dir} has no signature that can be served. {reasons}")
+            self._batcher = Batcher(settings)
+            stack.callback(self._batcher.close)
+            self._held = stack.pop_all()
+
+    def answer(self, method: str, request: Json) -> Awaitable[bytes]:
+        """The response's body."""
+        name = request.get("signature_name", "")
+        if type(name) is not str:
+            raise UsageError(f'"signature_name" is {reprlib.repr(name)}. It must be a string.')
+        name = name or _DEFAULT_SIGNATURE
+        if name in self._unusable:
+            raise UsageError(self._unusable[name])
+        if name not in self._readers:
+            raise UsageError(
+                f"The model has no signature {reprlib.repr(name)}. "
+                f"{suggestion(name, self._readers)}"
+            )
+        return self._batcher.submit(self._readers[name].read(method, request))
+
+    def close(self) -> None:
+        """Answers the requests that wait, and frees the weights."""
+        self._held.close()
+
+
+class _Snapshot(NamedTuple):
+    export_dir: Path
+    files: frozenset[tuple[Path, int, int]]  # with their sizes and times
+
+
+@final
+class Watcher:
+    """Follows `find_export(model_dir)`, which at the start is `first`."""
+
+    def __init__(self, model_dir: PathLike) -> None:
+        self._model_dir = model_dir
+        self._reported = self._look()
+        self._last: _Snapshot | None = self._reported
+        self.first = self._reported.export_dir
+
+    def poll(self) -> Path | None:
+        """A new or changed export, once its files have stayed the same since the last call.
+
+        A folder that is being copied may load without its last files, and then answer wrongly.
+        One that failed to load comes up again if its files change.
+        """
+        before = self._last
+        try:
+            self._last = now = self._look()
+        except (UsageError, OSError):  # Files come and go while an export is replaced.
+            self._last = None
+            return None
+        if now != before or now == self._reported:
+            return None
+        self._reported = now
+        return now.export_dir
+
+    def _look(self) -> _Snapshot:
+        export_dir = find_export(self._model_dir)
+        stats = ((path, path.stat()) for path in export_dir.rglob("*") if path.is_file())
+        files = frozenset((path, stat.st_size, stat.st_mtime_ns) for path, stat in stats)
+        return _Snapshot(export_dir, files)
 
 
 class State(NamedTuple):
@@ -35,8 +129,8 @@ class Versions:
 
     def __init__(self, model_dir: PathLike, settings: Settings) -> None:
         self._settings = settings
-        self._watch = Watch(model_dir)
-        self.current = ServedModel(self._watch.first, settings)
+        self._watcher = Watcher(model_dir)
+        self.current = ServedModel(self._watcher.first, settings)
         self._changed = threading.Condition(threading.Lock())
         self._users: collections.Counter[ServedModel] = collections.Counter()
         self._others: dict[int, State] = {}  # the latest last
@@ -49,7 +143,7 @@ class Versions:
         """The current version, which stays loaded until the block ends."""
         with self._changed:
             if self._closing.is_set():
-                raise Refusal(503, "The server is stopping.")
+                raise HttpError(503, "The server is stopping.")
             model = self.current
             self._users[model] += 1
         try:
@@ -72,12 +166,12 @@ class Versions:
 
     def _follow(self) -> None:
         while not self._closing.wait(self._settings.poll_seconds or None):
-            if export_dir := self._watch.poll():
+            if export_dir := self._watcher.poll():
                 self._move_to(export_dir)
         self._release(self.current)
 
     def _move_to(self, export_dir: Path) -> None:
-        old, version = self.current, version_of(export_dir)
+        old, version = self.current, _version_of(export_dir)
         self._note(version, State("LOADING"))
         try:
             new = ServedModel(export_dir, self._settings)

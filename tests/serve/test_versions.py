@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from estkit.serve.watching import Watch
+from estkit.serve.versions import Watcher
 from tests.serve import exports
 from tests.serve.serving import MODEL, Held, serving, wait_until
 
@@ -95,7 +95,7 @@ def test_an_export_is_news_once_and_only_when_it_has_stopped_changing(tmp_path):
         (tmp_path / name).write_text("x")
 
     write("1/saved_model.pb")
-    watch = Watch(tmp_path)
+    watch = Watcher(tmp_path)
     assert (watch.first, watch.poll()) == (tmp_path / "1", None)
     for name in ("2/saved_model.pb", "2/vocabulary.txt"):
         write(name)
