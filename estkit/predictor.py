@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
-from typing import final
+from typing import Any, final
 
 import numpy as np
 import pyarrow as pa
 
 from estkit.errors import UsageError, listing, suggestion
-from estkit.export.column_inputs import ColumnInputs
 from estkit.export.folders import find_export, is_onnx
+from estkit.export.inputs import ColumnInputs
 from estkit.export.loaded import LoadedExport, TensorInfo
-from estkit.export.results import Results
 from estkit.export.rows import Field, Row, RowReader, as_rows, is_frame
+from estkit.formats.arrays import array_lengths, decode_strings, padding_value
 from estkit.formats.chunk import Frame
 from estkit.formats.files import Json, PathLike
 
 _BATCH_SIZE = 1024
+
+_Shapes = Mapping[str, tuple[int | None, ...] | None]
+
+_MASK_NAMES = ("sequence_mask", "sequence_length_mask")
 
 
 @final
@@ -72,8 +76,8 @@ class Predictor:
         for key in wanted:
             if key not in shapes:
                 raise UsageError(f"The model has no output {key!r}. {suggestion(key, shapes)}")
-        self._results = Results(shapes, wanted)
-        self._runner = self.export.runner(name, self._results.keys)
+        self._splitter = _RowSplitter(shapes, wanted)
+        self._runner = self.export.runner(name, self._splitter.keys)
 
     def predict(self, rows: Iterable[Row] | Frame) -> list[Json]:
         """One dict of outputs for each dict of inputs, or each row of a frame or an Arrow table.
@@ -131,7 +135,7 @@ class Predictor:
 
     def rows(self, outputs: Mapping[str, np.ndarray], count: int) -> list[Json]:
         """The last stage: what `run` returned for `count` rows, with the padding dropped."""
-        return self._results.rows(outputs, count, padded=self.schema is not None)
+        return self._splitter.rows(outputs, count, padded=self.schema is not None)
 
     def _predict(self, rows: Sequence[Row], first_index: int) -> list[Json]:
         if self._columns or self._writer:
@@ -152,14 +156,14 @@ class Predictor:
     def _predictions(self, arrays: Mapping[str, np.ndarray], padded: bool = False) -> list[Json]:
         count = max(map(len, arrays.values()), default=0)
         padded = padded or self.schema is not None
-        return self._results.rows(self.run(arrays), count, padded) if count else []
+        return self._splitter.rows(self.run(arrays), count, padded) if count else []
 
 
 def load(path: PathLike | bytes) -> LoadedExport:
     """The export that `find_export` finds at `path`. Only a SavedModel starts TensorFlow."""
     export_dir = find_export(path)
     if is_onnx(export_dir):
-        from estkit.export.onnx_runtime.session import OnnxExport
+        from estkit.export.onnx_session import OnnxExport
 
         return OnnxExport(export_dir)
     from estkit.export.saved_model import SavedModelExport
@@ -174,3 +178,51 @@ def _field(name: str, info: TensorInfo) -> Field:
             "Export with estkit.export.raw_receiver_fn."
         )
     return Field(name, info.dtype, None if info.shape is None else info.shape[1:])
+
+
+@final
+class _RowSplitter:
+    """Turns output arrays into a dict for each row, with per-step outputs cut to its length."""
+
+    def __init__(self, shapes: _Shapes, wanted: list[str]) -> None:
+        self._masks = {key: _mask_of(key, shapes) for key in wanted}
+        self.keys = sorted({*wanted, *filter(None, self._masks.values())})
+
+    def rows(
+        self, arrays: Mapping[str, np.ndarray], count: int, padded: bool
+    ) -> list[dict[str, Any]]:
+        """If `padded`, a list of strings ends at its last that is not ""."""
+        rows: list[dict[str, Any]] = [{} for _ in range(count)]
+        for key, mask_key in self._masks.items():
+            array = arrays[key]
+            if array.shape[:1] != (count,):
+                raise UsageError(
+                    f"The output {key!r} has shape {array.shape} for {count} rows. "
+                    "Leave it out with Predictor(path, outputs=[...])."
+                )
+            is_text = array.dtype == object
+            array = decode_strings(array) if is_text else array
+            column = array.tolist()
+            if mask_key and array.shape[:2] == arrays[mask_key].shape:
+                column = _cut(column, arrays[mask_key] != 0)
+            elif padded and is_text and array.ndim == 2:
+                column = _cut(column, array != padding_value(array.dtype))
+            for row, value in zip(rows, column, strict=True):
+                row[key] = value
+        return rows
+
+
+def _mask_of(key: str, shapes: _Shapes) -> str | None:
+    """The mask for an output that may have a time axis. Each head of a MultiHead has its own."""
+    head, slash, _ = key.rpartition("/")
+    masks = (head + slash + name for name in _MASK_NAMES)
+    mask = next((name for name in masks if name in shapes), None)
+    # A static width means a list by class, which a batch could match in length by chance.
+    shape = shapes[key] or ()
+    is_by_class = len(shape) == 2 and shape[1] is not None
+    return None if is_by_class and key != mask else mask
+
+
+def _cut(lists: list[list[Any]], is_real: np.ndarray) -> list[list[Any]]:
+    lengths = array_lengths(is_real)
+    return [values[:length] for values, length in zip(lists, lengths.tolist(), strict=True)]

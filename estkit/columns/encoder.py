@@ -60,16 +60,11 @@ class ModelInputs:
         """Adds ids below `count` to be embedded. Those of one row, or of one step, are summed."""
         self.features[key] = ids
         if per_step:
-            identity, columns = (
-                tf.feature_column.sequence_categorical_column_with_identity,
-                self.sequence_columns,
-            )
+            column = tf.feature_column.sequence_categorical_column_with_identity(key, count)
         else:
-            identity, columns = (
-                tf.feature_column.categorical_column_with_identity,
-                self.context_columns,
-            )
-        columns.append(tf.feature_column.embedding_column(identity(key, count), dimension, "sqrtn"))
+            column = tf.feature_column.categorical_column_with_identity(key, count)
+        columns = self.sequence_columns if per_step else self.context_columns
+        columns.append(tf.feature_column.embedding_column(column, dimension, "sqrtn"))
 
     def add_wide_ids(self, key: str, ids: tf.Tensor, *, count: int) -> None:
         """Adds one id for each row to the wide part."""

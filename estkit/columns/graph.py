@@ -140,10 +140,8 @@ def check_cells(
     if tf.compat.v1.get_collection(FOR_ONNX):  # Its messages are fixed before the run.
         return checked(block, is_sound, f"A value of {listing(names, 3)} {problem}")
     first = tf.where(is_bad)[:1]
-    name, value = (
-        tf.gather(names, first[:, 1]),
-        tf.gather_nd(block if shown is None else shown, first),
-    )
+    name = tf.gather(names, first[:, 1])
+    value = tf.gather_nd(block if shown is None else shown, first)
     message = "Column", name, "in row", first[:, 0], "of the request:", value, problem
     return checked(block, is_sound, *message)
 

@@ -1,25 +1,32 @@
-"""Rows of Python values in, padded arrays out."""
+"""Rows of Python values in, checked and padded arrays out."""
 
 from __future__ import annotations
 
+import datetime
+import decimal
 import difflib
 import functools
+import math
+import numbers
 import reprlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeGuard, final
 
 import numpy as np
 import pyarrow as pa
 
+from estkit.data import BadCell, Column, Kind, read_values
 from estkit.errors import UsageError, listing
-from estkit.export import values
 from estkit.formats.arrays import pad_arrays, padding_value
-from estkit.formats.cells import BadCell
 from estkit.formats.chunk import Frame
 from estkit.formats.objects import ObjectReader
 
 Row = Mapping[str, Any]
 Shape = tuple[int | None, ...]
+
+Convert = Callable[[Any], Any]
+
+_TEXT = Column("value", Kind.TEXT)
 
 
 @final
@@ -28,7 +35,7 @@ class Field:
 
     def __init__(self, name: str, dtype: Any, shape: Shape | None) -> None:
         self.name, self.dtype, self.shape = name, np.dtype(dtype), shape
-        self._convert = values.converter(self.dtype)
+        self._convert = _converter(self.dtype)
 
     def batch(self, rows: Sequence[Row], first_index: int) -> np.ndarray:
         """The rows' values, padded to the longest."""
@@ -65,12 +72,12 @@ class Field:
             raise UsageError(f"arrays[{self.name!r}] holds {wrapped[0]}, outside {self.dtype}.")
         return converted
 
-    def read(self, row: Row, index: int, convert: values.Converter) -> Any:
+    def read(self, row: Row, index: int, convert: Convert) -> Any:
         """The row's value through `convert`, whose complaints are reported with their place."""
         value = row.get(self.name)
         try:
             return convert(value)
-        except values.Mismatch as mismatch:
+        except _Mismatch as mismatch:
             raise UsageError(
                 f"rows[{index}][{self.name!r}] is {reprlib.repr(value)}, "
                 f"where the model takes {mismatch}."
@@ -78,26 +85,26 @@ class Field:
 
     def flattened(self, value: Any) -> list[Any]:
         """The elements of a value of any rank; none for a missing value."""
-        if values.is_missing(value):
+        if _is_missing(value):
             return []
         return self._array(value, (None,) * max(_depth(value), 1)).ravel().tolist()
 
     def steps(self, value: Any) -> list[list[Any]]:
         """The elements of each step of a sequence."""
-        if values.is_missing(value):
+        if _is_missing(value):
             return []
-        if not values.is_list(value):
-            raise values.Mismatch("a list")
+        if not _is_list(value):
+            raise _Mismatch("a list")
         return [self.flattened(step) for step in value]
 
     def _array(self, value: Any, shape: Shape) -> np.ndarray:
-        if values.is_missing(value):
+        if _is_missing(value):
             return np.full([size or 0 for size in shape], padding_value(self.dtype), self.dtype)
         size = shape[0]
-        if not values.is_list(value) and (size == 1 or self.shape is None):
+        if not _is_list(value) and (size == 1 or self.shape is None):
             value = [value]
-        if not values.is_list(value) or size not in (None, len(value)):
-            raise values.Mismatch("a list" if size is None else f"a list of {size}")
+        if not _is_list(value) or size not in (None, len(value)):
+            raise _Mismatch("a list" if size is None else f"a list of {size}")
         if len(shape) == 1:
             return np.array(list(map(self._convert, value)), self.dtype)
         return self._stacked([self._array(part, shape[1:]) for part in value], shape[1:])
@@ -177,4 +184,91 @@ def _letters(name: str) -> str:
 
 
 def _depth(value: Any) -> int:
-    return 1 + max(map(_depth, value), default=0) if values.is_list(value) else 0
+    return 1 + max(map(_depth, value), default=0) if _is_list(value) else 0
+
+
+@final
+class _Mismatch(Exception):
+    """A value does not suit its input. The argument says what the input takes."""
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        return math.isnan(value)
+    if isinstance(value, np.datetime64):
+        return bool(np.isnat(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' two
+
+
+def _converter(dtype: np.dtype[Any]) -> Convert:
+    """A function from one value to one element. A missing value gives the padding."""
+    convert: Convert
+    if dtype.kind in "Ob":
+        convert = _text if dtype.kind == "O" else _flag
+    else:
+        convert = (
+            _real(float(np.finfo(dtype).max)) if dtype.kind == "f" else _whole(np.iinfo(dtype))
+        )
+    padding = padding_value(dtype)
+    return lambda value: padding if _is_missing(value) else convert(value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float | int | np.bool_ | decimal.Decimal | numbers.Real)
+
+
+def _text(value: Any) -> bytes:
+    if isinstance(value, str):
+        try:
+            return value.encode()
+        except UnicodeEncodeError:
+            raise _Mismatch("valid Unicode text") from None
+    if isinstance(value, bytes):
+        return value
+    if not (_is_number(value) or isinstance(value, datetime.date | np.datetime64)):
+        raise _Mismatch("a string")
+    return _as_text(value)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _as_text(value: object) -> bytes:
+    """The value as a file's reader would give it. Integers skip that slow step."""
+    try:
+        text = str(value) if type(value) is int else read_values(_TEXT, [value])[0].as_py()
+    except BadCell:
+        raise _Mismatch("a string") from None
+    return text.encode()
+
+
+def _flag(value: Any) -> bool:
+    if not (_is_number(value) and value in (0, 1)):
+        raise _Mismatch("True or False")
+    return bool(value)
+
+
+def _real(largest: float) -> Convert:
+    def convert(value: Any) -> float:
+        if type(value) is not float and not _is_number(value):
+            raise _Mismatch("a number")
+        if largest < abs(value) < math.inf:
+            raise _Mismatch(f"a number no larger than {largest:.3g}")
+        return float(value)
+
+    return convert
+
+
+def _whole(limits: np.iinfo[Any]) -> Convert:
+    low, high = limits.min, limits.max
+
+    def convert(value: Any) -> int:
+        if not (_is_number(value) and value % 1 == 0):
+            raise _Mismatch("a whole number")
+        if not low <= int(value) <= high:
+            raise _Mismatch(f"a whole number from {low} to {high}")
+        return int(value)
+
+    return convert

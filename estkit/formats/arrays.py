@@ -18,6 +18,11 @@ _PADDING: dict[str, str | int] = {"O": "", "S": "", "U": "", "b": False, "u": 0,
 # A missing step at a list's end would pass for padding, so a request holds this in its place.
 LAST_GAP: dict[str, str | float] = {"O": " ", "f": float(np.finfo(np.float32).min)}
 
+# Bytes that are not UTF-8 become text that is not ASCII, and so are never taken as they are.
+decode_strings = np.frompyfunc(
+    lambda text: text.decode(errors="surrogateescape") if isinstance(text, bytes) else text, 1, 1
+)
+
 
 def padding_value(dtype: tf.DType | np.dtype) -> str | int | float:
     """What stands for a missing value, or for the steps after a sequence's end."""

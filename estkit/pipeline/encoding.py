@@ -27,8 +27,7 @@ from estkit.columns.graph import value_spec
 from estkit.columns.number.encoder import NumberEncoder, NumberFitter
 from estkit.columns.series.encoder import SeriesEncoder, SeriesFitter
 from estkit.columns.statistics import Sample, mean_and_scale, needs_float64
-from estkit.columns.text.raw import RawTextEncoder
-from estkit.columns.text.words import WordEncoder, WordFitter
+from estkit.columns.text.words import RawTextEncoder, WordEncoder, WordFitter
 from estkit.data import Schema
 from estkit.errors import UsageError
 from estkit.formats import files

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 
-from estkit.columns.date import calendar
+from estkit.columns.date import graph
 from estkit.columns.graph import GraphFunction
 from estkit.columns.number.encoder import quantile_edges
 from estkit.columns.statistics import Sample
@@ -49,7 +49,7 @@ def model_features(encoding, **columns):
 
 @functools.cache
 def date_parts(zone=None):
-    return GraphFunction({"day": STRINGS}, lambda tensors: calendar.parts(tensors["day"], zone))
+    return GraphFunction({"day": STRINGS}, lambda tensors: graph.parts(tensors["day"], zone))
 
 
 @given(st.lists(st.datetimes(), min_size=1))

@@ -8,7 +8,7 @@ import estkit
 from estkit import models
 from estkit.columns import Column, kind_of
 from estkit.columns.text import words
-from estkit.columns.text.raw import first_words
+from estkit.columns.text.words import first_words
 from estkit.models import rnn
 from estkit.models.params import ACTIVATIONS
 from estkit.pipeline.onnx_graph import conversion, networks, recurrent

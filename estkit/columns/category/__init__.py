@@ -30,11 +30,11 @@ class Category(ColumnKind):
         return strings.is_tidy(value) and not (value and value in spellings.CATEGORY_SPELLINGS)
 
     def read_request(self, block: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
-        from estkit.columns.category import graph
+        from estkit.columns.category import encoder
 
-        return graph.read_request(self.column, block)
+        return encoder.read_request(self.column, block)
 
     def read_onnx(self, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
-        from estkit.columns.category import graph
+        from estkit.columns.category import encoder
 
-        return graph.read_onnx(self.column, block, names)
+        return encoder.read_onnx(self.column, block, names)

@@ -1,4 +1,4 @@
-"""Categories: one-hot when a column has few values; when it has many, wide and embedded."""
+"""Categories in a graph: read from a request, then one-hot if few, and else wide and embedded."""
 
 from __future__ import annotations
 
@@ -13,9 +13,14 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit.base import Features
-from estkit.columns import graph, onnx_ops
+from estkit.columns import graph, onnx_ops, strings
 from estkit.columns.base import Column, Drift
-from estkit.columns.category.spellings import LEADING_ZEROS
+from estkit.columns.category.spellings import (
+    CATEGORY_SPELLINGS,
+    CODE_RULE,
+    LEADING_ZEROS,
+    boolean_synonyms,
+)
 from estkit.columns.encoder import UNSEEN, Encoder, Fitter, ModelInputs, pick, repeated_columns
 from estkit.columns.graph import Arrays
 from estkit.columns.statistics import Tally
@@ -125,13 +130,12 @@ class CategoryEncoder(Encoder):
         assert isinstance(fitter, CategoryFitter)
         fitted, vocabularies = fitter.finish(), {}
         for (name, own), width in zip(self.vocabularies.items(), self.one_hot_widths, strict=True):
-            spellings: dict[str, str] = {}
+            by_key: dict[str, str] = {}
             for value in own + fitted.vocabularies[name]:
                 key = re.sub(*LEADING_ZEROS, value) if name in self.zero_padded else value
-                spellings.setdefault(key, value)
-            vocabularies[name] = [*spellings.values()][
-                : _MAX_GROWN_ONE_HOT if width else MAX_VALUES
-            ]
+                by_key.setdefault(key, value)
+            most = _MAX_GROWN_ONE_HOT if width else MAX_VALUES
+            vocabularies[name] = [*by_key.values()][:most]
         first_sizes = self._first_sizes().tolist()
         return dataclasses.replace(self, vocabularies=vocabularies, first_sizes=first_sizes)
 
@@ -177,3 +181,32 @@ def _strip_zeros_in_onnx(texts: tf.Tensor) -> tf.Tensor:
     spec, endless = onnx_ops.like(texts), tf.constant(tf.int64.max, tf.int64)
     body = onnx_ops.Body.of(shorten, onnx_ops.like(endless), tf.TensorSpec([], tf.bool), spec)
     return onnx_ops.operator("Loop", [endless, True, texts], [spec], body=body)[0]
+
+
+def read_request(column: Column, block: tf.Tensor) -> tf.Tensor:
+    return _read(column, block, lambda codes: tf.strings.regex_replace(codes, *CODE_RULE))
+
+
+def read_onnx(column: Column, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
+    """ONNX strips only plain spaces, so it refuses any others."""
+
+    def plain_codes(codes: tf.Tensor) -> tf.Tensor:
+        whole = onnx_ops.cut(onnx_ops.cut(codes, ".")[0], ",")[0]
+        return tf.where(tf.strings.regex_full_match(codes, CODE_RULE[0]), whole, codes)
+
+    block, spaces = onnx_ops.strip(block), "|".join(rule for rule, _ in strings.SPACE_RULES)
+    problem = (
+        "has a no-break space, or starts or ends with white space such as a tab. "
+        "Tidy it, or use estkit.Predictor."
+    )
+    is_untidy = tf.strings.regex_full_match(block, f"(?s).*(?:{spaces}).*")
+    block = graph.check_cells(block, is_untidy, names, problem)
+    return graph.unstack(_read(column, block, plain_codes))
+
+
+def _read(
+    column: Column, block: tf.Tensor, plain_codes: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    block = graph.replace(block, CATEGORY_SPELLINGS)
+    block = plain_codes(block) if column.codes == "plain" else block
+    return graph.replace(block, boolean_synonyms(column.booleans))

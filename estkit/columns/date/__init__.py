@@ -45,9 +45,9 @@ class Date(ColumnKind):
         return graph.read_request(self.column, super().read_request(block, names), names)
 
     def encoder_input(self, values: tf.Tensor) -> tf.Tensor:
-        from estkit.columns.date import calendar
+        from estkit.columns.date import graph
 
-        return calendar.parts(values, self.column.time_zone)
+        return graph.parts(values, self.column.time_zone)
 
     def read_onnx(self, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
         from estkit.columns.date import graph

@@ -84,9 +84,8 @@ class NumberEncoder(Encoder):
         offsets = repeated_columns(encoded["positions"], owner) - (start + at_median)
         ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
         inputs.add_numbers("bins", ramps * (self.bin_weight / np.sqrt(bins[owner])))
-        if self.fourier_weight and len(
-            detailed := np.flatnonzero(bins >= _FEWEST_BINS_FOR_FOURIER)
-        ):
+        detailed = np.flatnonzero(bins >= _FEWEST_BINS_FOR_FOURIER)
+        if self.fourier_weight and len(detailed):
             ranks = tf.gather(encoded["positions"], detailed, axis=1) / bins[detailed]
             angles = ranks[:, :, None] * (np.pi * 2.0 ** np.arange(_OCTAVES))
             angles = tf.reshape(angles, [-1, len(detailed) * _OCTAVES])

@@ -1,9 +1,9 @@
-"""Text and token lists: an id for each word, and ids for its beginning, ending and shape."""
+"""Text and token lists: as ids of words and their pieces, or raw for a model with a tokeniser."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import final
 
 import numpy as np
@@ -12,19 +12,19 @@ import tensorflow as tf
 
 from estkit.base import Features
 from estkit.columns.base import Column, Drift, kind_of
-from estkit.columns.encoder import UNSEEN, Fitter, ModelInputs, SequenceEncoder, SequenceFitter
-from estkit.columns.graph import Arrays, GraphFunction
+from estkit.columns.encoder import (
+    MOST_EXAMPLE_STEPS,
+    UNSEEN,
+    Fitter,
+    ModelInputs,
+    SequenceEncoder,
+    SequenceFitter,
+    pick,
+)
+from estkit.columns.graph import Arrays, GraphFunction, sequence_spec
 from estkit.columns.statistics import Tally
 from estkit.columns.text import spellings
-from estkit.columns.text.forms import WordForms
-from estkit.columns.text.raw import (
-    RawTextEncoder,
-    example_words,
-    first_words,
-    split_at_spaces,
-    text_spec,
-)
-from estkit.columns.text.spellings import MAX_WORDS, PREFIX_LENGTHS, SUFFIX_LENGTHS
+from estkit.columns.text.spellings import MAX_WORDS, PREFIX_LENGTHS, SUFFIX_LENGTHS, WordForms
 from estkit.errors import warn_once
 from estkit.layers.tables import lookup
 from estkit.runtime import padding
@@ -34,6 +34,9 @@ MAX_VOCABULARY = 100_000
 _WORD_DIMENSION = 64
 _PIECE_DIMENSION = 32
 _HIDDEN_WORDS = 0.15
+
+_PLAIN_WORDS = ("the", "Running", "far", "away", "to", "London", "in", "1999", ",", "!")
+_ODD_WORDS = ("qzxjv", "McCoy's", "\u0130ZM\u0130R", "cafe\u0301", "co\xadop", "中文", "3.5%", "")
 
 
 @final
@@ -55,7 +58,7 @@ class WordEncoder(SequenceEncoder):
     keeps_invisible: bool = False
 
     def specs(self) -> dict[str, tf.TypeSpec]:
-        return {self.name: text_spec(self.is_text)}
+        return {self.name: _text_spec(self.is_text)}
 
     def encode(self, values: Features) -> Features:
         rows = values[self.name]
@@ -106,7 +109,7 @@ class WordEncoder(SequenceEncoder):
         yield Drift(self.name, UNSEEN, unknown, self.unseen_share)
 
     def example(self, random: np.random.Generator) -> dict[str, object]:
-        return {self.name: example_words(self.words, self.is_text, random)}
+        return {self.name: _example_words(self.words, self.is_text, random)}
 
     def _ids(self, lower: tf.Tensor, pieces: tf.Tensor) -> tf.Tensor:
         word_ids = lookup(self.words, default=len(self.words))(lower)
@@ -128,9 +131,9 @@ class WordFitter(SequenceFitter):
         name, is_text = column.name, not kind_of(column).is_list
         self._is_text = is_text
         self._split = GraphFunction(
-            {name: text_spec(is_text)}, lambda raw: split_text(raw[name]) if is_text else raw[name]
+            {name: _text_spec(is_text)}, lambda raw: split_text(raw[name]) if is_text else raw[name]
         )
-        self._forms = GraphFunction({"words": text_spec(True)}, lambda raw: _forms(raw["words"]))
+        self._forms = GraphFunction({"words": _text_spec(True)}, lambda raw: _forms(raw["words"]))
         self._words, self._pieces = Tally(), Tally()
         self._long_texts = 0
 
@@ -170,7 +173,7 @@ def _rows_holding(
 
 
 def split_text(texts: tf.Tensor, keeps_invisible: bool = False) -> tf.RaggedTensor:
-    return split_at_spaces(_rewritten(texts, spellings.text_rules(keeps_invisible)))
+    return _split_at_spaces(_rewritten(texts, spellings.text_rules(keeps_invisible)))
 
 
 def _forms(words: tf.Tensor, keeps_invisible: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
@@ -189,3 +192,55 @@ def _rewritten(texts: tf.Tensor, rules: spellings.Rules) -> tf.Tensor:
     for pattern, replacement in rules:
         texts = tf.strings.regex_replace(texts, pattern, replacement)
     return texts
+
+
+@final
+@dataclasses.dataclass(frozen=True)
+class RawTextEncoder(SequenceEncoder):
+    """A text is cut at its spaces, which bounds its size and tells batching its length."""
+
+    type = "text"
+
+    is_text: bool
+
+    def specs(self) -> dict[str, tf.TypeSpec]:
+        return {self.name: _text_spec(self.is_text)}
+
+    def encode(self, values: Features) -> Features:
+        rows = values[self.name]
+        return {self.key: first_words(_split_at_spaces(rows)) if self.is_text else rows}
+
+    def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
+        words = encoded[self.key]
+        # An empty token still has a tag, and must not be taken for padding.
+        is_real = tf.sequence_mask(inputs.features[str(inputs.length_key)], tf.shape(words)[1])
+        inputs.features[self.key] = tf.where(is_real & tf.equal(words, ""), " ", words)
+        inputs.text_key = self.key
+
+    def example(self, random: np.random.Generator, count: int = 0) -> dict[str, object]:
+        return {self.name: _example_words((), self.is_text, random, count)}
+
+
+def _example_words(
+    known: Sequence[str], is_text: bool, random: np.random.Generator, count: int = 0
+) -> object:
+    """A made-up text or list of tokens, of `count` words or else of a few."""
+    count = count or int(random.integers(1, MOST_EXAMPLE_STEPS))
+    words = [str(pick(random, known or _PLAIN_WORDS, _ODD_WORDS)) for _ in range(count)]
+    return " ".join(words) if is_text else words
+
+
+def _text_spec(is_text: bool) -> tf.TypeSpec:
+    return tf.TensorSpec([None], tf.string) if is_text else sequence_spec(tf.string)
+
+
+def _split_at_spaces(texts: tf.Tensor) -> tf.RaggedTensor:
+    indices, words, shape = tf.raw_ops.StringSplitV2(input=texts, sep="")
+    return tf.RaggedTensor.from_value_rowids(words, indices[:, 0], shape[0], validate=False)
+
+
+def first_words(rows: tf.RaggedTensor) -> tf.RaggedTensor:
+    position = tf.range(rows.row_splits[-1]) - tf.gather(rows.row_splits, rows.value_rowids())
+    kept = tf.gather(rows.values, tf.where(position < MAX_WORDS)[:, 0])
+    lengths = tf.minimum(rows.row_lengths(), MAX_WORDS)
+    return tf.RaggedTensor.from_row_lengths(kept, lengths, validate=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from estkit.columns.text.raw import RawTextEncoder
+from estkit.columns.text.words import RawTextEncoder
 from estkit.errors import UsageError
 from estkit.formats.files import Json
 from estkit.pipeline.encoding import Encoding

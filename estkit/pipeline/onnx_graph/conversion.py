@@ -13,8 +13,7 @@ import tensorflow as tf
 from estkit.columns import onnx_ops
 from estkit.errors import UsageError, listing
 from estkit.export.folders import ONNX_FILE
-from estkit.export.onnx_runtime.pieces import TOKENIZER_FILE
-from estkit.export.onnx_runtime.texts import TextSources
+from estkit.export.onnx_texts import TOKENIZER_FILE, TextSources
 from estkit.heads import Head, SequentialHeadWrapper
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph.inputs import GraphInputs

@@ -11,9 +11,8 @@ import tensorflow as tf
 from estkit.columns import graph, onnx_ops
 from estkit.columns.encoder import ModelInputs
 from estkit.columns.requests import read_onnx
-from estkit.columns.text.forms import WordForms
-from estkit.columns.text.raw import RawTextEncoder
-from estkit.columns.text.words import WordEncoder
+from estkit.columns.text.spellings import WordForms
+from estkit.columns.text.words import RawTextEncoder, WordEncoder
 from estkit.errors import UsageError
 from estkit.export.inputs import input_names
 from estkit.formats.arrays import padding_value

@@ -11,10 +11,10 @@ import tensorflow as tf
 from estkit import models
 from estkit.base import Activation
 from estkit.columns import onnx_ops
-from estkit.columns.text.raw import RawTextEncoder
 from estkit.columns.text.spellings import MAX_WORDS
+from estkit.columns.text.words import RawTextEncoder
 from estkit.errors import UsageError
-from estkit.export.onnx_runtime.pieces import FIRST_PIECES, IDS, MASK, PieceSource
+from estkit.export.onnx_texts import FIRST_PIECES, IDS, MASK, PieceSource
 from estkit.models import parts
 from estkit.models.params import NetworkParams
 from estkit.models.transformer import max_length

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 import estkit
 from estkit.columns import onnx_ops
 from estkit.errors import UsageError
-from estkit.export.onnx_runtime.session import REFUSAL
+from estkit.export.onnx_session import REFUSAL
 from estkit.pipeline.onnx_graph.rules import RULES, Nodes, Operand
 
 Weights = Callable[[str], np.ndarray]

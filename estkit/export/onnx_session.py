@@ -1,4 +1,4 @@
-"""An ONNX export, loaded into ONNX Runtime."""
+"""Runs an ONNX export on the raw values that its SavedModel takes. This needs no TensorFlow."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from typing import Any, final
 import numpy as np
 
 from estkit.errors import UsageError, needing_extra
-from estkit.export.column_inputs import ColumnInputs
 from estkit.export.folders import ONNX_FILE
+from estkit.export.inputs import ColumnInputs
 from estkit.export.loaded import PREDICT_METHOD, LoadedExport, Runner, Signature, TensorInfo
-from estkit.export.onnx_runtime.texts import TextInputs
+from estkit.export.onnx_texts import TextInputs
 
 # ONNX Runtime reports to Microsoft unless this is set when it starts. A user's own value stands.
 _wants_telemetry = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "0"

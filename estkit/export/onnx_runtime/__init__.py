@@ -1,1 +1,0 @@
-"""Runs an ONNX export on the raw values that its SavedModel takes. This needs no TensorFlow."""
