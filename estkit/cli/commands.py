@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, final
 
 from estkit import datasets, pipeline, report, serve
-from estkit.cli import console, output, prediction_files
+from estkit.cli import console, output
 from estkit.cli.flags import Repeated
 from estkit.errors import UsageError
 from estkit.export import folders
@@ -69,7 +69,7 @@ def _predict(values: Values) -> None:
         from estkit.pipeline.store import overwriting  # It starts Arrow.
 
         overwriting.check_output(path, [values["model_dir"]], values["data"])
-    prediction_files.write(path, read_options=options, **values)
+    output.write_predictions(path, read_options=options, **values)
 
 
 def _serve(values: Values) -> None:
@@ -223,14 +223,8 @@ def _named_sets(arguments: list[str]) -> dict[str, str]:
 
 def _print_result(result: pipeline.Result, **replaced: Any) -> None:
     console.say(f"\n{result.summary()}")
-    line = {
-        **vars(result),
-        "classes": None,
-        "confusion": None,
-        "headline_metrics": None,
-        "advice": None,
-        **replaced,
-    }
+    left_out = dict.fromkeys(("classes", "confusion", "headline_metrics", "advice"))
+    line = vars(result) | left_out | replaced
     output.write({k: v for k, v in line.items() if v is not None or k == "export_dir"})
     if result.signal is not None:
         sys.exit(128 + result.signal)  # so that no script takes the run for finished

@@ -12,7 +12,6 @@ from estkit.errors import UsageError, suggestion
 from estkit.runtime.allocator import infrequent_gc
 
 _HELP_FLAGS = {"-h", "-?", "--help", "--helpshort", "--helpfull"}
-_RUN_SUMMARY = "Run existing Estimator code, unchanged, on this TensorFlow."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,9 +55,8 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _overview() -> str:
-    summaries = {name: command.summary for name, command in commands().items()} | {
-        "run": _RUN_SUMMARY
-    }
+    summaries = {name: command.summary for name, command in commands().items()}
+    summaries["run"] = "Run existing Estimator code, unchanged, on this TensorFlow."
     lines = "\n".join(f"  {name:10}{summary}" for name, summary in summaries.items())
     return (
         f"Usage: estkit COMMAND [FLAGS]\n\n{lines}\n\n"

@@ -1,54 +1,31 @@
-"""Results as JSON, on standard output or in a file."""
+"""Results on standard output, and the files that `predict` writes, by their extensions."""
 
 from __future__ import annotations
 
 import contextlib
+import csv
 import json
-import math
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import IO, TYPE_CHECKING, Any
 
+from estkit import pipeline
 from estkit.errors import UsageError
 from estkit.formats import files
 
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-@contextlib.contextmanager
-def opened(output: str | None) -> Iterator[TextIO]:
-    if output is None:
-        yield sys.stdout
-        return
-    with writing(output) as path, path.open("w", encoding="utf-8") as file:
-        yield file
+# What a spreadsheet would take for the start of a formula, even after spaces.
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-@contextlib.contextmanager
-def writing(output: str) -> Iterator[Path]:
-    """Where to write, so that `output` changes only if the block finishes."""
-    path = Path(output).resolve()
-    try:
-        # A device or a pipe cannot be replaced by a finished file.
-        in_place = os.path.exists(output) and not path.is_file()
-        with (
-            contextlib.nullcontext(Path(output)) if in_place else files.atomic_path(path) as target
-        ):
-            yield target
-    except OSError as error:
-        raise UsageError(f"Cannot write --output {output}: {error.strerror}.") from None
-
-
-def write(value: object, file: TextIO | None = None, indent: int | None = None) -> None:
-    """Strict JSON: a number that is not finite becomes null."""
-    try:
-        text = json.dumps(value, indent=indent, allow_nan=False, default=str)
-    except ValueError:
-        text = json.dumps(_finite(value), indent=indent, default=str)
-    if file in (None, sys.stdout):
-        line(text)
-    else:
-        print(text, file=file)
+def write(value: object, indent: int | None = None) -> None:
+    line(_as_json(value, indent))
 
 
 def line(text: object) -> None:
@@ -73,9 +50,73 @@ def _reporting_failure() -> Iterator[None]:
         raise UsageError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
-def _finite(item: object) -> object:
-    if isinstance(item, dict):
-        return {key: _finite(each) for key, each in item.items()}
-    if isinstance(item, list):
-        return list(map(_finite, item))
-    return None if isinstance(item, float) and not math.isfinite(item) else item
+def write_predictions(path: str | None, **arguments: Any) -> None:
+    """Writes the predictions for the `arguments` of `pipeline.predict`; by default JSON Lines."""
+    extension = Path(path or "").suffix.lower()
+    if extension == ".xlsx":
+        raise UsageError(
+            f"--output {path}: predictions are not written as a workbook. "
+            "Name a .csv file, which a spreadsheet opens, or a .parquet or .jsonl file."
+        )
+    if path and extension == ".parquet":
+        _write_parquet(path, pipeline.predict_batches(**arguments))
+    elif path and extension == ".csv":
+        _write_csv(path, pipeline.predict_batches(**arguments))
+    elif path is not None:
+        with _opened(path, "w", encoding="utf-8") as file:
+            for row in pipeline.predict(**arguments):
+                print(_as_json(row), file=file)
+    else:
+        for row in pipeline.predict(**arguments):
+            write(row)
+
+
+def _as_json(value: object, indent: int | None = None) -> str:
+    """Strict JSON: a number that is not finite becomes null."""
+    try:
+        return json.dumps(value, indent=indent, allow_nan=False, default=str)
+    except ValueError:
+        return json.dumps(files.finite(value), indent=indent, default=str)
+
+
+@contextlib.contextmanager
+def _opened(output: str, mode: str, **options: Any) -> Iterator[IO[Any]]:
+    """A file to write, such that `output` changes only if the block finishes."""
+    path = Path(output).resolve()
+    try:
+        # A device or a pipe cannot be replaced by a finished file.
+        in_place = os.path.exists(output) and not path.is_file()
+        writing = contextlib.nullcontext(Path(output)) if in_place else files.atomic_path(path)
+        with writing as target, target.open(mode, **options) as file:
+            yield file
+    except OSError as error:
+        raise UsageError(f"Cannot write --output {output}: {error.strerror}.") from None
+
+
+def _write_parquet(path: str, batches: Iterator[pa.RecordBatch]) -> None:
+    from pyarrow import parquet  # `--help` need not wait for it.
+
+    with _opened(path, "wb") as file:
+        first = next(batches)
+        with parquet.ParquetWriter(file, first.schema) as writer:
+            writer.write(first)
+            for batch in batches:
+                writer.write(batch)
+
+
+def _write_csv(path: str, batches: Iterable[pa.RecordBatch]) -> None:
+    with _opened(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        for index, batch in enumerate(batches):
+            if index == 0:
+                writer.writerow(map(_cell, batch.schema.names))
+            writer.writerows(zip(*(map(_cell, c.to_pylist()) for c in batch.columns), strict=True))
+
+
+def _cell(value: object) -> object:
+    """A list is JSON, which estkit reads back. An apostrophe marks text that must stay text."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value

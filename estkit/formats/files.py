@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -73,6 +74,15 @@ def needing_room() -> Iterator[None]:
             f"Cannot keep the rows in {tempfile.gettempdir()}: {error}. "
             "Set TMPDIR to a folder with more room."
         ) from None
+
+
+def finite(value: Any) -> Any:
+    """With None in place of NaN and infinity, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: finite(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def to_json(record: object, format_version: int) -> Json:

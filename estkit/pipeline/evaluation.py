@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import tempfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from estkit.base import Features
 from estkit.bridge.run_config import LocalConfig
 from estkit.data import Kind, Schema
 from estkit.errors import warn_once
-from estkit.formats.files import Json
+from estkit.formats.files import Json, finite
 from estkit.pipeline.datasets import Dataset
 from estkit.pipeline.feed.batches import evaluation_batches
 from estkit.pipeline.feed.rows import label_items
@@ -88,15 +87,6 @@ def score(
             return scores
         with weights_of(model, checkpoint, raw_weights=True) as raw:
             return scores._replace(raw_metrics=evaluate(raw).metrics)
-
-
-def finite(scores: Any) -> Any:
-    """With None in place of NaN and infinity, which JSON lacks."""
-    if isinstance(scores, dict):
-        return {name: finite(each) for name, each in scores.items()}
-    if isinstance(scores, list):
-        return list(map(finite, scores))
-    return scores if math.isfinite(scores) else None
 
 
 @contextlib.contextmanager

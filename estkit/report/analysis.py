@@ -14,10 +14,10 @@ import tensorflow as tf
 from estkit import data as sources
 from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, Schema, notices
-from estkit.formats.files import Json, PathLike
+from estkit.formats.files import Json, PathLike, finite
 from estkit.pipeline import trained
 from estkit.pipeline.datasets import DatasetMaker
-from estkit.pipeline.evaluation import finite, score, warn_unless_better
+from estkit.pipeline.evaluation import score, warn_unless_better
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import resuming
@@ -32,7 +32,7 @@ from estkit.pipeline.store.result import Result, StoredResult
 from estkit.report import mistakes
 from estkit.report.importance import Importance, RowScorer, importances
 from estkit.report.mistakes import ClassScores, Mistake
-from estkit.training.curves import read_scalars
+from estkit.training.events import read_scalars
 from estkit.training.scoreboard import stored_history
 
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estkit.data import Schema
-from estkit.formats.files import Json
-from estkit.pipeline.evaluation import finite
+from estkit.formats.files import Json, finite
 from estkit.pipeline.scoring import metrics
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, Outcomes, SingleLabelOutcomes
 from estkit.pipeline.scoring.validation import ScoredRows

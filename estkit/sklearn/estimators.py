@@ -177,8 +177,8 @@ class Classifier(ClassifierMixin, _Estimator):
         rows, learnt = self._outputs(X, "probabilities"), self.result_.classes
         # A class that only rows of weight 0 have is not among those learnt.
         found = np.zeros((len(rows), len(self._names)), np.float32)
-        places = {name: index for index, name in enumerate(self._names)}
-        found[:, [places[name] for name in learnt]] = np.reshape(rows, [-1, len(learnt)])
+        ids = {name: index for index, name in enumerate(self._names)}
+        found[:, [ids[name] for name in learnt]] = np.reshape(rows, [-1, len(learnt)])
         return found
 
     def _positive_name(self, classes: list[object], names: Sequence[str]) -> str | None:

@@ -50,10 +50,10 @@ def unused_name(name: str, taken: Sequence[str]) -> str:
 
 def class_names(values: np.ndarray) -> list[str]:
     """As they print, unless a file's reader would take any for missing, or two for one."""
-    spelt = [str(value) for value in values]
+    printed = [str(value) for value in values]
     with contextlib.suppress(data.BadCell, UsageError):
-        read = Multiclass(data.Label("", Multiclass.name)).tally(pa.array(spelt), lambda _: None)
-        distinct = len({classes.identity(name) for name in spelt}) == len(spelt)
-        if set(read) == set(spelt) and distinct and not classes.near_duplicates(spelt):
-            return spelt
+        read = Multiclass(data.Label("", Multiclass.name)).tally(pa.array(printed), lambda _: None)
+        distinct = len({classes.identity(name) for name in printed}) == len(printed)
+        if set(read) == set(printed) and distinct and not classes.near_duplicates(printed):
+            return printed
     return [f"class {index}" for index in range(len(values))]

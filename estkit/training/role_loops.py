@@ -3,63 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import logging
 import signal
 import time
-from pathlib import Path
 from typing import final
 
-import tensorflow as tf
-
-from estkit.runtime.failures import reporting_failed_checks
-from estkit.training import checkpoints, trainer
-from estkit.training.curves import Curves
+from estkit.training import checkpoints
+from estkit.training.events import EventWriter
 from estkit.training.job import Follower, Leader, Phase, wait_until
 from estkit.training.progress import Progress
 from estkit.training.recovery import recover
-from estkit.training.roles import EVALUATOR, Role
+from estkit.training.roles import EVALUATOR
 from estkit.training.scorer import CheckpointScorer
-from estkit.training.signals import StopRequest
 from estkit.training.steps import Observer
+from estkit.training.trainer import Training, train
 
 _QUIET_WAIT_SECONDS = 60.0
 
 _log = logging.getLogger("estkit")
-
-
-@final
-@dataclasses.dataclass(frozen=True)
-class Training:
-    """What every task knows."""
-
-    estimator: tf.estimator.Estimator
-    train_input: trainer.TrainInput
-    max_steps: int
-    task: Role
-    stop: StopRequest
-
-    @property
-    def model_dir(self) -> Path:
-        """The directory that all tasks share."""
-        return Path(self.estimator.model_dir)
-
-    @property
-    def timeout(self) -> float:
-        """How many seconds a task waits for another."""
-        return self.estimator.config.session_creation_timeout_secs
-
-    def train(self, observer: Observer, step: int) -> None:
-        """Trains from `step` on. A failed check in the model becomes a `UsageError`."""
-        with reporting_failed_checks():
-            trainer.train(
-                self.estimator,
-                self.train_input,
-                observer,
-                self.task,
-                step=step,
-                max_steps=self.max_steps,
-            )
 
 
 @final
@@ -110,7 +71,7 @@ class Chief(Observer):
             last_step, then = self._last_summary
             speed["global_step/sec"] = (step - last_step) / (now - then)
         self._last_summary = step, now
-        self._curves.add(step, speed, summary)
+        self._events.add(step, speed, summary)
 
     def on_checkpoint(self, step: int) -> None:
         if self._job.has_evaluator():
@@ -140,9 +101,9 @@ class Chief(Observer):
         if not self._run.task.tasks("ps"):
             self._job.phase = Phase.TRAINING  # In lockstep, the session needs every worker.
         with self._resources:
-            self._curves = Curves(self._run.model_dir, step)
-            self._resources.callback(self._curves.close)
-            self._run.train(self, step)
+            self._events = EventWriter(self._run.model_dir, step)
+            self._resources.callback(self._events.close)
+            train(self._run, self, step)
 
     def _await_scores(self, step: int) -> None:
         def settled() -> bool:
@@ -171,23 +132,14 @@ class Worker(Observer):
         run, job = self._run, self._job
         job.await_start(run.stop, run.timeout)
         if job.phase is Phase.TRAINING and job.step < run.max_steps:
-            run.train(self, job.step)
+            train(run, self, job.step)
 
     def on_session(self) -> None:
         self._job.poll()
         _log.info("%s joins training at step %d.", self._run.task.name, self._job.step)
 
-    def on_summary(self, step: int, summary: bytes) -> None:
-        pass
-
-    def on_checkpoint(self, step: int) -> None:
-        pass
-
     def on_progress(self, step: int, loss: float) -> None:
         self._job.poll()
-
-    def on_peer_stop(self) -> None:
-        pass
 
     def wants_stop(self) -> bool:
         return self._job.phase > Phase.TRAINING or bool(self._run.stop)

@@ -21,7 +21,7 @@ from estkit.training.scoreboard import Evaluation, Goal, Metrics
 from estkit.training.scorer import CheckpointScorer, EvalInputs
 from estkit.training.signals import stop_signals
 from estkit.training.steps import checkpoint_interval
-from estkit.training.trainer import TrainInput
+from estkit.training.trainer import Training, TrainInput
 
 StopReason = Literal["max_steps", "patience", "signal", "ended"]
 
@@ -101,7 +101,7 @@ def fit(
 
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signals())
-        run = role_loops.Training(estimator, train_input, max_steps, task, stop)
+        run = Training(estimator, train_input, max_steps, task, stop)
 
         def open_scorer() -> CheckpointScorer:
             scorer = CheckpointScorer(
@@ -146,7 +146,7 @@ def _check_arguments(
             raise UsageError(f"{name!r} cannot name an evaluation set: use text without slashes.")
 
 
-def _result(run: role_loops.Training, scorer: CheckpointScorer, step: int) -> FitResult:
+def _result(run: Training, scorer: CheckpointScorer, step: int) -> FitResult:
     stop: StopReason
     if scorer.out_of_patience:
         stop = "patience"

@@ -61,7 +61,7 @@ class Goal:
 
 @final
 @dataclasses.dataclass(frozen=True)
-class _Scores:
+class _ScoresFile:
     """The content of `scores.json`."""
 
     goal: Goal
@@ -69,29 +69,28 @@ class _Scores:
     history: list[Evaluation]
 
     @classmethod
-    def load(cls, path: Path, migrations: Migrations | None = None) -> _Scores:
+    def load(cls, path: Path, migrations: Migrations | None = None) -> _ScoresFile:
         stored = files.read_json(path, cls, _FORMAT_VERSION, migrations)
-        return stored._mapped(lambda score: math.nan if score is None else score)
+        return cls(stored.goal, _with_nan(stored.kept), _with_nan(stored.history))
 
     def save(self, path: Path) -> None:
-        # JSON has neither NaN nor infinity.
-        plain = self._mapped(lambda score: score if math.isfinite(score) else None)
-        files.write_json(path, plain, _FORMAT_VERSION)
+        files.write_json(path, files.finite(vars(self)), _FORMAT_VERSION)
 
-    def _mapped(self, change: Callable[[Any], Any]) -> _Scores:
-        def mapped(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: mapped(each) for key, each in value.items()}
-            return list(map(mapped, value)) if isinstance(value, list) else change(value)
 
-        return _Scores(self.goal, mapped(self.kept), mapped(self.history))
+def _with_nan(value: Any) -> Any:
+    """Undoes `files.finite`."""
+    if isinstance(value, dict):
+        return {key: _with_nan(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_nan, value))
+    return math.nan if value is None else value
 
 
 def best_checkpoint(model_dir: files.PathLike) -> str | None:
     """The best checkpoint if any was scored, else the newest intact one. Changes no file."""
     directory = Path(model_dir)
     scores = directory / BEST_DIR / SCORES_FILE
-    kept = _Scores.load(scores).kept if scores.exists() else []
+    kept = _ScoresFile.load(scores).kept if scores.exists() else []
     candidates = checkpoints.committed(directory) or checkpoints.on_disk(directory)
     candidates += [Checkpoint(scores.parent, evaluation["step"]) for evaluation in kept]
     for candidate in reversed(candidates):
@@ -106,7 +105,7 @@ def stored_history(
 ) -> list[Evaluation]:
     """Every evaluation so far."""
     path = Path(model_dir, BEST_DIR, SCORES_FILE)
-    return _Scores.load(path, migrations).history if path.exists() else []
+    return _ScoresFile.load(path, migrations).history if path.exists() else []
 
 
 def migrate(model_dir: files.PathLike, migrations: Migrations) -> None:
@@ -114,7 +113,7 @@ def migrate(model_dir: files.PathLike, migrations: Migrations) -> None:
     path = Path(model_dir, BEST_DIR, SCORES_FILE)
     if migrations and path.exists():
         with checkpoints.writing_to(Path(model_dir)):
-            _Scores.load(path, migrations).save(path)
+            _ScoresFile.load(path, migrations).save(path)
 
 
 @final
@@ -150,7 +149,7 @@ class Scoreboard:
         path = self.directory / SCORES_FILE
         if not path.exists():
             return
-        scores = _Scores.load(path)
+        scores = _ScoresFile.load(path)
         if scores.goal != self.goal:
             raise UsageError(
                 f"The run in {self.directory.parent} keeps the checkpoint with {scores.goal}, not "
@@ -190,7 +189,7 @@ class Scoreboard:
         return lowest + self._tolerance * abs(lowest) if math.isfinite(lowest) else lowest
 
     def _save(self) -> None:
-        _Scores(self.goal, self._kept, self.history).save(self.directory / SCORES_FILE)
+        _ScoresFile(self.goal, self._kept, self.history).save(self.directory / SCORES_FILE)
         self._prune()
 
     def _prune(self) -> None:

@@ -12,8 +12,8 @@ import tensorflow as tf
 from estkit.errors import UsageError, suggestion
 from estkit.training import checkpoints
 from estkit.training.checkpoints import Checkpoint
-from estkit.training.curves import Curves
 from estkit.training.evaluator import Evaluator
+from estkit.training.events import EventWriter
 from estkit.training.scoreboard import Goal, Scoreboard
 
 EvalInputs = Mapping[str, Callable[[], tf.data.Dataset]]
@@ -41,7 +41,7 @@ class CheckpointScorer:
         self._every_steps = every_steps or 1
         self._model_dir = Path(estimator.model_dir)
         self._evaluators: dict[str, Evaluator] = {}
-        self._curves: dict[str, Curves] = {}
+        self._writers: dict[str, EventWriter] = {}
         self._resources = contextlib.ExitStack()
         self.board = Scoreboard(self._model_dir, goal, tolerance)
 
@@ -109,12 +109,13 @@ class CheckpointScorer:
         for name, values in metrics.items():
             del values["global_step"]
             scalars = {key: value for key, value in values.items() if not isinstance(value, list)}
-            self._curves_of(name).add(held.step, scalars)
+            self._writer_of(name).add(held.step, scalars)
         with checkpoints.writing_to(self._model_dir):
             self.board.record({"step": held.step, "metrics": metrics})
 
-    def _curves_of(self, name: str) -> Curves:
-        if name not in self._curves:
-            self._curves[name] = Curves(Path(self._estimator.eval_dir(name)), self.board.last_step)
-            self._resources.callback(self._curves[name].close)
-        return self._curves[name]
+    def _writer_of(self, name: str) -> EventWriter:
+        if name not in self._writers:
+            directory = Path(self._estimator.eval_dir(name))
+            self._writers[name] = EventWriter(directory, self.board.last_step)
+            self._resources.callback(self._writers[name].close)
+        return self._writers[name]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import logging
 import math
 import tempfile
@@ -16,6 +15,7 @@ from estkit.errors import UsageError
 from estkit.runtime.hook import SpeedHook
 from estkit.runtime.prepared_runs import PreparedRuns
 from estkit.training import checkpoints
+from estkit.training.roles import Role
 
 v1 = tf.compat.v1
 
@@ -27,32 +27,27 @@ _LOCKSTEP_SAVE_STEPS = 1000
 _log = logging.getLogger("estkit")
 
 
-class Observer(abc.ABC):
-    """What a task does about the events of training."""
+class Observer:
+    """What a task does about the events of training: by default, nothing."""
 
-    @abc.abstractmethod
     def on_session(self) -> None:
         """The variables are initialised or restored."""
 
-    @abc.abstractmethod
     def on_summary(self, step: int, summary: bytes) -> None:
         """The model's summaries at this step, serialized."""
 
-    @abc.abstractmethod
     def on_checkpoint(self, step: int) -> None:
         """This step's checkpoint is on the disk."""
 
-    @abc.abstractmethod
     def on_progress(self, step: int, loss: float) -> None:
         """Called ten times a second, and at the end, with the mean loss since the last call."""
 
-    @abc.abstractmethod
     def on_peer_stop(self) -> None:
         """Another synchronous trainer has stopped them all."""
 
-    @abc.abstractmethod
     def wants_stop(self) -> bool:
         """Asked after every step, so it must be quick."""
+        return False
 
 
 def checkpoint_interval(config: tf.estimator.RunConfig, trainers: int) -> int | None:
@@ -73,23 +68,21 @@ class StepHook(tf.compat.v1.train.SessionRunHook):
         self,
         config: tf.estimator.RunConfig,
         observer: Observer,
-        *,
+        task: Role,
         step: int,
         max_steps: int,
-        is_chief: bool,
-        trainers: int,
         has_single_thread: bool,
     ) -> None:
         self.specs: list[tf.estimator.EstimatorSpec] = []  # one for each replica
         self._observer = observer
         self._model_dir = Path(config.model_dir)
         self._max_steps = max_steps
-        self._is_chief = is_chief
+        self._is_chief = task.is_chief
         self._has_single_thread = has_single_thread
-        self._lockstep = config.train_distribute is not None and trainers > 1
+        self._lockstep = config.train_distribute is not None and task.trainers > 1
         # In lockstep, saves and summaries may hold collective ops, which every trainer must run.
-        self._saves = is_chief or self._lockstep
-        self._save_steps = checkpoint_interval(config, trainers)
+        self._saves = task.is_chief or self._lockstep
+        self._save_steps = checkpoint_interval(config, task.trainers)
         self._save_seconds = config.save_checkpoints_secs or math.inf
         self._summary_steps = config.save_summary_steps if self._saves else None
         self._step = self._saved_step = self._summary_step = step

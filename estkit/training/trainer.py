@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import final
 
 import tensorflow as tf
@@ -11,9 +12,11 @@ import tensorflow as tf
 from estkit.base import Features, Labels
 from estkit.bridge import estimator_parts
 from estkit.runtime import single_thread
+from estkit.runtime.failures import reporting_failed_checks
 from estkit.runtime.hook import SpeedHook
 from estkit.training import cluster
 from estkit.training.roles import Role
+from estkit.training.signals import StopRequest
 from estkit.training.steps import Observer, StepHook
 
 _STOCK_HOOK_SETTINGS = (
@@ -51,27 +54,39 @@ class Position:
 TrainInput = Callable[[Position], tf.data.Dataset]
 
 
-def train(
-    estimator: tf.estimator.Estimator,
-    train_input: TrainInput,
-    observer: Observer,
-    task: Role,
-    *,
-    step: int,
-    max_steps: int,
-) -> None:
-    """Trains from `step` until `max_steps`, the input's end, or the observer's request."""
+@final
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """What every task knows."""
+
+    estimator: tf.estimator.Estimator
+    train_input: TrainInput
+    max_steps: int
+    task: Role
+    stop: StopRequest
+
+    @property
+    def model_dir(self) -> Path:
+        """The directory that all tasks share."""
+        return Path(self.estimator.model_dir)
+
+    @property
+    def timeout(self) -> float:
+        """How many seconds a task waits for another."""
+        return self.estimator.config.session_creation_timeout_secs
+
+
+@reporting_failed_checks()
+def train(run: Training, observer: Observer, step: int) -> None:
+    """Trains from `step` until the run's limit, the input's end, or the observer's request.
+
+    A failed check in the model becomes a `UsageError`.
+    """
+    estimator, train_input, task = run.estimator, run.train_input, run.task
     config = estimator.config
     bare_config = config.replace(**dict.fromkeys(_STOCK_HOOK_SETTINGS))
-    hook = StepHook(
-        config,
-        observer,
-        step=step,
-        max_steps=max_steps,
-        is_chief=task.is_chief,
-        trainers=task.trainers,
-        has_single_thread=single_thread.add_pool(bare_config),
-    )
+    has_single_thread = single_thread.add_pool(bare_config)
+    hook = StepHook(config, observer, task, step, run.max_steps, has_single_thread)
     settings = {name: getattr(config, name) for name in _STOCK_HOOK_SETTINGS}
 
     def model_fn(

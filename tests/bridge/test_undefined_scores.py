@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 import tensorflow as tf
 
-from estkit.training.curves import Curves
+from estkit.training.events import EventWriter
 
 SCORES = [math.nan, 0.5, math.nan, 0.7, 0.7, 0.6, 0.6]  # At steps 1 to 7. The best is the fourth.
 
@@ -38,7 +38,7 @@ def test_early_stopping_counts_from_the_best(tmp_path, name, sign, min_steps, pa
     estimator = tf.estimator.Estimator(lambda features: None, str(tmp_path))
     hook = getattr(tf.estimator.experimental, name)(estimator, "f1", patience, min_steps=min_steps)
     stops = []
-    with contextlib.closing(Curves(tmp_path / "eval", 0)) as curves:
+    with contextlib.closing(EventWriter(tmp_path / "eval", 0)) as curves:
         for step, score in enumerate(SCORES, 1):
             curves.add(step, {"f1": sign * score})
             stops.append(hook._should_stop_fn())

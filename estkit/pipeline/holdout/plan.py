@@ -38,11 +38,11 @@ class Holdout:
         if fraction is None:
             fraction = split.usual_fraction(rows.count)
             fraction *= fraction * rows.count >= 1
-        weighty = np.concatenate([row_weights(batch, rows.schema) > 0 for batch in rows])
-        if settings.eval_sets or not (fraction and weighty.any()):
+        has_weight = np.concatenate([row_weights(batch, rows.schema) > 0 for batch in rows])
+        if settings.eval_sets or not (fraction and has_weight.any()):
             return cls(np.zeros(rows.count, bool), np.arange(rows.count))
         units = _units(source, rows, settings, copies)
-        sizes, members = np.bincount(units, weighty), _members(rows, units)
+        sizes, members = np.bincount(units, has_weight), _members(rows, units)
         if time_column := None if rows.schema.sequence_by else settings.time_column:
             times = _times(source, rows.schema, settings.read_options, time_column)
             chosen = _by_time(units, sizes, times, fraction, settings)

@@ -56,8 +56,8 @@ def split_by_tens(strata: np.ndarray, seed: int) -> np.ndarray:
     order = np.argsort(strata, kind="stable")
     rank = np.empty(len(strata), np.int64)
     rank[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
-    block, place = np.divmod(rank, period)
-    return (place == hashed(seed, strata, block) % np.uint64(period)) & (rank > 0)
+    block, offset = np.divmod(rank, period)
+    return (offset == hashed(seed, strata, block) % np.uint64(period)) & (rank > 0)
 
 
 def without_lone_categories(
@@ -78,7 +78,7 @@ def without_lone_categories(
                 break
         # Cells are trimmed, so none matches a blank. It keeps the place of its weights.
         vocabularies[name] = [
-            value if place < start or value in kept else f" {place}"
-            for place, value in enumerate(values)
+            value if index < start or value in kept else f" {index}"
+            for index, value in enumerate(values)
         ]
     return dataclasses.replace(old, vocabularies=vocabularies)

@@ -19,7 +19,7 @@ v1 = tf.compat.v1
 
 
 @final
-class Curves:
+class EventWriter:
     """One event file in `directory`. It hides what earlier runs wrote after `resumed_step`."""
 
     def __init__(self, directory: Path, resumed_step: int) -> None:
