@@ -31,19 +31,13 @@ class RequestQueue:
 
 @final
 class QueueSlot:
-    """One request's share of the queue, from its body's first bytes to the end of the block."""
+    """One request's share of the queue, from its body's first bytes until it is closed."""
 
     def __init__(self, queue: RequestQueue, request: Request) -> None:
         self._queue, self._settings, self._request = queue, queue.settings, request
         self._is_taken = self._is_evicted = False
         self._bytes = self._declared = 0
         self._body = bytearray()
-
-    def __enter__(self) -> QueueSlot:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._leave()
 
     async def body(self) -> bytes:
         headers = dict(self._request.scope["headers"])
@@ -89,12 +83,12 @@ class QueueSlot:
         for other in self._uploads_to_evict(size):
             other._is_evicted = True
             other._reading.cancel()
-            other._leave()
+            other.close()
         self._queue.requests += not self._is_taken
         self._queue.bytes += size - self._bytes
         self._is_taken, self._bytes = True, size
 
-    def _leave(self) -> None:
+    def close(self) -> None:
         self._queue.arriving.pop(self, None)
         self._queue.requests -= self._is_taken
         self._queue.bytes -= self._bytes

@@ -77,7 +77,7 @@ class _Handlers:
 
     async def infer(self, method: str, request: Request) -> bytes:
         version = self._version(request)
-        with QueueSlot(self._queue, request) as slot:
+        with contextlib.closing(QueueSlot(self._queue, request)) as slot:
             body = codec.decode(await slot.body())
             with self._versions.using() as model:
                 return await self._checked(model, version).answer(method, body)
