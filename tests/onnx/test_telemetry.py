@@ -31,6 +31,6 @@ def test_telemetry_is_off_unless_the_user_has_chosen(tmp_path, setting, first, e
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     environment |= {"ORT_DISABLE_TELEMETRY": setting} if setting else {}
     program = f"import sys\nsys.path.insert(0, {str(tmp_path)!r})\n{first}\n"
-    program += "import estkit.export.onnx_runtime.session"
+    program += "import estkit.export.onnx_session"
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.splitlines() == expected
