@@ -7,13 +7,13 @@ from .families._base import Family as Family
 from .predictions import predict as predict
 from .predictions import predict_batches as predict_batches
 from .predictions import predict_table as predict_table
+from .result import Result as Result
 from .run import train as train
 from .scoring.outcomes import MultiLabelOutcomes as MultiLabelOutcomes
 from .scoring.outcomes import Outcomes as Outcomes
 from .scoring.outcomes import RegressionOutcomes as RegressionOutcomes
 from .scoring.outcomes import SingleLabelOutcomes as SingleLabelOutcomes
 from .settings import Settings as Settings
-from .store.result import Result as Result
 from .tasks import TASKS as TASKS
 from .tasks._base import Task as Task
 from .trained import evaluate as evaluate

@@ -24,6 +24,7 @@ from estkit.pipeline.evaluation import score, warn_unless_better
 from estkit.pipeline.feed import batches
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import new_run, resuming, warm_weights
+from estkit.pipeline.result import Result, StoredResult
 from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, checked_params
@@ -36,7 +37,6 @@ from estkit.pipeline.store.directory import (
     claim,
     holds_run,
 )
-from estkit.pipeline.store.result import Result, StoredResult
 from estkit.training import job, scoreboard
 from estkit.training.locking import model_directory
 

@@ -21,6 +21,7 @@ from estkit.pipeline.evaluation import score, warn_unless_better
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import resuming
+from estkit.pipeline.result import Result, StoredResult
 from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.curves import Curve
 from estkit.pipeline.scoring.outcomes import ClassOutcomes, SingleLabelOutcomes
@@ -28,7 +29,6 @@ from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import migrations
 from estkit.pipeline.store.directory import RESULT_FILE, VALIDATION_FILE, Run
-from estkit.pipeline.store.result import Result, StoredResult
 from estkit.report import mistakes
 from estkit.report.importance import Importance, RowScorer, importances
 from estkit.report.mistakes import ClassScores, Mistake

@@ -15,8 +15,8 @@ from estkit.data import Data, ReadOptions
 from estkit.errors import UsageError, needing_extra, printable
 from estkit.formats import files
 from estkit.formats.files import PathLike
+from estkit.pipeline.result import STOPS, formatted
 from estkit.pipeline.store import overwriting
-from estkit.pipeline.store.result import STOPS, formatted
 from estkit.report import drawing
 from estkit.report.analysis import Analysis, analyse
 

@@ -1,4 +1,7 @@
-"""How a run ended, for programs and for people."""
+"""How a run ended, for programs and for people.
+
+A scikit-learn estimator that a user saved with joblib finds its `Result` by this module's name.
+"""
 
 from __future__ import annotations
 
@@ -72,6 +75,9 @@ class Result:
     warnings: tuple[str, ...] = ()
     advice: str = ""
     exported_values: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+
+    def __setstate__(self, state: Json) -> None:
+        vars(self).update({"exported_values": {}} | state)  # One saved earlier may lack it.
 
     def summary(self) -> str:
         """Why training stopped, the scores and the export, as text for a terminal."""
