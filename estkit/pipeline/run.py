@@ -23,7 +23,7 @@ from estkit.pipeline.datasets import Dataset, DatasetMaker, Datasets
 from estkit.pipeline.evaluation import score, warn_unless_better
 from estkit.pipeline.feed import batches
 from estkit.pipeline.model import Model
-from estkit.pipeline.preparation import new_run, resuming, warm_weights
+from estkit.pipeline.preparation import new_run, resuming, warm_start
 from estkit.pipeline.result import Result, StoredResult
 from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.validation import ScoredRows
@@ -131,7 +131,7 @@ def _begin(model: Model, datasets: Datasets) -> None:
 
 def _start_warm(model: Model, datasets: Datasets) -> None:
     source = Run.load(str(model.run.settings.warm_start_from))
-    checkpoint = warm_weights.write(source, model, datasets.training.spool)
+    checkpoint = warm_start.write_weights(source, model, datasets.training.spool)
     for name, dataset in list(datasets.evaluation.items())[:1]:
         metrics = score(model, dataset, checkpoint).metrics
         main = next(key for key in model.task.headline_metrics if key in metrics)
@@ -171,7 +171,7 @@ def _fit(
         train_distribute=strategy,
     )
     return training.fit(
-        model.estimator(config, warm_weights.settings_for(model.run)),
+        model.estimator(config, warm_start.settings_for(model.run)),
         train_input,
         {
             name: functools.partial(batches.evaluation_batches, dataset.spool)

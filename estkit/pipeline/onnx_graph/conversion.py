@@ -16,7 +16,7 @@ from estkit.export.folders import ONNX_FILE
 from estkit.export.onnx_texts import TOKENIZER_FILE, TextSources
 from estkit.heads import Head, SequentialHeadWrapper
 from estkit.pipeline.model import Model
-from estkit.pipeline.onnx_graph.inputs import GraphInputs
+from estkit.pipeline.onnx_graph.input_layers import GraphInputs
 from estkit.pipeline.onnx_graph.networks import Network
 from estkit.pipeline.onnx_graph.translation import Tensors, translate
 from estkit.pipeline.tasks._entities import _FORBIDDEN, SpanTags

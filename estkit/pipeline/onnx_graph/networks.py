@@ -21,7 +21,7 @@ from estkit.models.transformer import max_length
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph import input_layers, recurrent
 from estkit.pipeline.onnx_graph.bert import PaddedBert
-from estkit.pipeline.onnx_graph.inputs import GraphInputs
+from estkit.pipeline.onnx_graph.input_layers import GraphInputs
 from estkit.pipeline.onnx_graph.tokenizer import tokenizer_json
 from estkit.pipeline.onnx_graph.translation import Weights
 from estkit.pretrained.store import StoredEncoder
