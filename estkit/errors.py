@@ -9,7 +9,6 @@ import functools
 import logging
 import re
 from collections.abc import Iterable, Iterator
-from typing import final
 
 # Control codes, and the marks that turn the direction of text.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -26,7 +25,6 @@ class UsageError(ValueError):
     ag_pass_through = True
 
 
-@final
 class MissingExtraError(UsageError, ImportError):
     """A package of one of estkit's extras is not installed."""
 

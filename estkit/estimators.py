@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import final
 
 import tensorflow as tf
 
@@ -23,7 +22,6 @@ from estkit.models.rnn import rnn_model_fn
 __all__ = ["DNNClassifier", "DNNEstimator", "DNNRegressor", "RNNClassifier", "RNNEstimator"]
 
 
-@final
 class DNNEstimator(tf.estimator.Estimator):
     """A feed-forward network with any head."""
 
@@ -46,7 +44,6 @@ class DNNEstimator(tf.estimator.Estimator):
         super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
-@final
 class DNNClassifier(tf.estimator.Estimator):
     """A feed-forward network for two or more classes."""
 
@@ -73,7 +70,6 @@ class DNNClassifier(tf.estimator.Estimator):
         super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
-@final
 class DNNRegressor(tf.estimator.Estimator):
     """A feed-forward network for one or more numbers."""
 
@@ -99,7 +95,6 @@ class DNNRegressor(tf.estimator.Estimator):
         super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
-@final
 class RNNEstimator(tf.estimator.Estimator):
     """A recurrent network with any head."""
 
@@ -126,7 +121,6 @@ class RNNEstimator(tf.estimator.Estimator):
         super().__init__(model_fn, model_dir, config, None, warm_start_from)
 
 
-@final
 class RNNClassifier(tf.estimator.Estimator):
     """A recurrent network that gives a class to each sequence, or to each step."""
 

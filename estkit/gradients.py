@@ -10,7 +10,6 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -30,7 +29,6 @@ __all__ = [
 ]
 
 
-@final
 class Measured(tuple[Pair, ...]):
     """Pairs without repeated sparse indices, whose norms are built once for all who need them."""
 

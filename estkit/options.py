@@ -8,14 +8,13 @@ import inspect
 import pkgutil
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Generic, Protocol, TypeVar, final
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from estkit.errors import UsageError, suggestion
 
 Class = TypeVar("Class", bound=type)
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Option:
     """One field of a dataclass of settings.
@@ -82,7 +81,6 @@ Entry = TypeVar("Entry", bound=Named)
 Subclass = TypeVar("Subclass", bound=type[Named])
 
 
-@final
 class Registry(Generic[Entry]):
     """Classes by name: those that `add` is given, and one for each public module on `path`.
 

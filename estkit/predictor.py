@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,6 @@ _Shapes = Mapping[str, tuple[int | None, ...] | None]
 _MASK_NAMES = ("sequence_mask", "sequence_length_mask")
 
 
-@final
 class Predictor:
     """Loads an export once and predicts with it. Threads may share one.
 
@@ -180,7 +179,6 @@ def _field(name: str, info: TensorInfo) -> Field:
     return Field(name, info.dtype, None if info.shape is None else info.shape[1:])
 
 
-@final
 class _RowSplitter:
     """Turns output arrays into a dict for each row, with per-step outputs cut to its length."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import final
 
 import tensorflow as tf
 
@@ -15,7 +14,6 @@ from estkit.errors import UsageError
 __all__ = ["RMSPropApplier"]
 
 
-@final
 class RMSPropApplier:
     """Clips each gradient by its own norm and applies RMSProp, without locks.
 

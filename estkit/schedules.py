@@ -7,7 +7,6 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable
-from typing import final
 
 import tensorflow as tf
 
@@ -44,7 +43,6 @@ class Schedule(abc.ABC):
         return tf.cast(self(), dtype or tf.float32, name)
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Warmup(Schedule):
     """Multiplies a rate or schedule by `min(1, (step + 1) / steps)`.
@@ -67,7 +65,6 @@ class Warmup(Schedule):
         return full * tf.minimum((step + 1.0) / self.steps, 1.0)
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Cosine(Schedule):
     """Falls along half a cosine from `rate` to `rate * final_fraction` at `steps`, then stays.
@@ -93,7 +90,6 @@ class Cosine(Schedule):
         return (self.rate - amplitude) + amplitude * tf.cos(angle)
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Exponential(Schedule):
     """Multiplies `rate` by `decay` every `steps` steps: smoothly, or at once with `staircase`.
@@ -117,7 +113,6 @@ class Exponential(Schedule):
         return self.rate * tf.pow(float(self.decay), periods)
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class _Function(Schedule):
     """A Keras schedule, a function of the step, or a function of nothing."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
-from typing import Any, final
+from typing import Any
 
 
 def renames(names: str) -> dict[str, str]:
@@ -18,7 +18,6 @@ def renames(names: str) -> dict[str, str]:
     return {name.partition("=")[0]: name.rpartition("=")[2] for name in names.split()}
 
 
-@final
 class AliasImporter(MetaPathFinder, Loader):
     """Answers the import of an alias with the real module, so that no class exists twice."""
 
@@ -46,7 +45,6 @@ class AliasImporter(MetaPathFinder, Loader):
         sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
 
 
-@final
 class SubstitutingFinder(MetaPathFinder):
     """Inside one package, and nowhere else, makes `import <imported>` give `substitute()`."""
 
@@ -67,7 +65,6 @@ class SubstitutingFinder(MetaPathFinder):
         return spec
 
 
-@final
 class _LoaderWithBuiltins(SourceFileLoader):
     def __init__(self, name: str, path: str, names: dict[str, Any]) -> None:
         super().__init__(name, path)

@@ -11,7 +11,7 @@ import functools
 import importlib
 import importlib.util
 from types import ModuleType
-from typing import Any, NoReturn, final
+from typing import Any, NoReturn
 
 import tensorflow as tf
 from tensorflow.python.keras.utils import losses_utils
@@ -63,7 +63,6 @@ def absent_module(name: str) -> ModuleType:
     return module
 
 
-@final
 class _View:
     """A module with some attributes replaced."""
 
@@ -74,7 +73,6 @@ class _View:
         return getattr(self._module, name)
 
 
-@final
 class _Placeholder(type):
     """Any name in Keras. It can be subclassed and given to `isinstance`, but not called."""
 

@@ -7,7 +7,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Mapping
-from typing import Any, final
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
@@ -107,7 +107,6 @@ def allow_in_params() -> None:
     estimator.__init__ = __init__
 
 
-@final
 class _SharingParams(dict[str, object]):
     def __deepcopy__(self, memo: dict[int, object]) -> _SharingParams:
         memo.update({id(optimizer): optimizer for optimizer in _uncopyable(self)})

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, final
+from typing import Any
 
 import tensorflow as tf
 
 
-@final
 class LocalConfig(tf.estimator.RunConfig):
     """For work that this process does alone, whatever cluster it belongs to."""
 
@@ -21,7 +20,6 @@ class LocalConfig(tf.estimator.RunConfig):
         super()._init_distributed_setting_from_environment_var({})
 
 
-@final
 class ClusterConfig(tf.estimator.RunConfig):
     """Lets worker 0 lead a cluster that names no chief, which the stock class refuses."""
 

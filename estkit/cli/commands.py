@@ -8,7 +8,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any
 
 from estkit import datasets, pipeline, report, serve
 from estkit.cli import console, output
@@ -22,7 +22,6 @@ from estkit.pipeline.settings import Settings, param_options
 Values = dict[str, Any]
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Command:
     summary: str

@@ -10,7 +10,6 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from typing import final
 
 import tqdm
 
@@ -25,7 +24,6 @@ def say(text: str) -> None:
     tqdm.tqdm.write(printable(text), file=sys.stderr)  # above the progress bar
 
 
-@final
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""

@@ -8,7 +8,7 @@ import textwrap
 import types
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, final
+from typing import Any
 
 from absl import flags
 
@@ -16,12 +16,10 @@ from estkit.errors import UsageError, suggestion
 from estkit.options import Option
 
 
-@final
 class Repeated:
     """The `type` of an option whose flag may be given several times."""
 
 
-@final
 class _Parser(flags.ArgumentParser):
     def __init__(self, parse: Callable[[str], object]) -> None:
         self.parse = parse

@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import enum
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, final
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 IGNORED_ZONE = "ignored"
 
 
-@final
 class Kind(str, enum.Enum):
     """The names of estkit's own kinds of column."""
 
@@ -40,7 +39,6 @@ class Kind(str, enum.Enum):
         return self.value
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Column:
     """One column other than a label.

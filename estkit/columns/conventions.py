@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeVar, final
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,7 +50,6 @@ QUESTIONS = {question.flag: question for question in (DECIMAL, DATE_ORDER)}
 _YEAR_FIRST = "ymd"
 
 
-@final
 class Convention:
     """The answers to one question, for the columns of some data.
 

@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, final
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,6 @@ UNUSUAL_SHARE, MOST_EXAMPLE_STEPS = 0.15, 12
 _WIDE_VALUE = 12.0
 
 
-@final
 @dataclasses.dataclass
 class ModelInputs:
     """Features for a model_fn, with the feature columns that read them.
@@ -152,7 +151,6 @@ class SequenceEncoder(Encoder, abc.ABC):
     recurrent: bool
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class SequenceColumn:
     """What a model family may ask of a column of text or of lists.

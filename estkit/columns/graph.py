@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -55,7 +55,6 @@ def to_arrow(array: Any) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(array.ravel(), math.prod(array.shape[1:]))
 
 
-@final
 class GraphFunction:
     """Runs a function of raw tensors on Arrow batches, whether or not eager execution is on.
 

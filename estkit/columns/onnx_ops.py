@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import final
 
 import tensorflow as tf
 
 _COLLECTION = "onnx_operators"
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Body:
     """What a loop does at each turn. It may use its arguments and constants alone."""
@@ -29,7 +27,6 @@ class Body:
         return cls(inputs, function(*inputs))
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Operator:
     """Its outputs are placeholders."""

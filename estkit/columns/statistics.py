@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable
-from typing import final
 
 import numpy as np
 
@@ -16,7 +15,6 @@ _MAX_TALLIED = 1_000_000
 _MOST_FLOAT32_SPREADS = 100
 
 
-@final
 class Sample:
     """A uniform sample of rows: each draws a random key, and the lowest keys stay."""
 
@@ -46,7 +44,6 @@ class Sample:
             self._keys, self._rows = self._keys[kept], self._rows[kept]
 
 
-@final
 class Tally:
     """Counts the examples that hold each string. Of too many strings, it forgets the rarer half."""
 

@@ -6,7 +6,6 @@ import collections
 import contextlib
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -86,7 +85,6 @@ def _one_batch(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     return batch
 
 
-@final
 class _SpillFile:
     """Batches under numbers, in a file with no name, of which a killed process leaves nothing."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +31,6 @@ def row_schema(schema: Schema) -> Schema:
     return dataclasses.replace(flat, columns=tuple(columns), labels=tuple(labels))
 
 
-@final
 class Sequences:
     """Whole sequences, as rows that are in the order of their ids and times."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Iterable, Iterator
-from typing import final
 
 import pyarrow as pa
 
@@ -115,7 +114,6 @@ def _expected(schema: Schema, options: ReadOptions, labelled: bool) -> Expected:
     return Expected(known, tuple(headerless), absent_label, text_format, inputs)
 
 
-@final
 class Converter:
     """Turns the chunks of some data into batches.
 

@@ -7,7 +7,7 @@ import dataclasses
 import json
 from collections.abc import Iterable, Sequence
 from types import EllipsisType
-from typing import Annotated, final
+from typing import Annotated
 
 import msgspec
 
@@ -25,7 +25,6 @@ NO_LABEL = "The schema has no label. Name the column to predict with --label."
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-@final
 @dataclasses.dataclass(frozen=True, init=False)
 class Schema:
     """A data set's columns and labels.

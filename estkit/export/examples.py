@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -34,7 +34,6 @@ def parsers_of(serialized: tf.Tensor) -> list[tf.Operation]:
     return [op for op in serialized.consumers() if op.type in _KEYS]
 
 
-@final
 class ExampleWriter:
     """Writes the features that `parsers` read."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import final
 
 import tensorflow as tf
 from absl import logging
@@ -14,7 +13,6 @@ from estkit.export.receivers import ReceiverFn
 from estkit.formats.files import PathLike
 
 
-@final
 class ExportHook(tf.compat.v1.train.SessionRunHook):
     """Exports each new checkpoint and the final one. Only the chief exports.
 

@@ -7,7 +7,6 @@ import itertools
 import keyword
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -26,14 +25,13 @@ INPUTS_FILE = "inputs.json"
 FORMAT_VERSION = 2
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Inputs:
     """What an export says of its inputs.
 
     Attributes:
         renamed: Those whose names differ from their columns', by column.
-        reads_last_gaps: Whether its graph knows `padded.LAST_GAP`.
+        reads_last_gaps: Whether its graph knows `arrays.LAST_GAP`.
     """
 
     renamed: dict[str, str]
@@ -77,7 +75,6 @@ def _is_usable(parameter: str) -> bool:
     return parameter.isidentifier() and not keyword.iskeyword(parameter) and parameter != "self"
 
 
-@final
 class ColumnInput:
     """The input that stands for a column."""
 
@@ -122,7 +119,6 @@ class ColumnInput:
             raise UsageError(f"{place(error.row)}: {error.problem}") from None
 
 
-@final
 class ColumnInputs:
     """A `ColumnInput` for each of a signature's inputs, by the input's name."""
 

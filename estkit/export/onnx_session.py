@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +36,6 @@ _FATAL = 4
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 
 
-@final
 class OnnxExport(LoadedExport):
     """Its one signature, `serving_default`, has the inputs and outputs of the SavedModel's."""
 

@@ -6,7 +6,6 @@ import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import final
 
 import numpy as np
 
@@ -27,7 +26,6 @@ _FORMAT_VERSION = 1
 _ROWS_AT_ONCE = 16
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class PieceSource(WordSource):
     """The raw input of a transformer.
@@ -41,7 +39,6 @@ class PieceSource(WordSource):
     unknown_piece: str
 
 
-@final
 class _PieceTokenizer:
     def __init__(self, source: PieceSource, export_dir: Path) -> None:
         with needing_extra("onnx"):
@@ -90,7 +87,6 @@ def _padded(rows: list[list[int]]) -> dict[str, np.ndarray]:
     return {IDS: np.maximum(ids, 0), MASK: (ids >= 0).astype(_INT64)}
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class TextSources:
     """How the graph's inputs are made from the raw ones."""
@@ -106,7 +102,6 @@ class TextSources:
             files.write_json(export_dir / _FILE, self, _FORMAT_VERSION)
 
 
-@final
 class TextInputs:
     """Stands between the raw inputs and those of the graph."""
 

@@ -10,7 +10,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypeGuard, final
+from typing import Any, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,6 @@ Convert = Callable[[Any], Any]
 _TEXT = Column("value", Kind.TEXT)
 
 
-@final
 class Field:
     """One named input. `shape` is that of one row's value, or None if any rank will do."""
 
@@ -128,7 +127,6 @@ def as_rows(rows: Any) -> list[Row]:
     return [row.to_dict() if hasattr(row, "to_dict") else row for row in rows]
 
 
-@final
 class RowReader:
     """Reads rows' keys as a JSON Lines file's are read. `others` are known, and are no inputs."""
 
@@ -187,7 +185,6 @@ def _depth(value: Any) -> int:
     return 1 + max(map(_depth, value), default=0) if _is_list(value) else 0
 
 
-@final
 class _Mismatch(Exception):
     """A value does not suit its input. The argument says what the input takes."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +20,6 @@ from estkit.training.locking import model_directory
 _DAMAGED = OSError, RuntimeError, ValueError, IndexError, DecodeError, tf.errors.OpError
 
 
-@final
 class SavedModelExport(LoadedExport):
     def __init__(self, export_dir: Path) -> None:
         self.export_dir = export_dir

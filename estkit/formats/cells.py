@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeAlias, final
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,6 @@ class Evidence(NamedTuple):
     weak: bool = False  # What is shown holds for this column, and says nothing of others.
 
 
-@final
 class BadCell(Exception):
     """A value that cannot be read. Whoever knows where it came from reports it.
 

@@ -9,7 +9,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal, Protocol, TypeAlias, final
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +41,6 @@ def name_of(data: Data) -> str:
     return os.fspath(data) if isinstance(data, str | os.PathLike) else f"the {type(data).__name__}"
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Expected:
     """Hints for finding the table in a text file or a workbook.
@@ -66,7 +65,6 @@ class Expected:
         return self.absent_label is not None and not match([self.absent_label], names)
 
 
-@final
 @dataclasses.dataclass
 class Source:
     """One file or frame, and what its reader has learned of it.
@@ -102,7 +100,6 @@ class Source:
         self.kinds |= dict.fromkeys(names, ("ignored", INDEX))
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Chunk:
     """Consecutive rows of one file.

@@ -7,7 +7,6 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,6 @@ _BIO = re.compile(r"O|[BIESLU]-\S+")
 _PART_OF_SPEECH = re.compile(r"[^a-z\d]{1,8}")
 
 
-@final
 class _FirstLines:
     """What the first lines show."""
 

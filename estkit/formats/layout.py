@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 from estkit.errors import UsageError, warn_once
 from estkit.formats.cells import show
@@ -67,7 +67,6 @@ def single_spaced(text: str, quoted: bool) -> str:
     return re.sub(rf"(?m){kept}|^ +| +(?= |$)", r"\1", text)
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """Where a table is, and how its rows divide.
@@ -87,7 +86,6 @@ class Layout:
     aligned: bool = False
 
 
-@final
 class _Sample:
     """The first rows as one delimiter would split them."""
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, final
+from typing import Any
 
 from estkit.formats import cells, names, plain
 
 
-@final
 class ObjectReader:
     """Flattens nested objects to keys such as `user.age`, and renames each key to its column.
 

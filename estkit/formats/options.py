@@ -5,7 +5,6 @@ import dataclasses
 import re
 import shlex
 from collections.abc import Mapping
-from typing import final
 
 from estkit.errors import UsageError, listing
 from estkit.formats.names import tidy
@@ -46,7 +45,6 @@ def parse_label_map(text: str) -> dict[str, str]:
     return mapping
 
 
-@final
 @documented
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:

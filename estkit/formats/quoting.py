@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import final
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +15,6 @@ from estkit.formats.chunk import Source
 from estkit.formats.layout import QUOTED_TEXT, Layout
 
 
-@final
 class Quoting:
     """Cuts text into runs of whole rows. The first quoted-looking field settles what quotes are."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import final
 
 import tensorflow as tf
 
@@ -13,7 +12,6 @@ from estkit.heads.classes import Classes, ClassWeights, class_predictions
 from estkit.heads.single import SingleHead
 
 
-@final
 class BinaryClassHead(SingleHead):
     """Sigmoid cross-entropy on one logit.
 

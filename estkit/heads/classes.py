@@ -6,7 +6,6 @@ import collections
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import final
 
 import tensorflow as tf
 
@@ -20,7 +19,6 @@ ClassWeights = (
 )
 
 
-@final
 class Classes:
     """`count` classes, numbered from 0 and named by `vocabulary` if there is one."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +19,6 @@ from estkit.layers import crf
 v1 = tf.compat.v1
 
 
-@final
 class CrfHead(Head):
     """A linear-chain CRF over logits of shape [batch, time, n_classes].
 
@@ -170,7 +168,6 @@ class CrfHead(Head):
         return tf.ensure_shape(features[self._mask_key], [None, None])
 
 
-@final
 class _Chains:
     """Each row's real steps moved to its front, so that a mask may have gaps."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +14,6 @@ from estkit.heads.classes import Classes, ClassWeights, class_predictions
 from estkit.heads.single import SingleHead
 
 
-@final
 class MultiClassHead(SingleHead):
     """Softmax cross-entropy on `n_classes` logits.
 

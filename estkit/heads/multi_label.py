@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +15,6 @@ from estkit.heads.single import SingleHead
 from estkit.runtime import padding
 
 
-@final
 class MultiLabelHead(SingleHead):
     """Sigmoid cross-entropy on each of `n_classes` logits, averaged over the classes.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import final
 
 import tensorflow as tf
 
@@ -14,7 +13,6 @@ from estkit.heads import losses, metrics, signatures, tensors
 from estkit.heads.base import Head, Score
 
 
-@final
 class MultiHead(Head):
     """Adds up the losses of named heads, each times its entry in `head_weights`.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar, final
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -72,7 +72,6 @@ class _NumericHead(SingleHead):
         return metrics.means(values, weights, lambda mean: {**mean, "rmse": tf.sqrt(mean["rmse"])})
 
 
-@final
 class RegressionHead(_NumericHead):
     """Squared error on `label_dimension` logits.
 
@@ -90,7 +89,6 @@ class RegressionHead(_NumericHead):
         return tf.math.squared_difference(logits, targets)
 
 
-@final
 class PoissonRegressionHead(_NumericHead):
     """Predicts counts as exp(logits). `compute_full_loss` adds the loss's constant term."""
 
@@ -112,7 +110,6 @@ class PoissonRegressionHead(_NumericHead):
         return tf.nn.log_poisson_loss(targets, logits, self._compute_full_loss)
 
 
-@final
 class LogisticRegressionHead(_NumericHead):
     """Predicts a proportion as sigmoid(logits)."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import final
 
 import tensorflow as tf
 
@@ -16,7 +15,6 @@ from estkit.runtime import padding
 from estkit.runtime.checks import checked
 
 
-@final
 class SequentialHeadWrapper(Head):
     """Applies `static_head` to logits of shape [batch, time, n], each real step as an example.
 
@@ -112,7 +110,6 @@ class SequentialHeadWrapper(Head):
         return self._static_head._score(labels, steps.of(logits, "logits"), per_step)
 
 
-@final
 class RealSteps:
     """Picks the unmasked steps out of [batch, time, ...] tensors, as [steps, ...]."""
 

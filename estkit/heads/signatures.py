@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Mapping
-from typing import TypeAlias, final
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -35,12 +35,10 @@ class _ForExamples(tf.estimator.export.ExportOutput):
         return self.fallback.as_signature_def(receiver_tensors)
 
 
-@final
 class ClassificationSignature(_ForExamples, tf.estimator.export.ClassificationOutput):
     """A Classify signature, where the receiver allows one."""
 
 
-@final
 class RegressionSignature(_ForExamples, tf.estimator.export.RegressionOutput):
     """A Regress signature, where the receiver allows one."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 import tensorflow as tf
 
 from estkit.base import Feature, FeatureColumn, Features
@@ -12,7 +10,6 @@ from estkit.heads import tensors
 from estkit.runtime import padding
 
 
-@final
 class WeightColumn:
     """A feature that weighs the examples, given by its name or as a `numeric_column`."""
 

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -171,7 +171,6 @@ def train(
         return loss
 
 
-@final
 class _StepSession:
     """Shows the hooks only the runs of the train op, so that no summary uses up a batch."""
 

@@ -7,7 +7,7 @@ import logging
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, final
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from estkit.errors import UsageError, suggestion
 from estkit.options import describe, documented, option, options_of
@@ -170,7 +170,6 @@ class NetworkParams(TrainingParams):
             raise UsageError(f"{key} is the share to drop, at least 0 and below 1, not {rate!r}.")
 
 
-@final
 @documented
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DNNParams(NetworkParams):
@@ -192,7 +191,6 @@ class DNNParams(NetworkParams):
         self._check_count("ensemble_size", 1)
 
 
-@final
 @documented
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RNNParams(NetworkParams):
@@ -249,7 +247,6 @@ class RNNParams(NetworkParams):
         return [64] if given is None else list(given)
 
 
-@final
 @documented
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransformerParams(NetworkParams):

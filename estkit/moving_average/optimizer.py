@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, final
+from typing import Any
 
 import tensorflow as tf
 
@@ -23,7 +23,6 @@ v1 = tf.compat.v1
 LAZY_FROM_ELEMENTS = 2**17
 
 
-@final
 class MovingAverageOptimizer(DelegatingOptimizer):
     """Averages every variable that receives a gradient, once per update.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -19,7 +19,6 @@ v1 = tf.compat.v1
 VarList: TypeAlias = Iterable[tf.Variable] | Mapping[str, tf.Variable]
 
 
-@final
 class SwappingSaver(tf.compat.v1.train.Saver):
     """Resumes on the raw weights whether or not the checkpoint, or this graph, has averages.
 

@@ -6,7 +6,6 @@ import abc
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import final
 
 import tensorflow as tf
 
@@ -27,7 +26,6 @@ SUFFIX = "/ExponentialMovingAverage"
 _Scope = Callable[[], AbstractContextManager[None]]
 
 
-@final
 class Decay:
     """One update's decay, in the forms that the shadows need, each built once."""
 
@@ -101,7 +99,6 @@ class Shadow(abc.ABC):
         """Takes the variable's new value into the average."""
 
 
-@final
 class DenseShadow(Shadow):
     """Moves the whole average at every update."""
 
@@ -117,7 +114,6 @@ class DenseShadow(Shadow):
         return decay.blend(self.average, self.variable)
 
 
-@final
 class LazyShadow(Shadow):
     """Exact averaging at the cost of the rows touched.
 

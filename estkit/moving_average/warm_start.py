@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-from typing import final
 
 import tensorflow as tf
 
@@ -29,7 +28,6 @@ def statistics_hooks() -> list[tf.compat.v1.train.SessionRunHook]:
     return [_WarmStartStatistics(statistics)] if statistics else []
 
 
-@final
 class _WarmStartStatistics(tf.compat.v1.train.SessionRunHook):
     """Loads a layer's statistics from the checkpoint that its scale or offset is loaded from.
 

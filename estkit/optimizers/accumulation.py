@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from typing import final
 
 import tensorflow as tf
 
@@ -15,7 +14,6 @@ from estkit.optimizers.wrapper import DelegatingOptimizer, PendingUpdate, Stage,
 from estkit.runtime import seeds
 
 
-@final
 class AccumulatingOptimizer(DelegatingOptimizer):
     """Keeps the gradients of `steps` batches, and then applies their mean."""
 
@@ -46,7 +44,6 @@ class AccumulatingOptimizer(DelegatingOptimizer):
         return run_if(count >= self.steps, apply, store.keep)
 
 
-@final
 class _Store:
     """Running totals in local variables: each worker has its own, and no checkpoint has them."""
 

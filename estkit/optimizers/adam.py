@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import final
 
 import tensorflow as tf
 
@@ -14,7 +13,6 @@ from estkit.base import LearningRate
 from estkit.optimizers.kernels import descend, fused, overwrite
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Scalars:
     """One update's numbers in one dtype, shared by all the variables of that dtype."""
@@ -139,7 +137,6 @@ class RowwiseAdam(tf.compat.v1.train.Optimizer, abc.ABC):
         return tf.group(advanced, name=name_scope)
 
 
-@final
 class LazyAdamOptimizer(RowwiseAdam):
     """Adam, except that rows outside a sparse gradient keep their weights and moments."""
 
@@ -154,7 +151,6 @@ class LazyAdamOptimizer(RowwiseAdam):
         super().__init__(learning_rate, 0.0, beta1, beta2, epsilon, name)
 
 
-@final
 class AdamWOptimizer(RowwiseAdam):
     """Multiplies the weights by `1 - learning_rate * weight_decay` before each Adam step.
 

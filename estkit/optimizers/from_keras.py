@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any
 
 import tensorflow as tf
 
@@ -33,7 +33,6 @@ _REFUSED = {
 _LIMITS = {"each_norm": "clipnorm", "global_norm": "global_clipnorm", "value": "clipvalue"}
 
 
-@final
 class ZeroStartRMSProp(tf.compat.v1.train.RMSPropOptimizer):
     """RMSProp whose mean square starts at 0, as in Keras, and not at 1."""
 

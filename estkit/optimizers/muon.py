@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import final
 
 import tensorflow as tf
 
@@ -29,7 +28,6 @@ def is_hidden_matrix(variable: tf.Variable) -> bool:
     return variable.shape.rank == 2 and name.endswith("kernel") and not is_output
 
 
-@final
 class MuonOptimizer(RowwiseAdam):
     """Steps along the orthogonalised Nesterov momentum of the variables that `is_hidden` picks."""
 

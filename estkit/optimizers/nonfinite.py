@@ -5,8 +5,6 @@ Both go by the global norm, which clipping needs anyway.
 
 from __future__ import annotations
 
-from typing import final
-
 import tensorflow as tf
 
 from estkit import gradients
@@ -19,7 +17,6 @@ from estkit.runtime.checks import check
 SKIPPED_STEPS = "skipped_steps"
 
 
-@final
 class StopOnNonFinite(DelegatingOptimizer):
     """Fails, with the variables' names, before anything has changed."""
 
@@ -40,7 +37,6 @@ class StopOnNonFinite(DelegatingOptimizer):
             return remainder.apply(measured)
 
 
-@final
 class SkipNonFinite(DelegatingOptimizer):
     """Drops the update, and counts it in `skipped_steps`."""
 

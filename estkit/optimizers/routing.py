@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
-from typing import final
 
 import tensorflow as tf
 
@@ -15,7 +14,6 @@ from estkit.optimizers import replicas
 from estkit.optimizers.wrapper import DelegatingOptimizer, PendingUpdate, Stage, unwrap
 
 
-@final
 class RoutingOptimizer(DelegatingOptimizer):
     """Hands `variables` to `other`. The wrappers around and inside this one still see them all."""
 

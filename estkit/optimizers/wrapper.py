@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import enum
 from collections.abc import Callable, Iterable, Iterator
-from typing import ClassVar, TypeVar, final
+from typing import ClassVar, TypeVar
 
 import tensorflow as tf
 
@@ -31,7 +31,6 @@ class Stage(enum.IntEnum):
     ROUTE = enum.auto()
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class PendingUpdate:
     """What is still to do in an update: the later wrappers, then the optimizer inside them all."""
@@ -117,7 +116,6 @@ class DelegatingOptimizer(Optimizer, abc.ABC):
         return self.optimizer.variables()
 
 
-@final
 class TransformingOptimizer(DelegatingOptimizer):
     """Passes the gradients through a transform before they are applied."""
 

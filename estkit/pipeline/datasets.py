@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from contextlib import ExitStack, closing
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -31,7 +31,6 @@ class Split(NamedTuple):
     holdout: Holdout
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     """Some rows, ready for the model.
@@ -48,7 +47,6 @@ class Dataset:
     baseline: np.ndarray | None
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Datasets:
     """The first of `evaluation`, if there is any, picks the best checkpoint."""
@@ -57,7 +55,6 @@ class Datasets:
     evaluation: dict[str, Dataset]
 
 
-@final
 class DatasetMaker:
     """Makes the datasets of a model. They stay open until `stack` closes."""
 

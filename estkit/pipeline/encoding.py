@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Iterator
-from typing import final
 
 import msgspec
 import numpy as np
@@ -43,7 +42,6 @@ _ENCODERS: dict[str, type[Encoder]] = {
 }
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Encoding:
     """How a run's columns become model inputs.
@@ -133,7 +131,6 @@ class Encoding:
         return cls(schema.features, **{**vars(content), "encoders": tuple(encoders)})
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class _EncodingFile:
     encoders: list[files.Json]
@@ -172,7 +169,6 @@ def _from_version_2(content: files.Json) -> files.Json:
 _MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
 
 
-@final
 class EncodingFitter:
     """Learns vocabularies and scales from the training rows."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import final
 
 import pyarrow as pa
 import tensorflow as tf
@@ -21,7 +20,6 @@ from estkit.runtime import seeds
 from estkit.targets.base import Decision
 
 
-@final
 class Model:
     """Makes the Estimators of a run. `threshold` takes the place of the run's own."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -76,7 +76,6 @@ def predict_table(
     return pa.Table.from_batches(batches)
 
 
-@final
 class _Predictions:
     """A model directory also has the run's task, its ways of reading, and what it was shown."""
 

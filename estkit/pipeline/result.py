@@ -8,7 +8,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import final
 
 import numpy as np
 
@@ -27,7 +26,6 @@ STOPS = {
 }
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Result:
     """The outcome of `train`.
@@ -145,7 +143,6 @@ class Result:
         return f"{heading}\n{_table([['true', 'predicted', 'count'], *rows])}"
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class StoredResult:
     """What a model directory keeps of its last finished run, for a report.

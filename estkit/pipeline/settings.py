@@ -5,7 +5,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, final
+from typing import Any
 
 import msgspec
 
@@ -21,7 +21,6 @@ _MAX_SEED = 2**31 - 1
 _TAG_SCHEMES = ("bio", "bioes", "iob1", "none")
 
 
-@final
 @documented
 @dataclasses.dataclass(frozen=True)
 class Settings:

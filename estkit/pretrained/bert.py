@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import final
 
 import tensorflow as tf
 
@@ -29,7 +28,6 @@ _ACTIVATIONS = {
 }
 
 
-@final
 class Bert:
     """Makes its variables in the current scope. Only those of the top layers are trainable.
 
@@ -117,7 +115,6 @@ class Bert:
         )
 
 
-@final
 class _Rows:
     """Moves vectors between lying end to end and being padded, as [rows, heads, longest, size].
 

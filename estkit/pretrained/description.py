@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Annotated, Literal, final
+from typing import Annotated, Literal
 
 import msgspec
 
 _Size = Annotated[int, msgspec.Meta(ge=1)]
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Architecture:
     """The fields are those of a BERT's `config.json`."""
@@ -53,7 +52,6 @@ class Architecture:
         return found
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
     """A WordPiece tokeniser's pieces, in the order of their ids, and how it prepares text.
@@ -68,7 +66,6 @@ class Vocabulary:
     split_chinese: bool
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Description:
     """`source` is the name or the folder that the user gave."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import final
 
 import filelock
 import tensorflow as tf
@@ -21,7 +20,6 @@ _WEIGHTS = "weights"
 _FORMAT_VERSION = 1
 
 
-@final
 class StoredEncoder:
     """Fetches `source` into the model directory, unless that has it already.
 

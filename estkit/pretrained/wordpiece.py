@@ -6,7 +6,6 @@ import functools
 import itertools
 import re
 import unicodedata
-from typing import final
 
 import tensorflow as tf
 
@@ -27,7 +26,6 @@ _CHINESE = (
 _PUNCTUATION = r"([\pP[:punct:]])"
 
 
-@final
 class Tokenizer:
     """Gives the ids that the `tokenizers` package does. It holds no graph state."""
 

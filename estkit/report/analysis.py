@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import hashlib
 from pathlib import Path
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -36,7 +35,6 @@ from estkit.training.events import read_scalars
 from estkit.training.scoreboard import stored_history
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Analysis:
     """One model's figures. Those that its task or its rows cannot give are None or empty.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import heapq
 from collections.abc import Sequence
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +35,6 @@ class Importance(NamedTuple):
     spread: float
 
 
-@final
 class RowScorer:
     """Runs a checkpoint on rows in memory, such as those whose columns are shuffled."""
 
@@ -97,7 +96,6 @@ def _divided(names: tuple[str, ...], count: int) -> list[tuple[str, ...]]:
     return [names[start::count] for start in range(min(count, len(names)))]
 
 
-@final
 class _Trials:
     def __init__(self, model: Model, score: RowScorer, batch: pa.RecordBatch) -> None:
         schema, self._score = model.run.schema, score

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from typing import Any, TypeVar, final
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
@@ -15,7 +15,6 @@ from estkit.runtime.prepared_runs import PreparedRuns
 _T = TypeVar("_T")
 
 
-@final
 class SpeedHook(tf.compat.v1.train.SessionRunHook):
     """Runs each step as a prepared call, under raised malloc limits. Other hooks see no change."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, final
+from typing import Any
 
 import tensorflow as tf
 
@@ -16,7 +16,6 @@ from estkit.bridge import sessions
 from estkit.runtime import single_thread
 
 
-@final
 class PreparedRuns:
     """Runs a session, and keeps a prepared call for each set of fetches."""
 

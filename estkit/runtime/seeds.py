@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import final
 
 import tensorflow as tf
 
@@ -15,7 +14,6 @@ _COLLECTION = ("estkit", "batch_index")  # Not a string, so it stays out of a Me
 _STEP_BITS = 40
 
 
-@final
 @dataclasses.dataclass
 class _Index:
     tensor: tf.Tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import zlib
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 from estkit.errors import UsageError
 from estkit.serve.codec import HttpError
@@ -18,7 +18,6 @@ _GZIP = 16 + zlib.MAX_WBITS
 _SMALL_BYTES = 1 << 20
 
 
-@final
 class RequestQueue:
     """Counts the requests that hold a `QueueSlot`, and their bytes."""
 
@@ -29,7 +28,6 @@ class RequestQueue:
         self.arriving: dict[QueueSlot, None] = {}
 
 
-@final
 class QueueSlot:
     """One request's share of the queue, from its body's first bytes until it is closed."""
 

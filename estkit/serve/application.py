@@ -8,7 +8,7 @@ import functools
 import logging
 import reprlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from typing import Any, final
+from typing import Any
 
 from estkit.errors import UsageError, needing_extra
 from estkit.export.loaded import Signature, TensorInfo
@@ -70,7 +70,6 @@ def application(versions: Versions, settings: Settings) -> Starlette:
     return made
 
 
-@final
 class _Handlers:
     def __init__(self, versions: Versions, settings: Settings) -> None:
         self._versions, self._name, self._queue = versions, settings.name, RequestQueue(settings)

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 from estkit.errors import UsageError
 from estkit.serve import answers, codec
@@ -21,7 +21,6 @@ class _Waiting(NamedTuple):
     future: asyncio.Future[bytes]
 
 
-@final
 class Batcher:
     """A batch is whatever arrived while the last one ran, so a lone request never waits for more.
 

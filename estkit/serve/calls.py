@@ -6,7 +6,7 @@ import itertools
 import math
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple
 
 from estkit.errors import UsageError, listing
 from estkit.export.rows import Row
@@ -43,7 +43,6 @@ class Call(NamedTuple):
     group: Hashable
 
 
-@final
 class Reader:
     """Reads the requests to one signature. Their values are checked later, a batch at a time."""
 

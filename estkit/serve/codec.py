@@ -6,7 +6,7 @@ import base64
 import json
 import reprlib
 from collections.abc import Mapping
-from typing import Any, final
+from typing import Any
 
 from estkit.errors import UsageError
 from estkit.formats.files import Json
@@ -17,7 +17,6 @@ MAX_DEPTH = 24
 _TOO_DEEP = f"The request nests lists and objects more than {MAX_DEPTH} deep."
 
 
-@final
 class HttpError(Exception):
     """A request is turned away with some status other than 400."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import final
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from estkit.predictor import Predictor
 Arrays = dict[str, np.ndarray]
 
 
-@final
 class Endpoint:
     """Raises `UsageError` for a signature that JSON cannot call.
 

@@ -10,7 +10,7 @@ import signal
 import socket
 import threading
 import urllib.parse
-from typing import Any, final
+from typing import Any
 
 from estkit.errors import UsageError, needing_extra, printable
 from estkit.formats.files import PathLike
@@ -44,7 +44,6 @@ def run(model_dir: PathLike, **kwargs: Any) -> None:
         server.run()
 
 
-@final
 class Server:
     """Holds the port and the model from its making to the end of its block."""
 
@@ -89,7 +88,6 @@ class Server:
         self._uvicorn.should_exit = True
 
 
-@final
 class _Connection(HttpToolsProtocol):
     """uvicorn's faster parser, which by itself would keep headers of any length."""
 

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
-from typing import Any, final
+from typing import Any
 
 import msgspec
 
@@ -13,7 +13,6 @@ from estkit.options import documented, option, options_of
 _LAST_PORT = 65535
 
 
-@final
 @documented
 @dataclasses.dataclass(frozen=True)
 class Settings:

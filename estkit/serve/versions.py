@@ -9,7 +9,7 @@ import reprlib
 import threading
 from collections.abc import Awaitable, Iterator
 from pathlib import Path
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 from estkit.errors import UsageError, printable, suggestion
 from estkit.export.folders import find_export
@@ -34,7 +34,6 @@ def _version_of(export_dir: Path) -> int:
     return int(export_dir.name) if export_dir.name.isdecimal() else 1
 
 
-@final
 class ServedModel:
     """One version: its export in memory, and the batches that run on it."""
 
@@ -82,7 +81,6 @@ class _Snapshot(NamedTuple):
     files: frozenset[tuple[Path, int, int]]  # with their sizes and times
 
 
-@final
 class Watcher:
     """Follows `find_export(model_dir)`, which at the start is `first`."""
 
@@ -123,7 +121,6 @@ class State(NamedTuple):
     error: str = ""
 
 
-@final
 class Versions:
     """Loads the export that `model_dir` stands for, and on a thread each that takes its place."""
 

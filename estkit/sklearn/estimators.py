@@ -7,7 +7,7 @@ import inspect
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -130,7 +130,6 @@ class _Estimator(BaseEstimator):
         return [row[key] for row in self._export.predictor.predict(table)]
 
 
-@final
 class Classifier(ClassifierMixin, _Estimator):
     """Predicts one of two or more classes, from an array or from a frame with any kind of column.
 
@@ -191,7 +190,6 @@ class Classifier(ClassifierMixin, _Estimator):
         return names[classes.index(self.positive_label)]
 
 
-@final
 class Regressor(RegressorMixin, _Estimator):
     """Predicts a number. The arguments, `result_` and `model_dir_` are as for `Classifier`.
 

@@ -7,14 +7,13 @@ import functools
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, final
+from typing import Any
 
 from estkit.formats.files import PathLike
 from estkit.predictor import Predictor
 from estkit.training.locking import model_directory
 
 
-@final
 class KeptExport:
     """A SavedModel's files in memory, so that copies of an estimator work in any process."""
 

@@ -8,7 +8,7 @@ import dataclasses
 import enum
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, final
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +34,6 @@ DECISION_FILE = "decision.json"
 _DECISION_VERSION = 1
 
 
-@final
 class Task(str, enum.Enum):
     """The names of estkit's own kinds of label."""
 
@@ -48,7 +47,6 @@ class Task(str, enum.Enum):
         return self.value
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Label:
     """A column to predict.
@@ -78,7 +76,6 @@ class Label:
             raise UsageError(f'Not all classes of {self.name!r} are integers: unset "integer".')
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Decision:
     """Which class is the positive one, and the probability at which a prediction turns to it.

@@ -7,7 +7,6 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import final
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -49,7 +48,6 @@ def near_duplicates(commonest_first: Iterable[str]) -> dict[str, str]:
     return {value: commoner for value, commoner in pairs if commoner != value and len(value) > 1}
 
 
-@final
 class ClassIndex:
     """Looks labels up among the classes, and explains those that are not there."""
 

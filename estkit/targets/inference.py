@@ -8,7 +8,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,6 @@ SEPARATORS = ",;|"
 _MOST_VALUES = 50_000
 
 
-@final
 class LabelSurvey:
     """The kind is the one that is `given`, or one that recognises the values, or else a guess."""
 
@@ -72,7 +71,6 @@ class Quantity(NamedTuple):
     note: str = ""
 
 
-@final
 class LabelColumn:
     """Reads only as far as it is asked to. `inputs` are the columns that tags may follow."""
 

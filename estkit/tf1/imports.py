@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from types import ModuleType
-from typing import Any, final
+from typing import Any
 
 from estkit.tf1 import namespace
 
@@ -20,7 +20,6 @@ _FOUNDATIONS = frozenset(
 _INSTALLED = frozenset(("site-packages", "dist-packages"))
 
 
-@final
 class Importer:
     """Stands in for `__import__` and `importlib.import_module`.
 

@@ -6,7 +6,7 @@ import functools
 import importlib
 from collections.abc import Iterator, Sequence
 from types import ModuleType
-from typing import Any, final
+from typing import Any
 
 from estkit.bridge.importers import renames
 from estkit.tf1 import aliases
@@ -19,7 +19,6 @@ _INSTALLS = {
 }
 
 
-@final
 class Namespace(ModuleType):
     """A module of TensorFlow 1. It is not in `sys.modules`, where a library would find it."""
 

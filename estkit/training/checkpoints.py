@@ -9,7 +9,6 @@ import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import final
 
 import tensorflow as tf
 
@@ -25,7 +24,6 @@ _FILE = re.compile(_NAME.pattern + r"\.(index|meta|data-\d+-of-\d+)")
 _STATE_LINE = re.compile(r'^(model_checkpoint_path|all_model_checkpoint_paths): *"(.+)"', re.M)
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
     """One step's checkpoint, whether or not its files exist."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +19,6 @@ from estkit.training.scoreboard import Metrics
 v1 = tf.compat.v1
 
 
-@final
 class _KeptSession(tf.compat.v1.Session):
     """Outlives the MonitoredSessions that borrow it, and so keeps its optimised graphs."""
 
@@ -31,7 +29,6 @@ class _KeptSession(tf.compat.v1.Session):
         super().close()
 
 
-@final
 class _Restorer(tf.compat.v1.train.SessionCreator):
     def __init__(self, restore: Callable[[], tf.compat.v1.Session]) -> None:
         self._restore = restore
@@ -40,7 +37,6 @@ class _Restorer(tf.compat.v1.train.SessionCreator):
         return self._restore()
 
 
-@final
 class Evaluator:
     """`estimator.evaluate` over all of `input_fn`, for any number of checkpoints.
 

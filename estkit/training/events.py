@@ -8,7 +8,6 @@ import socket
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import final
 
 import tensorflow as tf
 
@@ -18,7 +17,6 @@ from estkit.training.checkpoints import writing_to
 v1 = tf.compat.v1
 
 
-@final
 class EventWriter:
     """One event file in `directory`. It hides what earlier runs wrote after `resumed_step`."""
 

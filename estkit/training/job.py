@@ -18,7 +18,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import final
 
 from estkit.errors import UsageError, listing
 from estkit.formats import files
@@ -49,7 +48,6 @@ class Phase(enum.IntEnum):
     ENDED = 4  # parameter servers leave
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class _Status:
     """The content of `job.json`."""
@@ -100,7 +98,6 @@ def await_preparation(path: Path, role: Role) -> None:
         job.leave()
 
 
-@final
 class Leader:
     """The chief's side. Leaving the block tells any other tasks that the job has ended."""
 
@@ -173,7 +170,6 @@ class Leader:
             files.write_json(self._directory / _JOB_FILE, status, _FORMAT_VERSION)
 
 
-@final
 class Follower:
     """Any other task's side. Leaving the block tells the chief, and raises if the chief failed."""
 

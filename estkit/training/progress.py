@@ -6,7 +6,6 @@ import math
 import os
 import sys
 import time
-from typing import final
 
 from tqdm import tqdm
 
@@ -14,7 +13,6 @@ _COUNTS = "{n_fmt}/{total_fmt} steps [{elapsed}, {remaining} left{postfix}]"
 _LOG_SECONDS = 10.0
 
 
-@final
 class Progress:
     """One run's progress on standard error."""
 

@@ -6,7 +6,6 @@ import contextlib
 import logging
 import signal
 import time
-from typing import final
 
 from estkit.training import checkpoints
 from estkit.training.events import EventWriter
@@ -23,7 +22,6 @@ _QUIET_WAIT_SECONDS = 60.0
 _log = logging.getLogger("estkit")
 
 
-@final
 class Chief(Observer):
     """Trains, saves and reports, and scores too unless the cluster has an evaluator."""
 
@@ -119,7 +117,6 @@ class Chief(Observer):
             self._scorer.catch_up(step)
 
 
-@final
 class Worker(Observer):
     """Only trains."""
 

@@ -6,7 +6,6 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping
-from typing import final
 
 from estkit.errors import UsageError, suggestion
 
@@ -17,7 +16,6 @@ _TRAINER_TYPES = _TYPES[:3]
 _EXAMPLE = '{"cluster": {"chief": ["host:2222"]}, "task": {"type": "chief", "index": 0}}'
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Role:
     """A task's type and index, and the addresses of all tasks (none outside a cluster).

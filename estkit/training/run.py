@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import logging
 import numbers
-from typing import Literal, final
+from typing import Literal
 
 import tensorflow as tf
 
@@ -28,7 +28,6 @@ StopReason = Literal["max_steps", "patience", "signal", "ended"]
 _log = logging.getLogger("estkit")
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class FitResult:
     """How a run stands.

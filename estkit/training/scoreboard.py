@@ -7,7 +7,7 @@ import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, final
+from typing import Any, TypeAlias, TypedDict
 
 from estkit.errors import UsageError
 from estkit.formats import files
@@ -34,7 +34,6 @@ class Evaluation(TypedDict):
     metrics: dict[str, Metrics]  # by the evaluation set's name
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Goal:
     """What makes a checkpoint the best."""
@@ -59,7 +58,6 @@ class Goal:
         return -value if self.higher_is_better else value
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class _ScoresFile:
     """The content of `scores.json`."""
@@ -116,7 +114,6 @@ def migrate(model_dir: files.PathLike, migrations: Migrations) -> None:
             _ScoresFile.load(path, migrations).save(path)
 
 
-@final
 class Scoreboard:
     """The contents of `best/`. Checkpoints go in before the file names them, and out after."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import final
 
 import tensorflow as tf
 
@@ -19,7 +18,6 @@ from estkit.training.scoreboard import Goal, Scoreboard
 EvalInputs = Mapping[str, Callable[[], tf.data.Dataset]]
 
 
-@final
 class CheckpointScorer:
     """Works from the model directory alone, so a restart or another process can carry on."""
 

@@ -9,13 +9,11 @@ import socket
 import threading
 from collections.abc import Iterator
 from types import FrameType
-from typing import final
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _UNWIND_SECONDS = 2.0
 
 
-@final
 class StopRequest:
     """True once a signal has come. `signal` is then its number."""
 

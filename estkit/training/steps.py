@@ -7,7 +7,6 @@ import math
 import tempfile
 import time
 from pathlib import Path
-from typing import final
 
 import tensorflow as tf
 
@@ -57,7 +56,6 @@ def checkpoint_interval(config: tf.estimator.RunConfig, trainers: int) -> int | 
     return config.save_checkpoints_steps
 
 
-@final
 class StepHook(tf.compat.v1.train.SessionRunHook):
     """Stands in for the stock stop, checkpoint, summary, step-counter and logging hooks.
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import final
 
 import tensorflow as tf
 
@@ -27,7 +26,6 @@ _STOCK_HOOK_SETTINGS = (
 )
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Position:
     """Where an input pipeline starts.
@@ -54,7 +52,6 @@ class Position:
 TrainInput = Callable[[Position], tf.data.Dataset]
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Training:
     """What every task knows."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 
-@final
 @KINDS.add
 class Category(ColumnKind):
     name = Kind.CATEGORY.value

@@ -6,7 +6,6 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +32,6 @@ MAX_ONE_HOT, _MAX_GROWN_ONE_HOT = 100, 1000
 _ROWS_TO_EMBED = 200
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class CategoryEncoder(Encoder):
     """A missing value is the category "". One that is not in the vocabulary gives zeros.
@@ -146,7 +144,6 @@ class CategoryEncoder(Encoder):
         return np.array([len(values) for values in self.vocabularies.values()], np.int32)
 
 
-@final
 class CategoryFitter(Fitter):
     def __init__(self, columns: Sequence[Column]) -> None:
         self._inputs = graph.encoder_inputs(columns)

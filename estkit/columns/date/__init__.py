@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 _ZONED = "in a time zone, and are read in UTC because no date in training had one"
 
 
-@final
 @KINDS.add
 class Date(ColumnKind):
     """Its parts are the days since 1970, the day of the year, the day of the week and the hour."""

@@ -7,7 +7,6 @@ import contextlib
 import datetime
 import zoneinfo
 from collections.abc import Iterator
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +33,6 @@ _POPULOUS = (
 )
 
 
-@final
 class DateCounts:
     """How many values are dates, and in which orders."""
 
@@ -88,7 +86,6 @@ class DateCounts:
         )
 
 
-@final
 class _ShortYears:
     """The years of a column's dates that have two digits for them, read last and read first."""
 
@@ -152,7 +149,6 @@ def _spread(years: set[int]) -> int:
     return max(years) - min(years)
 
 
-@final
 class ZoneCounts:
     """How many dates had each offset on each day, and the zones that they name."""
 

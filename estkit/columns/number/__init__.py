@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 import numpy as np
 import pyarrow as pa
 
@@ -12,7 +10,6 @@ from estkit.columns.number import spellings
 from estkit.formats import cells
 
 
-@final
 @KINDS.add
 class Number(ColumnKind):
     name = Kind.NUMBER.value

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +27,6 @@ _MOST_COLUMNS_FOR_FOURIER = 64
 _FEWEST_CLASS_LABELS_FOR_FOURIER = 10_000
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class NumberEncoder(Encoder):
     """All of a table's numbers at once, so that the graph does not grow with their count.
@@ -126,7 +124,6 @@ class NumberEncoder(Encoder):
         return tf.transpose(tf.cast(index, tf.float64) + fraction)
 
 
-@final
 class NumberFitter(Fitter):
     def __init__(self, columns: Sequence[Column], label_is_number: bool) -> None:
         ordered = sorted(columns, key=lambda column: kind_of(column).parts > 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 
-@final
 @KINDS.add
 class NumericSequence(ColumnKind):
     """A row has steps * width values, end to end, with NaN for a missing one."""

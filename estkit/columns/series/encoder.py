@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +29,6 @@ from estkit.runtime.checks import checked
 _MAX_FLAT_VALUES = 8192
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class SeriesEncoder(SequenceEncoder):
     """A list of steps, each of one number or several.
@@ -95,7 +93,6 @@ class SeriesEncoder(SequenceEncoder):
         return tf.reshape(steps, [-1, length * len(self.means)])
 
 
-@final
 class SeriesFitter(SequenceFitter):
     def __init__(self, column: Column, key: str) -> None:
         super().__init__(column, key)

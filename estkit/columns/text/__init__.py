@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 
-@final
 @KINDS.add
 class Text(ColumnKind):
     name = Kind.TEXT.value
@@ -29,7 +28,6 @@ class Text(ColumnKind):
         return strings.is_tidy(value) and not (value and value in strings.MISSING_MARKERS)
 
 
-@final
 @KINDS.add
 class Tokens(ColumnKind):
     """A marker such as NA is a token like any other. In long format, each token is a category."""

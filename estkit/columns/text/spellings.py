@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Sequence
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -61,7 +60,6 @@ class WordSource:
         return [row[:n].tolist() for row, n in zip(words, padded_lengths(rows), strict=True)]
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class WordForms(WordSource):
     """Feeds `input` with [batch, time, forms]: lower case, beginnings, endings and shape.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +38,6 @@ _PLAIN_WORDS = ("the", "Running", "far", "away", "to", "London", "in", "1999", "
 _ODD_WORDS = ("qzxjv", "McCoy's", "\u0130ZM\u0130R", "cafe\u0301", "co\xadop", "中文", "3.5%", "")
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class WordEncoder(SequenceEncoder):
     """Unknown words share the id after the last, and are told apart by their known pieces.
@@ -122,7 +120,6 @@ class WordEncoder(SequenceEncoder):
         return dataclasses.replace(self, words=words[:MAX_VOCABULARY])
 
 
-@final
 class WordFitter(SequenceFitter):
     holds_words = True
 
@@ -194,7 +191,6 @@ def _rewritten(texts: tf.Tensor, rules: spellings.Rules) -> tf.Tensor:
     return texts
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class RawTextEncoder(SequenceEncoder):
     """A text is cut at its spaces, which bounds its size and tells batching its length."""

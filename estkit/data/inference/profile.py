@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import math
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +30,6 @@ _LIKE_A_DATE = (
 )
 
 
-@final
 class Distinct:
     """The different values among the first that are seen, until there are `limit` of them."""
 
@@ -65,7 +63,6 @@ class Distinct:
         return self.count / max(self.seen, 1)
 
 
-@final
 class NumberCounts:
     """How many values are numbers, and of what sort."""
 
@@ -96,7 +93,6 @@ class NumberCounts:
             self.padded += int(cells.matches(cells.untyped(values), r"^0\d+$").sum())
 
 
-@final
 class TextCounts:
     """What the first strings look like."""
 
@@ -125,7 +121,6 @@ class TextCounts:
         return self._words / max(self.count, 1)
 
 
-@final
 class ListCounts:
     """What the lists hold."""
 
@@ -150,7 +145,6 @@ class ListCounts:
         self.whole = self.whole and not pc.not_equal(parsed, pc.floor(parsed)).true_count
 
 
-@final
 class Profile:
     """Everything counted about one column."""
 

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import final
 
 from estkit.columns import Column, Kind, name_hints
 from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
@@ -96,7 +95,6 @@ def _check_long_format(sequence_by: str | None, time: str | None, id_column: str
         raise UsageError(f"With --sequence_by, the id is {sequence_by!r}. Leave out --id_column.")
 
 
-@final
 class _Survey:
     """The passes over the data, in the order of the public methods."""
 

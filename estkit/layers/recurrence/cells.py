@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -50,7 +50,6 @@ class Cell(abc.ABC):
         return (d_output if direct is None else d_output + direct, *rest)
 
 
-@final
 class Basic(Cell):
     """The hyperbolic tangent of the summed products."""
 
@@ -64,7 +63,6 @@ class Basic(Cell):
         return (_d_tanh(record[0], d_state[0]),), (None,)
 
 
-@final
 class LSTM(Cell):
     """Its gates are input, forget, candidate and output, in that order."""
 
@@ -92,7 +90,6 @@ class LSTM(Cell):
         return (tf.concat(d_gates, 1),), (None, d_memory * f)
 
 
-@final
 class GRU(Cell):
     """Resets after the recurrent product, as Keras, PyTorch and cuDNN do."""
 
@@ -117,7 +114,6 @@ class GRU(Cell):
         return tuple(tf.concat([*shared, d], 1) for d in (d_new, d_new * reset)), (d_kept,)
 
 
-@final
 class Compiled(Cell):
     """Another cell under XLA. It sees a single step, so one compilation serves every length."""
 

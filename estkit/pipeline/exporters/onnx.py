@@ -9,7 +9,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import final
 
 from estkit.errors import UsageError, needing_extra, warn_once
 from estkit.pipeline.exporters import EXPORTERS
@@ -22,7 +21,6 @@ with needing_extra("onnx"):
     from estkit.pipeline.onnx_graph.conversion import convert
 
 
-@final
 @EXPORTERS.add
 class Onnx(Exporter):
     name = "onnx"

@@ -7,7 +7,6 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import final
 
 import tensorflow as tf
 
@@ -24,7 +23,6 @@ from estkit.pipeline.store.directory import Run
 from estkit.targets.base import DECISION_FILE
 
 
-@final
 @EXPORTERS.add
 class SavedModel(Exporter):
     name = "saved_model"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 from estkit import models
 from estkit.formats.files import Json
@@ -21,7 +21,6 @@ _LARGE_TABLE_ROWS = 200_000
 _ENSEMBLE_EPOCHS, _ENSEMBLE_STEPS = 30, 1500
 
 
-@final
 @FAMILIES.add
 class DNN(CannedFamily):
     name = "dnn"

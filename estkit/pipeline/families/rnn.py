@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 from estkit import models
 from estkit.errors import UsageError
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _VERY_FEW_ROWS, _MANY_CHANNELS = 2000, 8
 
 
-@final
 @FAMILIES.add
 class RNN(CannedFamily):
     name = "rnn"

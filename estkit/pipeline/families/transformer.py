@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 from estkit import models
 from estkit.errors import UsageError
@@ -24,7 +24,6 @@ _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 10
 _USUAL_STEPS = 1000
 
 
-@final
 @FAMILIES.add
 class Transformer(CannedFamily):
     name = "transformer"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,6 @@ _SAMPLE_BYTES = 32 << 20
 _SAMPLE_PROBABILITIES = 20_000_000
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class RowSample:
     """Typed rows, with the position of each in its data."""
@@ -30,7 +28,6 @@ class RowSample:
     positions: np.ndarray
 
 
-@final
 class TypedRows:
     """The batches of `read_typed`, for any number of passes. Ids become text.
 

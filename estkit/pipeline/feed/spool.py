@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,6 @@ from estkit.formats.files import needing_room
 _BUFFER_BYTES = 16 << 20
 
 
-@final
 class Spool:
     """Deals rows to shards at random, which shuffles even a file that is sorted by label.
 

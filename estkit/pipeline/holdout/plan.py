@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Sequence
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,6 @@ _FEW_VALUES = 50
 _MOST_TOLERANCE_FOR_CLASSES, _MOST_TOLERANCE_FOR_NUMBERS = 0.05, 0.1
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Holdout:
     """For each row, whether it is held out, and the number of the unit that it belongs to."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +14,6 @@ from estkit.pretrained.bert import MASKED
 from estkit.pretrained.description import Architecture
 
 
-@final
 class PaddedBert:
     def __init__(
         self, architecture: Architecture, weights: Weights, activation: Activation

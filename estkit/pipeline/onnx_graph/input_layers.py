@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -27,7 +26,6 @@ from estkit.pipeline.onnx_graph.translation import Weights
 from estkit.runtime import padding
 
 
-@final
 class GraphInputs:
     """Reads all of a run's columns but a transformer's text. `names` has each one's input.
 

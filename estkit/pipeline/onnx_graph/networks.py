@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import TypeVar, final
+from typing import TypeVar
 
 import tensorflow as tf
 
@@ -47,7 +47,6 @@ ACTIVATIONS: dict[object, Activation] = {
 }
 
 
-@final
 class Network:
     """Builds it in the current graph.
 

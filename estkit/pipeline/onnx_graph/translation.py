@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import onnx
@@ -39,7 +39,6 @@ def translate(inputs: Tensors, outputs: Tensors, weights: Weights) -> onnx.Model
     )
 
 
-@final
 class _Translation(Nodes):
     """Makes one graph. A loop's body has its own, and draws on the same `names`."""
 

@@ -6,7 +6,6 @@ import dataclasses
 import re
 import shutil
 from pathlib import Path
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -170,7 +169,6 @@ def _variables(model: Model, spool: Spool) -> tuple[dict[str, list[int]], ModelI
         return shapes, model.run.encoding.expand(features, None)
 
 
-@final
 class _Growth:
     """Fills what is new so that the logits of the old classes stay as they were, on any row."""
 

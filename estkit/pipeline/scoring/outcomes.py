@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import ClassVar, TypeVar, final
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -73,7 +73,6 @@ class ClassOutcomes(Outcomes):
         """The probabilities that a calibration curve shows."""
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class SingleLabelOutcomes(ClassOutcomes):
     """`truth` and `predicted` hold class ids. Of two classes, `positive` is the positive one."""
@@ -129,7 +128,6 @@ class SingleLabelOutcomes(ClassOutcomes):
         return found | metrics.precision_recall_f1(counts[:, self.positive])
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class MultiLabelOutcomes(ClassOutcomes):
     """`truth` and `predicted` have a flag for each class."""
@@ -173,7 +171,6 @@ class MultiLabelOutcomes(ClassOutcomes):
         return np.array([self.weights @ each for each in flags])
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class RegressionOutcomes(Outcomes):
     """`truth` and `predicted` hold numbers."""

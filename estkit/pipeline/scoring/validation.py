@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from pathlib import Path
-from typing import final
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +25,6 @@ _KINDS = {
 }
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class ScoredRows:
     """Rows by their positions in their data, with their outcomes and inputs where known."""

@@ -7,7 +7,6 @@ import dataclasses
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import final
 
 from estkit import training
 from estkit.columns import kind_of
@@ -33,7 +32,6 @@ BEST_EXPORTS = Path("export", "best")
 _BEFORE_A_CHECKPOINT = (*overwriting.RUN_NAMES, "events.out.tfevents.*", ".lock")
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class TrainingData:
     """What a run learns from.
@@ -65,14 +63,12 @@ class TrainingData:
     seen_rows: tuple[int, ...] = ()
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class _RunFile:
     settings: Json
     source: TrainingData
 
 
-@final
 @dataclasses.dataclass(frozen=True)
 class Run:
     """All that is decided before the first step. No setting that shapes the model is left None."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -22,7 +21,6 @@ _MOST_TAGS = 1000
 _FORBIDDEN = -1e9
 
 
-@final
 class SpanTags:
     """The id after the last stands for what is outside a sequence, and acts as O does."""
 

@@ -6,7 +6,6 @@ Training and the final scores both go through it, so a metric has one definition
 from __future__ import annotations
 
 import dataclasses
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -25,7 +24,6 @@ from estkit.targets import LabelItems
 v1 = tf.compat.v1
 
 
-@final
 class ScoringHook(tf.compat.v1.train.SessionRunHook):
     """Adds up the task's `totals` over every row, and keeps the `outcomes` of a sample.
 

@@ -1,13 +1,10 @@
 """One of two classes."""
 
-from typing import final
-
 from estkit import data
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._classes import OneClassTask
 
 
-@final
 @TASKS.add
 class BinaryTask(OneClassTask):
     name = "binary"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 import numpy as np
 import tensorflow as tf
 
@@ -19,7 +17,6 @@ from estkit.pipeline.tasks._classes import BRIER, ClassTask
 from estkit.targets import LabelItems
 
 
-@final
 @TASKS.add
 class MultilabelTask(ClassTask):
     name = "multilabel"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 import numpy as np
 import tensorflow as tf
 
@@ -17,7 +15,6 @@ from estkit.pipeline.tasks._base import Outputs, Task
 from estkit.targets import LabelItems
 
 
-@final
 @TASKS.add
 class RegressionTask(Task):
     name = "regression"

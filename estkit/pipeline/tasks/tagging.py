@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
-from typing import final
 
 import numpy as np
 import tensorflow as tf
@@ -25,7 +24,6 @@ from estkit.targets.base import Decision
 _MASK = "sequence_mask"
 
 
-@final
 @TASKS.add
 class TaggingTask(OneClassTask):
     name = "tagging"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import final
 
 import tensorflow as tf
 
@@ -12,7 +11,6 @@ from estkit.errors import UsageError
 distribute = tf.compat.v1.distribute
 
 
-@final
 class MirroredStrategy(tf.compat.v1.distribute.MirroredStrategy):
     """Replicas on `devices`, on the first `num_gpus` GPUs, or on every GPU there is."""
 

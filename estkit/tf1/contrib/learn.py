@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 import tensorflow as tf
 
 from estkit.errors import UsageError
@@ -11,7 +9,6 @@ from estkit.errors import UsageError
 v1 = tf.compat.v1
 
 
-@final
 class ModeKeys:
     """Equal to `tf.estimator.ModeKeys`, with INFER for PREDICT."""
 

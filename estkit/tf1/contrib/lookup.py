@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias, final
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -13,7 +13,6 @@ Mapping: TypeAlias = tf.Tensor | Sequence[str] | Sequence[int]
 Table: TypeAlias = lookup_ops.LookupInterface
 
 
-@final
 class HashTable(tf.compat.v1.lookup.StaticHashTable):
     """A table that is filled once. Its `init` op fills it."""
 

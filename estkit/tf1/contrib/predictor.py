@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, final
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -19,7 +19,6 @@ v1 = tf.compat.v1
 _Value = TypeVar("_Value")
 
 
-@final
 @dataclasses.dataclass(frozen=True, eq=False)
 class SessionPredictor:
     """Feeds the inputs that it is given, and fetches every output."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -34,7 +34,6 @@ class FusedRNNCell(abc.ABC):
         """The outputs, which are zero after each row's length, and the state at that length."""
 
 
-@final
 class FusedRNNCellAdaptor(FusedRNNCell):
     """An ordinary cell as a fused one."""
 
@@ -68,7 +67,6 @@ class FusedRNNCellAdaptor(FusedRNNCell):
         return _like(inputs, tf.convert_to_tensor(outputs)), state
 
 
-@final
 class TimeReversedFusedRNN(FusedRNNCell):
     """Runs a fused cell from each row's last step to its first."""
 
