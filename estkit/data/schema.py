@@ -151,7 +151,10 @@ class Schema:
             for key in _WAYS_OF_READING:
                 if record.get(key) in (None, "plain"):
                     record.pop(key, None)
-        return content
+        if len(self.labels) > 1:
+            return content
+        content["labels"] = next(iter(content["labels"]), None)
+        return {"label" if key == "labels" else key: value for key, value in content.items()}
 
     def save(self, path: files.PathLike) -> None:
         """Writes the schema as JSON."""
@@ -232,12 +235,17 @@ def _keep_codes_as_written(content: files.Json) -> files.Json:
     return content
 
 
-def _from_version_2(content: files.Json) -> files.Json:
-    """It had one label. Inputs, steps and splits went by the clock as it was written."""
-    if (label := content.pop("label", None)) is not None:
-        content["labels"] = [label]
+def _ignore_time_zones(content: files.Json) -> files.Json:
+    """Up to format 2, inputs, steps and splits went by the clock as it was written."""
     for column in _columns_in(content, Kind.DATE, Kind.IGNORED):
         column.setdefault("time_zone", IGNORED_ZONE)
+    return content
+
+
+def _list_labels(content: files.Json) -> files.Json:
+    """A file of any format has a single label under "label"."""
+    if "labels" not in content and (label := content.pop("label", None)) is not None:
+        content["labels"] = [label]
     return content
 
 
@@ -247,4 +255,4 @@ def _columns_in(content: files.Json, *kinds: Kind) -> list[files.Json]:
     return [each for each in listed if isinstance(each, dict) and each.get("kind") in kinds]
 
 
-_MIGRATIONS = {1: _keep_codes_as_written, 2: _from_version_2}
+_MIGRATIONS = {1: _keep_codes_as_written, 2: _ignore_time_zones, FORMAT_VERSION: _list_labels}

@@ -39,8 +39,8 @@ class _ClassList(ClassTarget):
             problem = f"is a missing label. Write [] for a row that has none. {FILL_IN}"
             cells.refuse(cells.mask(values.is_null()), values, problem)
         # Once the classes are known, any separator that is not part of one will do.
-        given, spelled = self.options.label_separator, "".join(self.classes)
-        unused = [mark for mark in self._separators if spelled and mark not in spelled]
+        given, joined = self.options.label_separator, "".join(self.classes)
+        unused = [mark for mark in self._separators if joined and mark not in joined]
         listed = lists.as_lists(values, any_of([given] if given else unused))
         counts = cells.lengths(listed)
         with cells.items_of_lists(counts):

@@ -74,12 +74,12 @@ class ClassTarget(Target):
             )
 
     def grown(self, counts: collections.Counter[str], task: str | None) -> Label:
-        """They go after the old ones. One that is an old one misspelt is left to be refused."""
+        """They go after the old ones. One that is an old one miswritten is left to be refused."""
         label, known = self.label, set(self.classes)
         identities = set(map(identity, known))
         found = [name for name in commonest_spellings(counts) if identity(name) not in identities]
-        misspelt = near_duplicates([*self.classes, *found])
-        new = sorted(name for name in found if misspelt.get(name) not in known)
+        miswritten = near_duplicates([*self.classes, *found])
+        new = sorted(name for name in found if miswritten.get(name) not in known)
         if new:
             logging.getLogger("estkit").info("New classes of %r: %s.", label.name, listing(new))
         integer = label.integer and are_integers(new)
@@ -212,11 +212,11 @@ def usual_positive(classes: Sequence[str], counts: np.ndarray) -> str:
 
 def named_class(label: Label, given: object) -> str:
     """The class that a user's `positive_label` stands for."""
-    spelt = str(given).strip()
-    same = (name for name in label.classes if identity(name) == identity(spelt))
-    if (found := spelt if spelt in label.classes else next(same, None)) is None:
+    written = str(given).strip()
+    same = (name for name in label.classes if identity(name) == identity(written))
+    if (found := written if written in label.classes else next(same, None)) is None:
         raise UsageError(
-            f"--positive_label {spelt!r} is not a class of {label.name!r}. "
-            f"{suggestion(spelt, label.classes)}"
+            f"--positive_label {written!r} is not a class of {label.name!r}. "
+            f"{suggestion(written, label.classes)}"
         )
     return found

@@ -26,7 +26,7 @@ def test_a_task_a_family_and_a_format_from_outside_work_through_the_command(cli,
     assert json.loads((tmp_path / path).read_text())["linear_model/one_hot/weights"] == [2, 1]
     assert "counts" in cli("train", "--help").out
     schema = cli("inspect", data=data, label="visits", task="counts").json
-    assert schema["labels"][0]["task"] == "regression"
+    assert schema["label"]["task"] == "regression"
 
 
 def test_a_built_in_name_cannot_be_taken():

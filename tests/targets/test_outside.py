@@ -56,7 +56,7 @@ def test_it_is_inferred_or_named(tmp_path):
     assert data.infer_schema(table, label="took").label == data.Label("took", "duration")
     assert data.infer_schema(table, label="took", task="multiclass").label.task == "multiclass"
     path = write(tmp_path / "rows.jsonl", trips(30))
-    (label,) = run("inspect", data=path, label="took", task="duration").json["labels"]
+    label = run("inspect", data=path, label="took", task="duration").json["label"]
     assert label["task"] == "duration"
 
 
