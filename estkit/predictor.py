@@ -15,8 +15,8 @@ from estkit.export.inputs import ColumnInputs
 from estkit.export.loaded import LoadedExport, TensorInfo
 from estkit.export.rows import Field, Row, RowReader, as_rows, is_frame
 from estkit.formats.arrays import array_lengths, decode_strings, padding_value
-from estkit.formats.chunk import Frame
 from estkit.formats.files import Json, PathLike
+from estkit.formats.sources import Frame
 
 _BATCH_SIZE = 1024
 

@@ -17,7 +17,8 @@ from estkit.columns.date import spellings as dates
 from estkit.columns.number import spellings as numbers
 from estkit.errors import warn_once
 from estkit.formats import cells, names
-from estkit.formats.chunk import Chunk, Data, name_of
+from estkit.formats.chunk import Chunk
+from estkit.formats.sources import Data, name_of
 
 _T = TypeVar("_T")
 

@@ -16,8 +16,8 @@ from estkit.data.reading import read_typed
 from estkit.data.schema import Schema
 from estkit.errors import UsageError, suggestion
 from estkit.formats import names
-from estkit.formats.chunk import Data
 from estkit.formats.options import ReadOptions
+from estkit.formats.sources import Data
 
 
 def find(schema: Schema, name: str, flag: str) -> Column:

@@ -18,9 +18,10 @@ from estkit.data.schema import NO_LABEL, Schema
 from estkit.data.skipping import skip_unlabelled, skip_zero_weights
 from estkit.errors import UsageError, listing, warn_once
 from estkit.formats import cells, limits, names
-from estkit.formats.chunk import Chunk, Data, Expected, missing_column, name_of
+from estkit.formats.chunk import Chunk, Expected, missing_column
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
+from estkit.formats.sources import Data, name_of
 from estkit.targets import Label, target_of
 
 BATCH_ROWS = 4096

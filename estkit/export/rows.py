@@ -18,8 +18,8 @@ import pyarrow as pa
 from estkit.data import BadCell, Column, Kind, read_values
 from estkit.errors import UsageError, listing
 from estkit.formats.arrays import pad_arrays, padding_value
-from estkit.formats.chunk import Frame
 from estkit.formats.objects import ObjectReader
+from estkit.formats.sources import Frame
 
 Row = Mapping[str, Any]
 Shape = tuple[int | None, ...]

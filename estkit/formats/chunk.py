@@ -6,39 +6,23 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from estkit.errors import UsageError, listing, printable, suggestion
 from estkit.formats import cells, limits, plain
-from estkit.formats.files import PathLike
 from estkit.formats.names import match, tidy
 from estkit.formats.options import ReadOptions
+from estkit.formats.sources import Data, name_of
 
 TextFormat = Literal["conll", "fasttext"]
 
 INDEX = "the frame's index"
 NO_HEADER_HINT = "With no header, pass --column_names a,b,c; with one further down, --skip_rows."
-
-
-class Frame(Protocol):
-    """A pandas or Polars DataFrame, or an Arrow table or record batch."""
-
-    def __arrow_c_stream__(self, requested_schema: None = None) -> object: ...
-
-
-# A path, a glob whose files are read in sorted order, or a frame.
-Data: TypeAlias = PathLike | Frame
-
-
-def name_of(data: Data) -> str:
-    """What a message calls `data`: its path, or "the DataFrame"."""
-    return os.fspath(data) if isinstance(data, str | os.PathLike) else f"the {type(data).__name__}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,10 +12,11 @@ from collections.abc import Iterator
 
 from estkit.errors import UsageError, printable, warn_once
 from estkit.formats import conll, delimited, fasttext, frames, json_lines, streams
-from estkit.formats.chunk import Chunk, Data, Expected, Source, name_of
+from estkit.formats.chunk import Chunk, Expected, Source
 from estkit.formats.files import PathLike
 from estkit.formats.names import fold
 from estkit.formats.options import ReadOptions
+from estkit.formats.sources import Data, name_of
 
 # Their modules are imported on demand, because TFRecord's starts TensorFlow.
 _BINARY_FORMATS = {

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from estkit.errors import UsageError, suggestion
-from estkit.formats.chunk import Data
 from estkit.formats.files import PathLike
 from estkit.formats.options import ReadOptions
+from estkit.formats.sources import Data
 from estkit.options import Option, documented, option, options_of
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.tasks import TASKS

@@ -44,7 +44,7 @@ def test_a_server_cannot_be_reached_at_another_address_of_the_machine(monkeypatc
 def test_every_address_is_open_only_on_request(monkeypatch):
     monkeypatch.setenv("ESTKIT_LISTEN", "0.0.0.0")
     definition = tf.train.ClusterSpec({"ps": ["127.0.0.2:1"]}).as_cluster_def()
-    assert not servers._place(tf.train.ServerDef(cluster=definition, job_name="ps"))[1]
+    assert not servers._listen_addresses(tf.train.ServerDef(cluster=definition, job_name="ps"))[1]
 
 
 def test_whoever_came_before_the_filter_is_turned_away():
@@ -89,7 +89,7 @@ def test_a_server_that_cannot_be_confined_is_refused(monkeypatch, addresses, pla
     monkeypatch.setattr(servers.sys, "platform", platform)
     cluster = tf.train.ClusterSpec({"ps": ["node1:1", "node2:1"]}).as_cluster_def()
     with pytest.raises(UsageError, match=f"{message}.*ESTKIT_LISTEN"):
-        servers._place(tf.train.ServerDef(cluster=cluster, job_name="ps"))
+        servers._listen_addresses(tf.train.ServerDef(cluster=cluster, job_name="ps"))
 
 
 def start(route, directory, jobs, launcher=()):

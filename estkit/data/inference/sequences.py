@@ -11,8 +11,8 @@ from estkit.data.named_columns import time_column_of
 from estkit.data.reading import read_typed
 from estkit.data.schema import Schema
 from estkit.errors import UsageError, warn_once
-from estkit.formats.chunk import Data, name_of
 from estkit.formats.options import ReadOptions
+from estkit.formats.sources import Data, name_of
 from estkit.targets.base import Label, Task
 
 _LISTS = (Kind.TOKENS, Kind.NUMERIC_SEQUENCE)

@@ -19,9 +19,10 @@ from estkit.data.schema import Schema
 from estkit.data.skipping import skip_unlabelled, skip_zero_weights
 from estkit.errors import UsageError, listing, printable, suggestion
 from estkit.formats import limits, names
-from estkit.formats.chunk import Chunk, Data, Expected, check_names, name_of
+from estkit.formats.chunk import Chunk, Expected, check_names
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
+from estkit.formats.sources import Data, name_of
 from estkit.targets import TARGETS, Label, target_of
 from estkit.targets.base import Task
 from estkit.targets.inference import LabelColumn, LabelSurvey
