@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import estkit
 from estkit import pipeline
 from tests.serve.serving import assert_serves_as_predictor, serving, together
-from tests.stored import examples, make_directories
-from tests.stored.test_directories import assert_close, rows_of
+from tests.stored import examples
+from tests.stored.test_directories import FORMAT_1, assert_close, rows_of
 
 QUICK = ("dnn-multilabel", "rnn-regression")
 
@@ -25,10 +25,7 @@ def with_gaps(rows):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
-        for name in make_directories.RUNS
-    ],
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in FORMAT_1],
 )
 def test_every_task_of_the_dnn_and_the_rnn(stored, name):
     rows = rows_of(stored / name / "test.jsonl")
