@@ -192,6 +192,9 @@ def test_head_equals_the_stock_head(case):
         assert_same(ours["signatures"]["predict"].pop("mask"), stock["predictions"]["mask"])
     for part in "loss", "gradient", "predictions", "eval predictions", "signatures", "summaries":
         assert_same(ours[part], stock[part])
+    if case == "binary, soft labels":  # All count as positive, where the stock head gives 0.
+        assert stock["metrics"].pop("auc") == 0
+        assert np.isnan(ours["metrics"]["auc"])
     for key, expected in stock["metrics"].items():
         # The stock AUC sorts scores into 200 bins, and so counts close scores as tied.
         tolerance = 5e-3 if key.startswith("auc") else 1e-6
