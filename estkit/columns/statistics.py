@@ -13,6 +13,9 @@ _MAX_SAMPLED_ROWS = 100_000
 _MAX_SAMPLED_VALUES = 5_000_000
 _MAX_TALLIED = 1_000_000
 _MOST_FLOAT32_SPREADS = 100
+_FEWEST_TAME, _MOST_WILD_SHARE, _NARROWEST_GAP = 10, 0.02, 20
+# A gap three times as wide as the next 20 values span comes once in 500 power-law samples.
+_TAIL, _TAILS_IN_GAP = 20, 3
 
 
 class Sample:
@@ -75,8 +78,31 @@ def needs_float64(mean: float, scale: float) -> bool:
 
 
 def mean_and_scale(values: np.ndarray) -> tuple[float, float]:
-    """The mean and standard deviation of the values that are not NaN; the scale is never zero."""
-    present = values[~np.isnan(values)]
-    if not len(present):
+    """The mean and standard deviation, without NaN and wild values. The scale is never zero."""
+    low, high = tame_range(values)
+    tame = values[(low <= values) & (values <= high)]
+    if not len(tame):
         return 0.0, 1.0
-    return float(present.mean()), float(present.std()) if np.ptp(present) else 1.0
+    return float(tame.mean()), float(tame.std()) if np.ptp(tame) else 1.0
+
+
+def tame_range(values: np.ndarray) -> tuple[float, float]:
+    """The limits beyond which a value is wild, such as 999999 among prices. NaN is skipped.
+
+    Wild values are few, and a gap parts them from all the others: they lie many times as far from
+    the median. The more the others thin out, the wider that gap must be, so that the end of a long
+    tail is not wild. Values on the median, such as the zeros of a sparse column, do not count.
+    """
+    present = values[~np.isnan(values)]
+    median = float(np.median(present)) if len(present) else 0.0
+    distances = np.sort(np.log(abs(present[present != median] - median)))[::-1]
+    if len(distances) < _FEWEST_TAME:
+        return -np.inf, np.inf
+    # For each possible number of wild values: the farthest tame one, and the limit that it sets.
+    counts = np.arange(int(np.ceil(len(distances) * _MOST_WILD_SHARE)) + 1)
+    tails = distances[counts] - distances[np.minimum(counts + _TAIL, len(distances) // 2)]
+    limits = distances[counts] + np.maximum(np.log(_NARROWEST_GAP), _TAILS_IN_GAP * tails)
+    wild = counts[1:][distances[counts[:-1]] > limits[1:]].max(initial=0)
+    with np.errstate(over="ignore"):
+        reach = float(np.exp(limits[wild]))
+    return median - reach, median + reach
