@@ -9,8 +9,9 @@ from estkit.data.inference import infer_schema
 from estkit.data.reading import read_typed
 from estkit.data.schema import Schema
 from estkit.formats.cells import BadCell
+from estkit.formats.folders import expand
 from estkit.formats.options import ReadOptions, parse_label_map
-from estkit.formats.recognition import digest, expand
+from estkit.formats.recognition import digest
 from estkit.formats.sources import Data, Frame, name_of
 from estkit.targets.base import Label, Task
 

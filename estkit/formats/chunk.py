@@ -56,6 +56,7 @@ class Source:
     Attributes:
         label: The column that the format means as the label.
         kinds: For the columns whose kind the format settles, its name and a note.
+        categories: The columns of a categorical type, whose values are codes even if numbers.
     """
 
     data: Data
@@ -66,6 +67,7 @@ class Source:
     label: str | None = None
     has_unnamed_values: bool = False
     kinds: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
+    categories: set[str] = dataclasses.field(default_factory=set)
 
     @property
     def path(self) -> str:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from estkit.errors import UsageError, printable
 from estkit.formats import cells, plain
 from estkit.formats.chunk import Chunk, Source, check_names, counted_place
+from estkit.formats.names import as_text, tidy
 
 _MOST_ROWS = 2**14
 _MOST_CELLS = 2**22
@@ -24,6 +25,8 @@ def read(source: Source) -> Iterator[Chunk]:
     done = 0
     for table, index in _tables(source.data):
         source.set_index(index)
+        if not done:
+            source.categories = _categories(source.data, table)
         yield Chunk(source, table, functools.partial(counted_place, "row", done))
         done += len(table)
 
@@ -32,6 +35,24 @@ def index_of(schema: pa.Schema) -> list[str]:
     """The columns that pandas wrote for a frame's index."""
     described = (schema.pandas_metadata or {}).get("index_columns", ())
     return [name for name in described if isinstance(name, str)]
+
+
+def categories_of(schema: pa.Schema) -> set[str]:
+    """The columns of a categorical type. For integers, Parquet keeps that only in pandas' notes."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    found = [str(c.get("field_name")) for c in described if c.get("pandas_type") == "categorical"]
+    found += [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    return set(map(tidy, found))
+
+
+def _categories(frame: Any, table: pa.Table) -> set[str]:
+    if _is(frame, "pandas"):
+        return {tidy(as_text(n)) for n, dtype in frame.dtypes.items() if _is_categorical(dtype)}
+    return categories_of(table.schema)
+
+
+def _is_categorical(dtype: object) -> bool:
+    return str(dtype).startswith(("category", "dictionary"))
 
 
 def content(frame: object) -> Iterator[bytes]:
@@ -97,10 +118,8 @@ def _from_pandas(frame: Any) -> tuple[pa.Table, list[str]]:
     """Column by column, because Arrow refuses a whole frame for one column of mixed values."""
     index = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [*frame.items(), *((name, frame.index.get_level_values(name)) for name in index)]
-    names = [
-        ".".join(map(str, n)).strip(".") if isinstance(n, tuple) else str(n) for n, _ in columns
-    ]
-    return pa.table([_column(values) for _, values in columns], names), list(map(str, index))
+    names = [as_text(name) for name, _ in columns]
+    return pa.table([_column(values) for _, values in columns], names), list(map(as_text, index))
 
 
 def _column(values: Any) -> pa.Array:

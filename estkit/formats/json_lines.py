@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,22 +25,31 @@ _NOT_FOR_ARROW = (
 _KEY = re.compile(r'[{,]\s*"([^"\n]{0,200})"\s*:')
 _MOST_CELLS = 2**22
 
+# Lines of objects, and from the index of an object among them to its place in the file.
+Block: TypeAlias = tuple[str, Callable[[int], str]]
+
 
 def read(source: Source, blocks: streams.Blocks) -> Iterator[Chunk]:
     """A row for each object, and a column for each key of its chunk."""
+    placed = ((text, functools.partial(_place, first, text)) for first, text in blocks)
+    return read_blocks(source, placed)
+
+
+def read_blocks(source: Source, blocks: Iterable[Block]) -> Iterator[Chunk]:
+    """As `read`, for lines that need not be those of the file."""
     keys_counted, dates = False, dict[str, pa.DataType]()
     inputs = source.expected.inputs
     objects = ObjectReader(inputs, source.expected.names if inputs else ())
-    for first, block in blocks:
-        if _is_too_sparse(block) and not keys_counted:
+    for block in blocks:
+        if _is_too_sparse(block[0]) and not keys_counted:
             _refuse_many_keys(source)
             keys_counted = True
-        for line, text in _parts(first, block) if keys_counted else [(first, block)]:
+        for text, place in _parts(*block) if keys_counted else [block]:
             if text.strip():
                 table = _parse_with_arrow(text.encode(errors="replace"), dates)
                 if table is None or not objects.keeps(flat_names(table)):
-                    table = _parse_with_python(source.name, line, text, objects)
-                yield Chunk(source, table, functools.partial(_place, line, text), sparse=True)
+                    table = _parse_with_python(source.name, text, place, objects)
+                yield Chunk(source, table, place, sparse=True)
 
 
 def _is_too_sparse(text: str) -> bool:
@@ -50,18 +60,19 @@ def _is_too_sparse(text: str) -> bool:
     return len(set(_KEY.findall(text))) * text.count("\n") > _MOST_CELLS
 
 
-def _parts(line: int, text: str) -> streams.Blocks:
+def _parts(text: str, place: Callable[[int], str]) -> Iterator[Block]:
     middle = text.rfind("\n", 0, len(text) // 2) + 1 or text.find("\n") + 1
     if middle < len(text) and _is_too_sparse(text):
-        yield from _parts(line, text[:middle])
-        yield from _parts(line + text.count("\n", 0, middle), text[middle:])
+        before = len(streams.numbered_lines(1, text[:middle]))
+        yield from _parts(text[:middle], place)
+        yield from _parts(text[middle:], lambda row: place(before + row))
     else:
-        yield line, text
+        yield text, place
 
 
 def _refuse_many_keys(source: Source) -> None:
     keys: set[str] = set()
-    for _, text in streams.line_blocks(source.path, source.options.encoding):
+    for text in streams.decoded(source.path, source.options.encoding):
         keys.update(_KEY.findall(text))
         if len(keys) > limits.COLUMNS:
             raise UsageError(
@@ -112,21 +123,24 @@ def _without_timestamps(type_: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_timestamp(type_) else type_
 
 
-def _parse_with_python(path: str, first: int, text: str, objects: ObjectReader) -> pa.Table:
+def _parse_with_python(
+    path: str, text: str, place: Callable[[int], str], objects: ObjectReader
+) -> pa.Table:
     rows = []
-    for number, line in streams.numbered_lines(first, text):
+    for index, (_, line) in enumerate(streams.numbered_lines(1, text)):
         try:
             row = json.loads(line)
             if not isinstance(row, dict):
                 raise ValueError("not an object")
             rows.append(objects.row(row))
         except cells.BadCell as error:
-            raise UsageError(f"{path}, line {number} {error.problem}") from None
+            raise UsageError(f"{path}, {place(index)} {error.problem}") from None
         except (ValueError, RecursionError) as error:
             raise UsageError(
-                f"{path}, line {number} is not a JSON object "
+                f"{path}, {place(index)} is not a JSON object "
                 f"({getattr(error, 'msg', error)}): {cells.show(line)}\n"
-                'JSON Lines has one whole object, such as {"a": 1}, on each line, and nothing else.'
+                'Write one whole object, such as {"a": 1}, on each line, or make the file one '
+                "array of objects. `jq .data` takes such an array out of the key 'data'."
             ) from None
     names = list({name: None for row in rows for name in row})
     check_names(names, path)

@@ -76,4 +76,4 @@ def _flattened(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[st
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}", value
+            yield prefix + (key if type(key) is str else names.as_text(key)), value

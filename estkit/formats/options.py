@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 
 from estkit.errors import UsageError, listing
-from estkit.formats.names import tidy
+from estkit.formats.names import as_text, tidy
 from estkit.options import documented, option
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -70,7 +70,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if isinstance(self.column_names, str):
             raise UsageError("column_names must be a sequence of names, not one string.")
-        names = tuple(map(tidy, self.column_names or ()))
+        names = tuple(tidy(as_text(name)) for name in self.column_names or ())
         if "" in names or len(set(names)) < len(names):
             raise UsageError(f"--column_names has an empty or repeated name: {listing(names, 30)}.")
         delimiter = _DELIMITER_NAMES.get(self.delimiter or "", self.delimiter)

@@ -25,6 +25,7 @@ def read(source: Source) -> Iterator[Chunk]:
                 file, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
             )
             source.set_index(frames.index_of(parquet.schema_arrow))
+            source.categories = frames.categories_of(parquet.schema_arrow)
             done = 0
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)

@@ -1,8 +1,8 @@
-"""Finds the files of a pattern, and tells their formats by their content."""
+"""Tells each file's format by its content, and hands it to that reader."""
 
 from __future__ import annotations
 
-import glob
+import dataclasses
 import hashlib
 import importlib
 import itertools
@@ -10,11 +10,13 @@ import os
 import re
 from collections.abc import Iterator
 
+import pyarrow as pa
+
 from estkit.errors import UsageError, printable, warn_once
-from estkit.formats import conll, delimited, fasttext, frames, json_lines, streams
+from estkit.formats import conll, delimited, fasttext, frames, json_array, json_lines, streams
 from estkit.formats.chunk import Chunk, Expected, Source
-from estkit.formats.files import PathLike
-from estkit.formats.names import fold
+from estkit.formats.folders import expand, partitions
+from estkit.formats.names import fold, match
 from estkit.formats.options import ReadOptions
 from estkit.formats.sources import Data, name_of
 
@@ -31,16 +33,15 @@ _OTHER_FORMATS = {
     rb"PK\x03\x04": f"a zip archive. {_UNPACK}",
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": f"a non-gzip archive. {_UNPACK}",
     rb".{257}ustar[\x00 ]": "a tar archive. Unpack it.",
-    rb"(?i)\s*<(!doctype|html|\?xml)": "an HTML or XML page, not data. Export it again.",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`.",
     rb"ARROW1|SQLite format 3|\x93NUMPY|\x89HDF|%PDF-|\x89PNG|\xff\xd8\xff|\x80[\x02-\x05]": (
         "in a binary format that is not read. Use CSV, JSON Lines, Parquet or a workbook."
     ),
 }
 _OTHER_TEXT_FORMATS = {
-    r'\s*\[\s*\{\s*"': (
-        "one JSON array. Write one object a line (JSON Lines), "
-        "as `jq -c '.[]'` or pandas' to_json(orient='records', lines=True) does."
+    r"(?i)\s*(<(!doctype|html|\?xml|head|meta|style|table)\b|MIME-Version:.*\nX-Document)": (
+        "an HTML or XML page, whatever its name. If it shows a table, open it in Excel or "
+        "LibreOffice, and save it as .xlsx or CSV. If not, the download has failed."
     ),
     r"(?i)([ \t]*(%.*)?\n)*[ \t]*@relation\s": (
         "in Weka's ARFF format, which is not read. Convert it to CSV: "
@@ -58,11 +59,13 @@ def read_chunks(data: Data, options: ReadOptions, expected: Expected) -> Iterato
     parts: list[Data] = [*expand(data)] if isinstance(data, str | os.PathLike) else [data]
     found = False
     for part in parts:
-        rows = 0
+        rows, values = 0, partitions(part) if isinstance(part, str) else {}
+        if len(parts) == 1:  # They are constant, and of use only to a model that takes them.
+            values = {name: values[name] for name in match(values, expected.names)}
         for chunk in _read(Source(part, options, expected)):
             rows += len(chunk)
             found = True
-            yield chunk
+            yield _with_columns(chunk, values) if values else chunk
         if not rows and len(parts) > 1:
             warn_once(f"{part} is empty: it has no rows of data.")
     if not found:
@@ -71,28 +74,26 @@ def read_chunks(data: Data, options: ReadOptions, expected: Expected) -> Iterato
         )
 
 
-def expand(pattern: PathLike) -> list[str]:
-    """The files of a path or a glob, in the order in which they are read."""
-    pattern = os.path.expanduser(pattern)
-    shown = printable(pattern)
-    if os.path.isfile(pattern):
-        return [pattern]
-    if os.path.isdir(pattern):
-        example = os.path.join(shown, "*.csv")
-        raise UsageError(f"{shown} is a directory. Name a file, or quote a glob: '{example}'.")
-    if os.path.exists(pattern):
-        raise UsageError(f"{shown} is not a file that can be read twice. Save the data first.")
-    paths = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-    if not paths:
-        raise UsageError(f"No file is named or matches {shown}. Check the path.")
-    return paths
+def _with_columns(chunk: Chunk, values: dict[str, str | None]) -> Chunk:
+    """With a column for each value, unless it has one of that name."""
+    table, own = chunk.table, match(values, chunk.names)
+    for name in (name for name in values if name not in own):
+        column = pa.repeat(pa.scalar(values[name], pa.string()), len(chunk))
+        table = table.append_column(name, column)
+    return dataclasses.replace(chunk, table=table)
 
 
 def digest(data: Data) -> str:
-    """The SHA-256 of the files' bytes, one file after another, or of a frame's content."""
+    """The SHA-256 of the files' bytes, one file after another, or of a frame's content.
+
+    That of a folder also covers the partitions inside it.
+    """
     total = hashlib.sha256()
     if isinstance(data, str | os.PathLike):
+        folder = os.path.expanduser(data)
         for path in expand(data):
+            if os.path.isdir(folder):
+                total.update(os.fsencode(os.path.relpath(os.path.dirname(path), folder)))
             with streams.open_bytes(path, unpack=False) as file:
                 while block := file.read(streams.BLOCK_BYTES):
                     total.update(block)
@@ -113,7 +114,7 @@ def _read(source: Source) -> Iterator[Chunk]:
     for signature, explanation in _OTHER_FORMATS.items():
         if re.match(signature, head, re.DOTALL):
             raise UsageError(f"{source.name} is {explanation}")
-    return _read_text(source)
+    return json_array.read(source) if json_array.recognises(source, head) else _read_text(source)
 
 
 def _read_text(source: Source) -> Iterator[Chunk]:

@@ -12,7 +12,7 @@ class Frame(Protocol):
     def __arrow_c_stream__(self, requested_schema: None = None) -> object: ...
 
 
-# A path, a glob whose files are read in sorted order, or a frame.
+# A file, a glob or a folder of Parquet, whose files are read in sorted order; or a frame.
 Data: TypeAlias = PathLike | Frame
 
 

@@ -84,7 +84,7 @@ def _encoding(sample: bytes, path: str) -> str:
     return encoding
 
 
-def _decoded(path: str, encoding: str | None) -> Iterator[str]:
+def decoded(path: str, encoding: str | None) -> Iterator[str]:
     """The text, with LF after every line. ASCII needs no decision, so that waits until needed."""
     decoder = None
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
@@ -120,7 +120,7 @@ def _decoded(path: str, encoding: str | None) -> Iterator[str]:
 def line_blocks(path: str, encoding: str | None, skip: int = 0) -> Blocks:
     """The text after its first `skip` lines."""
     line, pending = 1, ""
-    for text in _decoded(path, encoding):
+    for text in decoded(path, encoding):
         whole, newline, rest = text.rpartition("\n")
         if len(pending) > limits.ROW_CHARACTERS:
             raise UsageError(
