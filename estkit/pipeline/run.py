@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
@@ -27,7 +27,7 @@ from estkit.pipeline.preparation import new_run, resuming, warm_start
 from estkit.pipeline.result import Result, StoredResult
 from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.validation import ScoredRows
-from estkit.pipeline.settings import Settings, checked_params
+from estkit.pipeline.settings import Settings, checked_params, with_text_names
 from estkit.pipeline.store import migrations
 from estkit.pipeline.store.directory import (
     RESULT_FILE,
@@ -50,7 +50,7 @@ _log = logging.getLogger("estkit")
 @deprecations.silenced()
 def train(
     train_data: Data,
-    label: str | Sequence[str] | None,
+    label: Hashable | Sequence[Hashable],
     model_dir: PathLike,
     *,
     progress: bool = True,
@@ -59,7 +59,7 @@ def train(
     """Trains a model on some data, and exports its best checkpoint. A second call resumes.
 
     Args:
-        train_data: A file or a glob, a pandas or Polars frame, or an Arrow table.
+        train_data: A file, a glob or a folder of Parquet; or a frame or an Arrow table.
         label: The column to predict. It may be None with `schema`, on resuming, and for
             CoNLL and fastText files.
         model_dir: Where the checkpoints, the settings and the export go.
@@ -78,7 +78,7 @@ def train(
     >>> estkit.Predictor(result.export_dir).predict([{"x": 9.0}])[0]["prediction"]
     'high'
     """
-    label = new_run.only_label(label)
+    label, settings = new_run.only_label(label, train_data), with_text_names(settings, train_data)
     given, directory, role = Settings.of(settings), model_directory(model_dir), training.role()
     given = dataclasses.replace(given, params=checked_params(given.params))
     if role.type == "ps":

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from estkit.errors import UsageError, suggestion
+from estkit.formats import names
 from estkit.formats.files import PathLike
 from estkit.formats.options import ReadOptions
 from estkit.formats.sources import Data
@@ -19,6 +20,7 @@ from estkit.pipeline.tasks import TASKS
 
 _MAX_SEED = 2**31 - 1
 _TAG_SCHEMES = ("bio", "bioes", "iob1", "none")
+ONE_COLUMN = ("id_column", "weight_column", "group_column", "time_column", "sequence_by")
 
 
 @documented
@@ -167,6 +169,14 @@ class Settings:
         found["ignore"] = sorted(self.ignore or ())
         found |= {name: None for name in ("model", "task") if found[name] == "auto"}
         return {k: _plain(k, value) for k, value in found.items() if value not in (None, [], {})}
+
+
+def with_text_names(keywords: Mapping[str, Any], data: Data) -> dict[str, Any]:
+    """With strings for the columns that they name, which pandas may know by numbers or tuples."""
+    found = {key: names.as_given(keywords[key]) for key in ONE_COLUMN if key in keywords}
+    if isinstance(ignore := keywords.get("ignore", ""), str):
+        return {**keywords, **found}
+    return {**keywords, **found, "ignore": names.listed(ignore, data)}
 
 
 def checked_threshold(value: Any, other_choices: str = "") -> float:

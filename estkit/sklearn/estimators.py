@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from estkit import data, pipeline
 from estkit.errors import UsageError, listing, needing_extra, suggestion
 from estkit.formats.files import Json
 from estkit.options import options_of
-from estkit.pipeline.settings import Settings, param_options
+from estkit.pipeline.settings import ONE_COLUMN, Settings, param_options, with_text_names
 from estkit.sklearn import kept, tables
 from estkit.targets.classification import task_for
 
@@ -96,6 +96,7 @@ class _Estimator(BaseEstimator):
         settings: Json = {name: value for name, value in given.items() if value is not None}
         settings = {"progress": False, **settings, "task": str(label.task)}
         columns = self._column_names()
+        settings = _renamed(with_text_names(settings, rows), tables.renamings(rows, columns))
         label = dataclasses.replace(label, name=tables.unused_name(label.name, columns))
         is_plain = not tables.is_frame(rows) and rows.dtype.kind == "f"
         is_plain = is_plain and settings.keys().isdisjoint(_COLUMN_SETTINGS)
@@ -208,6 +209,14 @@ class Regressor(RegressorMixin, _Estimator):
         """A number for each row, as float32 unless the label needed float64."""
         found = self._outputs(X, "prediction")
         return np.array(found, self._export.predictor.signature.outputs["prediction"].dtype)
+
+
+def _renamed(settings: Json, new: Mapping[str, str]) -> Json:
+    """The settings that name columns, under the names that the pipeline is given."""
+    found: Json = {k: new.get(settings[k], settings[k]) for k in ONE_COLUMN if k in settings}
+    if isinstance(settings.get("ignore"), list):
+        found["ignore"] = [new.get(name, name) for name in settings["ignore"]]
+    return settings | found
 
 
 def _name_of(y: object) -> str:

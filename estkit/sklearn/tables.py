@@ -32,6 +32,12 @@ def table(X: Any, columns: Sequence[str], added: Mapping[str, np.ndarray]) -> da
     return pa.table([*values, *added.values()], names=[*columns, *added])
 
 
+def renamings(X: Any, columns: Sequence[str]) -> dict[str, str]:
+    """From a frame's own names, or a matrix's positions, to `columns`."""
+    own = X.columns if hasattr(X, "iloc") else () if is_frame(X) else range(len(columns))
+    return dict(zip(map(names.as_text, own), columns, strict=False))
+
+
 def as_numbers(matrix: Any) -> np.ndarray:
     """Dense floats, unless it holds strings or dates."""
     dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix

@@ -117,7 +117,7 @@ class LabelColumn:
 
     @functools.cached_property
     def quantity(self) -> Quantity:
-        if self.text_format == "fasttext":
+        if self.text_format == "fasttext" or self.name in self._first.source.categories:
             return Quantity(False)
         decimal, is_typed = self._decimal, self._scan[2]
         if given := "." if is_typed else self.options.decimal:

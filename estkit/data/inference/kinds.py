@@ -34,6 +34,8 @@ def decide(
         return _list(profile, missing)
     if profile.distinct.count == 1 and not missing and rows > 1:
         return _ignored(name, "constant")
+    if profile.is_categorical:
+        return _string(profile, missing)
     for kind, count in profile.recognized.items():
         if few_strays(count, profile.present - count):
             return Verdict(Column(name, kind, missing=missing), doubtful=count < profile.present)

@@ -151,6 +151,7 @@ class Profile:
     def __init__(self, name: str, distinct_limit: int) -> None:
         self.name = name
         self.present = 0
+        self.is_categorical = False  # By its type in a frame or in Parquet.
         self.unreadable: pa.DataType | None = None
         self.distinct = Distinct(distinct_limit)
         self.numbers = NumberCounts()

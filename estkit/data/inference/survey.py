@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from estkit.columns import Column, Kind, name_hints
 from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
@@ -35,18 +35,18 @@ def infer_schema(
     pattern: Data,
     options: ReadOptions = ReadOptions(),  # noqa: B008  (frozen)
     *,
-    label: str | Sequence[str] | None = None,
+    label: Hashable | Sequence[Hashable] = None,
     task: str | None = None,
-    ignore: Iterable[str] = (),
-    id_column: str | None = None,
-    weight_column: str | None = None,
-    sequence_by: str | None = None,
-    time_column: str | None = None,
+    ignore: Iterable[Hashable] = (),
+    id_column: Hashable = None,
+    weight_column: Hashable = None,
+    sequence_by: Hashable = None,
+    time_column: Hashable = None,
 ) -> Schema:
     """Decides the kind of each column, and the task and classes, from all the rows.
 
     Args:
-        pattern: A path, a glob or a frame.
+        pattern: A file, a glob, a folder of Parquet or a frame.
         options: What should not be left to detection.
         label: The column to predict, or several. CoNLL and fastText files have their own.
         task: The kind of every label, if it should not be inferred: a name in `targets.TARGETS`.
@@ -69,8 +69,10 @@ def infer_schema(
     given = None if task in (None, "auto") else str(task)
     if given is not None and given not in TARGETS:
         raise UsageError(f"Unknown task {given!r} for --task. {suggestion(given, TARGETS)}")
-    labels = [*filter(None, [label])] if isinstance(label, str) else list(label or ())
-    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+    labels, ignore = names.listed(label, pattern), names.listed(ignore, pattern)
+    id_column, weight_column, sequence_by, time_column = map(
+        names.as_given, (id_column, weight_column, sequence_by, time_column)
+    )
     _check_long_format(sequence_by, time_column, id_column)
     id_flag = "sequence_by" if sequence_by else "id_column"
     survey = _Survey(
@@ -233,6 +235,7 @@ class _Survey:
                 kind, note = chunk.source.kinds[found]
                 self._fixed[name] = Column(name, kind, note=note)
             else:
+                profiles[name].is_categorical |= found in chunk.source.categories
                 choices = (each.of(chunk, name, found) for each in (self._marks, self._orders))
                 with chunk.locating(name):
                     profiles[name].add(chunk.raw(found), *choices)

@@ -114,9 +114,9 @@ def new_run(
     return Run(directory, settings, source, schema, encoding), Split(rows, holdout)
 
 
-def only_label(label: str | Sequence[str] | None) -> str | None:
+def only_label(label: object, train_data: data.Data) -> str | None:
     """The one name in a user's `label`, if any."""
-    labels = [label] if isinstance(label, str) else list(label or ())
+    labels = names.listed(label, train_data)
     check_one_label(labels)
     return next(iter(labels), None)
 
