@@ -11,8 +11,9 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit.base import Features
-from estkit.columns import strings
+from estkit.columns import onnx_ops, strings
 from estkit.columns.base import Column, ColumnKind, kind_of
+from estkit.columns.category.spellings import case_variants
 from estkit.columns.number.spellings import LARGEST
 from estkit.errors import listing
 from estkit.formats.arrays import filled, steps_of
@@ -143,6 +144,16 @@ def check_cells(
     value = tf.gather_nd(block if shown is None else shown, first)
     message = "Column", name, "in row", first[:, 0], "of the request:", value, problem
     return checked(block, is_sound, *message)
+
+
+def positions_in_any_case(values: tf.Tensor, known: list[str]) -> tf.Tensor:
+    """Each value's position; else that of the first which differs only in letter case; else -1."""
+    exact = lookup(known)(values)
+    if not (variants := case_variants(known)):
+        return exact
+    lower = onnx_ops.lower if tf.compat.v1.get_collection(FOR_ONNX) else tf.strings.lower
+    alike = tf.gather([-1, *variants.values()], lookup(list(variants))(lower(values)) + 1)
+    return tf.where(exact < 0, alike, exact)
 
 
 def replace(values: tf.Tensor, replacements: Mapping[str, str]) -> tf.Tensor:

@@ -72,6 +72,14 @@ def strip(texts: tf.Tensor) -> tf.Tensor:
     return _split(texts, "", 1)[..., 0]
 
 
+def lower(texts: tf.Tensor) -> tf.Tensor:
+    """With ASCII's letters in lower case. "C" is the one locale that every system has."""
+    flat = tf.concat([[""], tf.reshape(texts, [-1])], 0)  # The operator refuses an empty vector.
+    settings = {"case_change_action": "LOWER", "is_case_sensitive": 1, "locale": "C"}
+    (lowered,) = operator("StringNormalizer", [flat], [like(flat)], **settings)
+    return tf.ensure_shape(tf.reshape(lowered[1:], tf.shape(texts)), texts.shape)
+
+
 def _split(texts: tf.Tensor, mark: str, count: int) -> tf.Tensor:
     """At least `count` parts along a new last axis, where "" stands for those that a text lacks."""
     specs = tf.TensorSpec([*texts.shape, None], tf.string), tf.TensorSpec(texts.shape, tf.int64)

@@ -1,3 +1,4 @@
+import dataclasses
 import datetime
 import functools
 import zoneinfo
@@ -151,6 +152,18 @@ def test_a_vocabulary_has_what_two_rows_hold(rows):
     for encoder in (tokens, text):
         assert set(encoder.words) == repeated(lower)
         assert {piece for piece in encoder.pieces if piece[0] == "<"} == starts
+
+
+def test_a_category_in_another_letter_case_is_the_commonest_that_was_seen():
+    seen = ["Zürich"] * 5 + ["us"] * 4 + ["US"] * 3 + ["iPhone"] * 2
+    (encoder,) = fitted(c=(Kind.CATEGORY, seen)).encoders
+    batch = pa.record_batch({"c": ["ZÜRICH", "zürich", "us", "US", "Us", "IpHONE", "Zurich"]})
+
+    def ids(encoder):
+        return GraphFunction(encoder.specs(), encoder.encode)(batch)["categories"][:, 0].tolist()
+
+    assert ids(encoder) == [0, 0, 1, 2, 1, 3, -1]
+    assert ids(dataclasses.replace(encoder, any_case=False)) == [-1, -1, 1, 2, -1, -1, -1]
 
 
 def test_a_padded_code_is_found_without_its_zeros_unless_they_tell_codes_apart():

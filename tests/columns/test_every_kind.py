@@ -1,26 +1,24 @@
 """Every kind of column, and one from outside the package, through every route."""
 
-import contextlib
 import math
 import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 import tensorflow as tf
 
 import estkit
 from estkit import columns, data, pipeline
 from tests.columns import outside
-from tests.onnx.support import exported
-from tests.serve.serving import serving
+from tests.routes import numbers
+from tests.routes import routes as routes
 from tests.stored.examples import write
 
 # For each kind: a value that adds nothing to the label, one that adds 1, and other spellings of it.
 VALUES = {
     "number": (0.5, 1200.5, ["1,200.5", " 1200.50"]),
-    "category": ("Bern", "Zürich", [" Zu\u0308rich\xa0"]),
+    "category": ("Bern", "Zürich", [" Zu\u0308rich\xa0", "ZÜRICH", "zürICH"]),
     "date": ("2024-01-01T03:00:00Z", "2024-06-15T12:00:00Z", ["15 Jun 2024 21:00 +0900"]),
     "text": ("the tea was cold again", "très good tea at last", ["tre\u0300s good tea at last "]),
     "tokens": (["no"], ["yes", "café"], [[" yes", "cafe\u0301"], "yes café"]),
@@ -41,10 +39,6 @@ def examples(count, seed):
     return rows
 
 
-def numbers(predictions):
-    return [each["prediction"] if isinstance(each, dict) else each for each in predictions]
-
-
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """Trained in two runs, the second of which resumes."""
@@ -54,20 +48,6 @@ def model(tmp_path_factory):
     pipeline.train(train, "label", folder / "model", max_steps=25, **settings)
     pipeline.train(train, "label", folder / "model", max_steps=200, **settings)
     return folder / "model"
-
-
-@pytest.fixture(scope="module")
-def routes(model):
-    onnx, predictor = exported(model), estkit.Predictor(model)
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(serving(model))
-        yield {
-            "Predictor": predictor.predict,
-            "frame": lambda rows: predictor.predict(pd.DataFrame(rows)),
-            "server": lambda rows: server.predict(*rows),
-            "ONNX": estkit.Predictor(onnx).predict,
-            "file": lambda rows: pipeline.predict(onnx, write(model.parent / "new.jsonl", rows)),
-        }
 
 
 @pytest.fixture(scope="module")

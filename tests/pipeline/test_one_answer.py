@@ -1,13 +1,11 @@
 """A row's answer does not depend on its batch, its padding, its route or its time zone."""
 
-import contextlib
 import datetime
 import functools
 import math
 import zoneinfo
 
 import numpy as np
-import pandas as pd
 import pytest
 import tensorflow as tf
 from hypothesis import Phase, given, settings
@@ -15,8 +13,9 @@ from hypothesis import strategies as st
 
 import estkit
 from estkit import pipeline
-from tests.onnx.support import exported, trained
-from tests.serve.serving import serving
+from tests.onnx.support import trained
+from tests.routes import numbers
+from tests.routes import routes as routes
 from tests.stored.examples import write
 
 START = datetime.datetime(2024, 1, 1, tzinfo=datetime.timezone.utc)
@@ -48,29 +47,10 @@ def in_zone(rows, zone):
     ]
 
 
-def numbers(predictions):
-    return [each["prediction"] if isinstance(each, dict) else each for each in predictions]
-
-
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     rows = in_zone(examples(200, seed=0), ZONES[0])
     return trained(tmp_path_factory.mktemp("one_answer"), rows, model="rnn", units=[4])
-
-
-@pytest.fixture(scope="module")
-def routes(model):
-    """Each takes rows, and gives their predictions."""
-    onnx, predictor = exported(model), estkit.Predictor(model)
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(serving(model))
-        yield {
-            "Predictor": predictor.predict,
-            "frame": lambda rows: predictor.predict(pd.DataFrame(rows)),
-            "server": lambda rows: server.predict(*rows),
-            "ONNX": estkit.Predictor(onnx).predict,
-            "file": lambda rows: pipeline.predict(onnx, write(model.parent / "new.jsonl", rows)),
-        }
 
 
 @settings(max_examples=10, phases=[Phase.generate])

@@ -18,7 +18,9 @@ from estkit.columns.category.spellings import (
     CATEGORY_SPELLINGS,
     CODE_RULE,
     LEADING_ZEROS,
+    ascii_lower,
     boolean_synonyms,
+    case_variants,
 )
 from estkit.columns.encoder import UNSEEN, Encoder, Fitter, ModelInputs, pick, repeated_columns
 from estkit.columns.graph import Arrays
@@ -42,6 +44,7 @@ class CategoryEncoder(Encoder):
         embedded: For each column, how many of its commonest values may have an embedding. All
             have a weight in the wide part. With None, all are embedded and there is no wide part.
         first_sizes: After a warm start, the vocabularies' sizes when the weights were first made.
+        any_case: Whether a value that is unseen but for its letter case is the one that was seen.
     """
 
     type = "categories"
@@ -52,6 +55,7 @@ class CategoryEncoder(Encoder):
     zero_padded: list[str]
     embedded: list[int] | None
     first_sizes: list[int] | None = None
+    any_case: bool = False
 
     @property
     def one_hot_widths(self) -> np.ndarray:
@@ -84,10 +88,11 @@ class CategoryEncoder(Encoder):
                 column = strip_zeros(column)
             entries += [prefix + value for value in values]
             columns.append(column)
-        cells = tf.stack(columns, axis=1)
-        sizes = self._sizes()
-        ids = lookup(entries)(tf.constant(prefixes) + cells) - (np.cumsum(sizes) - sizes)
-        return {"categories": tf.maximum(ids, -1)}
+        cells, sizes = tf.constant(prefixes) + tf.stack(columns, axis=1), self._sizes()
+        ids = (
+            graph.positions_in_any_case(cells, entries) if self.any_case else lookup(entries)(cells)
+        )
+        return {"categories": tf.maximum(ids - (np.cumsum(sizes) - sizes), -1)}
 
     def expand(self, encoded: Features, inputs: ModelInputs, seed: tf.Tensor | None) -> None:
         ids, sizes = encoded["categories"], self._sizes()
@@ -117,19 +122,18 @@ class CategoryEncoder(Encoder):
 
     def example(self, random: np.random.Generator) -> dict[str, object]:
         # The commonest come first, and only they may have an embedding.
-        return {
-            name: pick(
-                random, [known[round(len(known) ** random.random()) - 1]], ["never seen before"]
-            )
-            for name, known in self.vocabularies.items()
-        }
+        usual = {n: v[round(len(v) ** random.random()) - 1] for n, v in self.vocabularies.items()}
+        return {n: pick(random, [v], ["never seen before", v.swapcase()]) for n, v in usual.items()}
 
     def grown(self, fitter: Fitter) -> CategoryEncoder:
         assert isinstance(fitter, CategoryFitter)
         fitted, vocabularies = fitter.finish(), {}
         for (name, own), width in zip(self.vocabularies.items(), self.one_hot_widths, strict=True):
             by_key: dict[str, str] = {}
-            for value in own + fitted.vocabularies[name]:
+            known = case_variants(own if self.any_case else ())
+            for value in own + [
+                v for v in fitted.vocabularies[name] if ascii_lower(v) not in known
+            ]:
                 key = re.sub(*LEADING_ZEROS, value) if name in self.zero_padded else value
                 by_key.setdefault(key, value)
             most = _MAX_GROWN_ONE_HOT if width else MAX_VALUES
@@ -159,7 +163,7 @@ class CategoryFitter(Fitter):
         shares = [tally.unseen_share(vocabularies[name]) for name, tally in self._tallies.items()]
         padded = [name for name, values in vocabularies.items() if _are_zero_padded(values)]
         embedded = [len(t.vocabulary(MAX_VALUES, _ROWS_TO_EMBED)) for t in self._tallies.values()]
-        return CategoryEncoder(vocabularies, shares, padded, embedded)
+        return CategoryEncoder(vocabularies, shares, padded, embedded, any_case=True)
 
 
 def _are_zero_padded(values: list[str]) -> bool:

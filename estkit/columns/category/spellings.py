@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,3 +48,24 @@ def boolean_synonyms(booleans: tuple[str, str] | None) -> dict[str, str]:
         for word, own in zip(words, booleans or (), strict=False)
         for spelling in (word, word.title(), word.upper())
     }
+
+
+def case_variants(values: Sequence[str]) -> dict[str, int]:
+    """From other letter cases of the values to the position of the first that has each.
+
+    A graph can lower only ASCII's letters alike in every runtime, so the keys have those in lower
+    case, and the usual cases of all other letters spelled out.
+
+    >>> case_variants(["Åre", "7", "ÅRE"])
+    {'åre': 0, 'Åre': 0}
+    """
+    positions: dict[str, int] = {}
+    for position, value in enumerate(values):
+        if value.lower() != value.upper():
+            for variant in (value.lower(), value.upper(), value.title(), value.capitalize(), value):
+                positions.setdefault(ascii_lower(variant), position)
+    return positions
+
+
+def ascii_lower(value: str) -> str:
+    return value.encode().lower().decode()
