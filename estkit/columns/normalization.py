@@ -33,6 +33,19 @@ def normalize(blocks: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     ]
 
 
+def narrow(texts: tf.Tensor) -> tf.Tensor:
+    """As `strings.narrow`, for a tensor of any shape."""
+    flat = tf.reshape(texts, [-1])
+    splits, points = tf.raw_ops.UnicodeDecode(input=flat, input_encoding="UTF-8")
+    narrowed = tf.cast(_look_up(strings.NARROW, tf.cast(points, tf.int64), 0), tf.int32)
+    flat = tf.raw_ops.UnicodeEncode(
+        input_values=tf.where(narrowed > 0, narrowed, points),
+        input_splits=splits,
+        output_encoding="UTF-8",
+    )
+    return tf.ensure_shape(tf.reshape(flat, tf.shape(texts)), texts.shape)
+
+
 def _normalize_any(texts: tf.Tensor) -> tf.Tensor:
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="strict")
     for pattern, replacement in strings.SPACE_RULES:

@@ -20,6 +20,8 @@ _SPACES = (
 SPACE_RULES = (("\xa0", " "), (f"^[{_SPACES}]+|[{_SPACES}]+$", ""))
 # A string with one of these is put in Unicode's composed form, NFC.
 COMBINING = r"[\p{Mn}\p{Mc}\x{1160}-\x{11FF}]"
+# From the full-width digits, letters and signs of East Asian text to ASCII's.
+NARROW = {0x3000: ord(" "), **{point: point - 0xFEE0 for point in range(0xFF01, 0xFF5F)}}
 
 
 def normalize(values: pa.Array) -> pa.Array:
@@ -57,6 +59,15 @@ def normalize(values: pa.Array) -> pa.Array:
 def to_text(values: pa.Array) -> pa.Array:
     """Normalised strings, with null for a missing one."""
     return cells.without(normalize(values), MISSING_MARKERS)
+
+
+def narrow(text: pa.Array) -> pa.Array:
+    """With ASCII for full-width characters. That suits numbers, dates and times, and not text."""
+    if not cells.may_contain(text, b"\xef", b"\xe3"):
+        return text
+    wide = cells.matches(text, r"[\x{3000}\x{FF01}-\x{FF5E}]")
+    narrowed = [each.translate(NARROW) for each in text.filter(wide).to_pylist()]
+    return pc.replace_with_mask(text, pa.array(wide), pa.array(narrowed, pa.string()))
 
 
 def is_tidy(value: object) -> bool:

@@ -93,7 +93,8 @@ def test_pandas_types(files):
             "y": pd.Categorical(["b", "a"]),
         }
     )
-    first = {"0": 1.5, "band": "(0, 5]", "mixed": "1", "month": "2024-01", "steps": [0.1, 2]}
+    first = {"0": 1.5, "band": "(0, 5]", "mixed": "1", "steps": [0.1, 2]}
+    first["month"] = "2024-01-01T00:00:00"
     assert files.load(frame)[0] == {**first, "user.age": 30, "y": 1}
 
 

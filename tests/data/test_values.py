@@ -163,3 +163,40 @@ def test_numbers_as_python_and_numpy_print_them(shared_files, numbers):
 def test_a_list_that_cannot_be_trusted_is_refused(files, written, message):
     with pytest.raises(UsageError, match=message):
         read(files, Kind.NUMERIC_SEQUENCE, ["[1]", "[2]", written])
+
+
+@given(st.dates(datetime.date(1900, 1, 1), datetime.date(2100, 1, 1)))
+def test_a_month_or_a_quarter_is_its_first_day(shared_files, day):
+    forms = ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B, %Y", "%b-%Y", "%Y %b", "%YM%m", "%Y年%m月"]
+    written = [day.strftime(form) for form in forms]
+    assert set(read(shared_files, Kind.DATE, written)) == {f"{day:%Y-%m}-01T00:00:00"}
+    quarter = (day.month + 2) // 3
+    written = [day.strftime(form.format(quarter)) for form in ["%YQ{}", "%Y-Q{}", "Q{} %Y"]]
+    first = datetime.datetime(day.year, [1, 4, 7, 10][quarter - 1], 1)
+    assert set(read(shared_files, Kind.DATE, written)) == {first.isoformat()}
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (["2021-03", "2010-11"], Kind.DATE),
+        (["Mar 2021", "May 2021"], Kind.DATE),
+        (["2021Q1", "2021Q4"], Kind.DATE),
+        (["2009-10", "2010-11", "2011-12", "2012-13"], Kind.CATEGORY),
+        (["4711-03", "4712-04"], Kind.CATEGORY),
+    ],
+)
+def test_months_are_told_from_seasons_and_codes(files, values, kind):
+    assert files.infer(files.columns(x=values * 9), label=None).columns[0].kind is kind
+
+
+def wide(text):
+    return "".join(chr(ord(each) - ord("0") + ord("\N{FULLWIDTH DIGIT ZERO}")) for each in text)
+
+
+def test_full_width_digits(files):
+    rows = [{"n": wide(n), "d": wide(d)} for n, d in [("1,234.5", "2024/1/31"), ("-7", "2024-03")]]
+    assert files.load(rows, label=None) == [
+        {"d": "2024-01-31T00:00:00", "n": 1234.5},
+        {"d": "2024-03-01T00:00:00", "n": -7},
+    ]

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from estkit.columns import graph, onnx_ops, strings
+from estkit.columns import graph, normalization, onnx_ops, strings
 from estkit.columns.base import IGNORED_ZONE, Column
 from estkit.columns.date import spellings
 from estkit.formats import zones
 from estkit.layers.tables import lookup
 
-_FIELDS = ("year", "month", "name", "day", "hour", "minute", "second", "half")
+_FIELDS = ("year", "month", "name", "quarter", "day", "hour", "minute", "second", "half")
 _TIME = r"[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _ZONE = r"(Z|[+-](0\d|1[0-8])(:[0-5]\d)?)"
 _ISO = rf"\d{{4}}-\d\d-(0[1-9]|[1-3]\d)({_TIME}{_ZONE}?)?"
@@ -33,8 +33,9 @@ _EPOCH_WEEKDAY = 3  # a Thursday, counting from Monday
 def read_request(column: Column, block: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
     """From any of the forms to ISO 8601, less the fractions of a second."""
     order, first_year = column.date_order, column.first_year or spellings.FIRST_YEAR
-    missing = tf.equal(block, "") | tf.strings.regex_full_match(block, spellings.NO_DATE)
-    text = tf.strings.lower(block)
+    text = normalization.narrow(block)
+    missing = tf.equal(text, "") | tf.strings.regex_full_match(text, spellings.NO_DATE)
+    text = tf.strings.lower(text)
     found = _parse(text, order or "dmy", first_year)
     if order != "ymd":
         # A value that is a date in only one order needs no stored one.
@@ -108,6 +109,8 @@ def _parse(text: tf.Tensor, order: str, first_year: int) -> tf.Tensor:
         _number(field[name]) for name in ("year", "month", "day", "hour", "minute", "second")
     )
     month += tf.cast(lookup(list(spellings.MONTHS))(field["name"]) + 1, tf.int64)
+    month += tf.maximum(3 * _number(field["quarter"]) - 2, 0)
+    day += tf.cast(tf.equal(field["day"], ""), tf.int64)
     is_short = tf.equal(tf.strings.length(field["year"]), 2)
     year = tf.where(is_short, first_year + (year - first_year) % 100, year)
     afternoon = 12 * tf.cast(tf.equal(field["half"], "pm"), tf.int64)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from estkit.columns import strings
 from estkit.columns.base import Column, Kind
 from estkit.columns.date import spellings as dates
 from estkit.errors import UsageError, warn_once
@@ -50,9 +51,9 @@ class DateCounts:
             self.count += len(text) - text.null_count
             self._valid.update(dict.fromkeys(CHOICES["date_order"], len(text) - text.null_count))
             return
-        text = dates.present(text).drop_null()
+        text = dates.present(strings.narrow(text)).drop_null()
         valid = np.zeros(len(text), bool)
-        if cells.matches(text, dates.HINT).any():
+        if cells.matches(text, dates.HINT).any() and not dates.are_seasons(text):
             read = dict.fromkeys(CHOICES["date_order"], dates.parse(text, "dmy"))
             chosen = None
             if dates.needs_order(text):

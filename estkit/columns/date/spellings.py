@@ -1,7 +1,8 @@
 """Dates and times, read as ISO 8601 with any fraction of a second and offset from UTC.
 
 The forms are RE2 patterns for lower-case text, so that an exported model can apply them too.
-Their only groups are named: year, month or name, day, hour, minute, second and half.
+Their only groups are named: year; month, name or quarter; day, hour, minute, second and half.
+A month or a quarter with no day stands for its first day.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 FIRST_YEAR = 1969  # Two-digit years lie in the century from this one, as in POSIX.
 # Missing, besides the usual markers. Databases write zeros for a date that is not set.
 NO_DATE = rf"^(?:NaT|None|-|0000[-/]00[-/]00(?:[ T][0:.]+Z?)?|{numbers.SPREADSHEET_ERROR})$"
-HINT = r"\d[-/.] ?\d\d?[-/.] ?\d|\d.*[-/ ]\d\d"  # Every date has this, and few numbers do.
+# Every date has this, and few numbers do.
+HINT = r"\d[-/.] ?\d\d?[-/.] ?\d|\d.*[-/ ]\d\d|\d{4}[-/ ]?\pL|\pL\.?[-/ ]?\d{4}"
 
 MAX_OFFSET_HOURS = 18
 # The zones of RFC 5322, and others with one usual meaning. IST, with three, is not among them.
@@ -39,6 +41,7 @@ _NAME = rf"(?P<name>{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
+_RECENT_YEAR = r"(?P<year>1[6-9]\d\d|2[01]\d\d)"  # With no day, 4711-03 is likelier a code.
 _ZONE = (
     r" ?(?P<first_name>z|utc|msk|[a-z]{1,4}t)?"
     r" ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
@@ -62,6 +65,13 @@ _FORMS = (
     rf"{_WEEKDAY}{_DAY}[-/ ]{_NAME}[-/, ]+{_YEAR}{_TIME}",
     rf"{_WEEKDAY}{_NAME} +{_DAY},? (?P<year>\d{{4}}){_TIME}",
     rf"{_WEEKDAY}{_NAME} +{_DAY} {_CLOCK} (?P<year>\d{{4}})",
+    rf"(?P<year>\d{{4}})年(?P<month>\d\d?)月(?:(?P<day>\d\d?)日{_TIME})?",
+    rf"{_RECENT_YEAR}(?:[-/]|-?m)(?P<month>\d\d)",
+    rf"(?P<month>\d\d?)[-/]{_RECENT_YEAR}",
+    rf"{_NAME}[-/, ]*{_RECENT_YEAR}",
+    rf"{_RECENT_YEAR}[-/ ]{_NAME}",
+    rf"{_RECENT_YEAR}[-/ ]?q(?P<quarter>[1-4])",
+    rf"q(?P<quarter>[1-4])[-/ ]{_RECENT_YEAR}",
 )
 _SHORT_DOTTED = rf"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d){_TIME}"
 _ORDERED_FORMS = {
@@ -109,6 +119,14 @@ def may_start_with_year(text: pa.Array) -> np.ndarray:
     return cells.matches(text, r"^\d\d-\d\d-\d\d\b")
 
 
+def are_seasons(text: pa.Array) -> bool:
+    """Whether the values are pairs of years, of which 2010-11 alone would be a month."""
+    if not cells.matches(text, r"^\d{4}[-/]\d\d$").all():
+        return False
+    pairs = text.unique().to_pylist()
+    return len(pairs) > 1 and all((int(each[:4]) + 1) % 100 == int(each[5:]) for each in pairs)
+
+
 def parse_iso(text: pa.Array) -> np.ndarray | None:
     """The quick way, for a column that has only sound dates in ISO 8601."""
     if cells.matches(text, _ISO).sum() == len(text) - text.null_count:
@@ -146,18 +164,23 @@ def endings(text: pa.Array) -> Ending:
 
 
 def _integers(parts: pa.StructArray, *names: str) -> list[np.ndarray]:
-    return [pc.ascii_lpad(parts.field(name), 1, "0").cast(pa.int64()).to_numpy() for name in names]
+    return [pc.ascii_lpad(_group(parts, name), 1, "0").cast("int64").to_numpy() for name in names]
+
+
+def _group(parts: pa.StructArray, name: str) -> pa.Array:
+    """Empty if the form has no such group."""
+    return parts.field(name) if parts.type.get_field_index(name) >= 0 else pa.repeat("", len(parts))
 
 
 def _assemble(parts: pa.StructArray, first_year: int) -> np.ndarray:
     year, day, hour, minute, second = _integers(parts, "year", "day", "hour", "minute", "second")
-    if parts.type.get_field_index("name") < 0:
-        (month,) = _integers(parts, "month")
-    else:
-        month = pc.index_in(parts.field("name"), pa.array(MONTHS)).to_numpy() + 1
+    month, quarter = _integers(parts, "month", "quarter")
+    named = pc.index_in(_group(parts, "name"), pa.array(MONTHS)).fill_null(-1).to_numpy() + 1
+    month = month + named + np.maximum(3 * quarter - 2, 0)
+    day = day + cells.mask(pc.equal(_group(parts, "day"), ""))
     short = pc.binary_length(parts.field("year")).to_numpy() == 2
     year = np.where(short, first_year + (year - first_year) % 100, year)
-    am, pm = (cells.mask(pc.equal(parts.field("half"), half)) for half in ("am", "pm"))
+    am, pm = (cells.mask(pc.equal(_group(parts, "half"), half)) for half in ("am", "pm"))
     hour = np.where((am | pm) & (hour <= 12), hour % 12 + 12 * pm, hour)
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
@@ -169,7 +192,7 @@ def _assemble(parts: pa.StructArray, first_year: int) -> np.ndarray:
 
 def examine(text: pa.Array) -> cells.Evidence:
     """What a column shows of the order of day and month. Nothing, unless it is mostly dates."""
-    if not needs_order(text):
+    if not needs_order(text := strings.narrow(text)):
         return cells.Evidence()
     text = present(strings.to_text(text)).drop_null()
     day_first, month_first = parse(text, "dmy"), parse(text, "mdy")
@@ -192,7 +215,7 @@ def to_dates(
     text = strings.to_text(values)
     if (dates := parse_iso(text)) is not None:
         return _iso(dates)
-    text = present(text)
+    text = present(strings.narrow(text))
     iso = _iso(_parse_all(text, choose(text), first_year or FIRST_YEAR))
     if time_zone == IGNORED_ZONE:
         return iso

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from estkit.columns import strings
 from estkit.formats import cells
 
-# These could be categories, but among numbers they can only mean "no value".
-NO_NUMBER = ("-", "--", ".", "None", "none", "na", "NAN", "Null")
+# The further markers could be categories, but among numbers they can only mean "no value".
+ABSENT = (*strings.MISSING_MARKERS, "-", "--", ".", "None", "none", "na", "NAN", "Null")
 # What a spreadsheet shows for a formula that failed, in any language, or for a narrow column.
 SPREADSHEET_ERROR = r"#[¡¿]?[\p{Lu}/0]+[!?]|#NV|#N/[BD]|###+|Err:\d+"
 
@@ -40,13 +40,14 @@ def point(text: pa.Array) -> str:
 
 def examine(text: pa.Array) -> cells.Evidence:
     """What a column shows of its decimal mark. Nothing, unless it is mostly numbers."""
+    text = strings.narrow(text)
     if not cells.may_contain(text, b".", b","):
         return cells.Evidence()
     if len(text) > 64 and (first := examine(text[:64])).shown:
         return first
     if cells.matches(text, _INCONCLUSIVE).sum() == len(text) - text.null_count:
         return cells.Evidence(None, bool(cells.matches(text, r"\.").any()), ".")
-    bare = _bare(cells.without(text, strings.MISSING_MARKERS + NO_NUMBER)).drop_null()
+    bare = _bare(cells.without(text, ABSENT)).drop_null()
     with_point = int(cells.matches(bare, _PATTERNS["."]).sum())
     with_comma = int(cells.matches(bare, _PATTERNS[","]).sum())
     if with_comma > with_point:
@@ -87,7 +88,7 @@ def parse(values: pa.Array, decimal: cells.Choose) -> tuple[pa.Array, np.ndarray
         return pc.coalesce(numbers, values.flatten()[1]), words
     if cells.is_number(values.type) or pa.types.is_boolean(values.type):
         return _without_nan(values.cast(pa.float64(), safe=False)), none
-    text = cells.without(strings.normalize(values), strings.MISSING_MARKERS + NO_NUMBER)
+    text = cells.without(strings.narrow(strings.normalize(values)), ABSENT)
     mark = decimal(text) if cells.may_contain(text, b".", b",") else "."
     if mark != "," or not cells.may_contain(text, b".", b","):
         try:
