@@ -79,11 +79,15 @@ def needs_float64(mean: float, scale: float) -> bool:
 
 def mean_and_scale(values: np.ndarray) -> tuple[float, float]:
     """The mean and standard deviation, without NaN and wild values. The scale is never zero."""
-    low, high = tame_range(values)
-    tame = values[(low <= values) & (values <= high)]
-    if not len(tame):
+    if not len(tame := tame_values(values)):
         return 0.0, 1.0
     return float(tame.mean()), float(tame.std()) if np.ptp(tame) else 1.0
+
+
+def tame_values(values: np.ndarray) -> np.ndarray:
+    """Those that are neither NaN nor wild."""
+    low, high = tame_range(values)
+    return values[(low <= values) & (values <= high)]
 
 
 def tame_range(values: np.ndarray) -> tuple[float, float]:

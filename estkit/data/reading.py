@@ -66,8 +66,7 @@ def read_typed(
 
 def count_labels(pattern: Data, schema: Schema, options: ReadOptions) -> collections.Counter[str]:
     """How often each spelling of a class occurs, whether or not the schema has that class."""
-    schema = long_format.row_schema(schema) if schema.sequence_by else schema
-    converter = Converter(pattern, schema, options, _expected(schema, options, True), True)
+    converter = row_converter(pattern, schema, options)
     (target,), counts = converter.targets, collections.Counter[str]()
     name = target.label.name
     for chunk in converter.examples():
@@ -75,6 +74,12 @@ def count_labels(pattern: Data, schema: Schema, options: ReadOptions) -> collect
         if len(counts) > limits.CLASSES:  # Enough for `Schema` to refuse them.
             break
     return counts
+
+
+def row_converter(pattern: Data, schema: Schema, options: ReadOptions) -> Converter:
+    """For labelled rows as the data has them, before any are put together as a sequence."""
+    schema = long_format.row_schema(schema) if schema.sequence_by else schema
+    return Converter(pattern, schema, options, _expected(schema, options, True), True)
 
 
 def _read(

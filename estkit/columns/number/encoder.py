@@ -14,7 +14,7 @@ from estkit.columns.base import Column, Drift, kind_of
 from estkit.columns.encoder import FAR, Encoder, Fitter, ModelInputs, pick, repeated_columns
 from estkit.columns.graph import Arrays, encoder_inputs
 from estkit.columns.number.spellings import LARGEST
-from estkit.columns.statistics import Sample, mean_and_scale
+from estkit.columns.statistics import Sample, mean_and_scale, tame_values
 from estkit.formats import cells
 
 MAX_DEVIATIONS = 6.0
@@ -146,9 +146,9 @@ class NumberFitter(Fitter):
         # Fine, strong bins find steps and spikes in many rows, and only noise in few.
         detail = self._rows**0.5
         bins = int(min(detail / 2, _MAX_BINS, _MAX_TOTAL_BINS / len(sample)))
-        columns = [np.zeros(1) if np.isnan(c).all() else c[~np.isnan(c)] for c in sample]
+        columns = [np.zeros(1) if np.isnan(c).all() else tame_values(c) for c in sample]
         edges = [quantile_edges(column, max(bins, 1)) for column in columns]
-        means, scales = zip(*map(mean_and_scale, columns), strict=True)
+        means, scales = zip(*map(mean_and_scale, sample), strict=True)
         # A class says less than a number, so it takes more rows to tell detail from noise.
         informative = self._label_is_number or self._rows >= _FEWEST_CLASS_LABELS_FOR_FOURIER
         has_fourier = informative and len(sample) <= _MOST_COLUMNS_FOR_FOURIER

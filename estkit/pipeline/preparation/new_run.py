@@ -15,6 +15,7 @@ from estkit import data
 from estkit.columns.encoder import SequenceColumn
 from estkit.data import Schema, named_columns, notices
 from estkit.data.schema import check_one_label
+from estkit.data.wild_values import warn_of_wild_values
 from estkit.errors import UsageError
 from estkit.formats import names
 from estkit.formats.files import Json
@@ -67,6 +68,7 @@ def new_run(
     positive_label = _positive_label(task, rows, given)
     tag_scheme = task.tag_scheme(given.tag_scheme, (label_items(b, schema) for b in rows))
     sample = rows.sample().batch
+    warn_of_wild_values(train_data, schema, given.read_options, rows, sample)
     copies = equal_rows_are_copies(sample, schema)
     holdout = Holdout.of(train_data, rows, given, copies)
     seen = _seen_by(parent, Split(rows, holdout)) if parent and copies else ()
