@@ -125,6 +125,10 @@ class Chunk:
     def raw(self, name: str) -> pa.Array:
         return plain.from_arrow(self._columns[name].combine_chunks())
 
+    def holds_durations(self, name: str | None) -> bool:
+        """Whether the numbers that `raw` gives are the seconds of typed durations."""
+        return name is not None and pa.types.is_duration(self._columns[name].type)
+
     def ids(self, name: str) -> pa.Array:
         return plain.as_written(self._columns[name].combine_chunks())
 

@@ -18,7 +18,9 @@ from estkit.errors import UsageError
 from estkit.formats import cells, zones
 
 _NONE = type(None)
-_ARROW_INFERS = ({str, _NONE}, {int, float, _NONE}, {bool, _NONE}, {np.float32, _NONE})
+_ARROW_INFERS = [
+    {*types, _NONE} for types in ([str], [int, float], [bool], [np.float32], [datetime.timedelta])
+]
 _NOT_TEXT = b"\xff"
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
