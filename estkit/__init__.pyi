@@ -17,6 +17,9 @@ from . import sklearn as sklearn
 from . import targets as targets
 from . import training as training
 from .errors import UsageError as UsageError
+from .estimators import BoostedTreesClassifier as BoostedTreesClassifier
+from .estimators import BoostedTreesEstimator as BoostedTreesEstimator
+from .estimators import BoostedTreesRegressor as BoostedTreesRegressor
 from .estimators import DNNClassifier as DNNClassifier
 from .estimators import DNNEstimator as DNNEstimator
 from .estimators import DNNRegressor as DNNRegressor
@@ -25,6 +28,7 @@ from .estimators import RNNEstimator as RNNEstimator
 from .models.dnn import dnn_model_fn as dnn_model_fn
 from .models.rnn import rnn_model_fn as rnn_model_fn
 from .models.transformer import transformer_model_fn as transformer_model_fn
+from .models.trees import trees_model_fn as trees_model_fn
 from .moving_average import MovingAverageOptimizer as MovingAverageOptimizer
 from .predictor import Predictor as Predictor
 from .rmsprop_applier import RMSPropApplier as RMSPropApplier

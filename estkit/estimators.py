@@ -6,20 +6,36 @@ Each takes any further key of its model_fn's `params` as a keyword argument.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from estkit import heads
 from estkit.base import Activation, FeatureColumn, OptimizerLike, RNNCell
+from estkit.errors import UsageError, suggestion
 from estkit.formats.files import PathLike
 from estkit.heads.losses import DEFAULT_REDUCTION
 from estkit.models.dnn import dnn_model_fn
-from estkit.models.params import DNNParams, RNNParams
+from estkit.models.params import MOST_LEAVES, DNNParams, RNNParams, TreeParams
 from estkit.models.parts import classifier_head
 from estkit.models.rnn import rnn_model_fn
+from estkit.models.trees import trees_model_fn
+from estkit.options import options_of
 
-__all__ = ["DNNClassifier", "DNNEstimator", "DNNRegressor", "RNNClassifier", "RNNEstimator"]
+__all__ = [
+    "BoostedTreesClassifier",
+    "BoostedTreesEstimator",
+    "BoostedTreesRegressor",
+    "DNNClassifier",
+    "DNNEstimator",
+    "DNNRegressor",
+    "RNNClassifier",
+    "RNNEstimator",
+]
+
+_PRUNING_MODES = ("none", "pre", "post")
 
 
 class DNNEstimator(tf.estimator.Estimator):
@@ -152,6 +168,127 @@ class RNNClassifier(tf.estimator.Estimator):
         params.update(return_sequences=return_sequences, optimizer=optimizer)
         model_fn = functools.partial(rnn_model_fn, params=RNNParams.of({"head": head, **params}))
         super().__init__(model_fn, model_dir, config, None, warm_start_from)
+
+
+class BoostedTreesEstimator(tf.estimator.Estimator):
+    """Boosted trees with any head. The weights are those that the head reads."""
+
+    def __init__(
+        self,
+        feature_columns: Iterable[FeatureColumn],
+        n_batches_per_layer: int,
+        head: heads.Head,
+        model_dir: PathLike | None = None,
+        weight_column: str | FeatureColumn | None = None,
+        n_trees: int = 100,
+        max_depth: int = 6,
+        learning_rate: float = 0.1,
+        l1_regularization: float = 0.0,
+        l2_regularization: float = 0.0,
+        tree_complexity: float = 0.0,
+        min_node_weight: float = 0.0,
+        config: tf.estimator.RunConfig | None = None,
+        center_bias: bool = False,
+        pruning_mode: str = "none",
+        quantile_sketch_epsilon: float = 0.01,
+        train_in_memory: bool = False,
+        **params: object,
+    ) -> None:
+        if weight_column is not None and getattr(head, "feature_keys", None) == ():
+            raise UsageError("The head reads no weights. Give weight_column to the head too.")
+        params = _trees(head, locals()) | params
+        model_fn = functools.partial(trees_model_fn, params=TreeParams.of(params))
+        super().__init__(model_fn, model_dir, config)
+
+
+class BoostedTreesClassifier(tf.estimator.Estimator):
+    """Boosted trees for two or more classes."""
+
+    def __init__(
+        self,
+        feature_columns: Iterable[FeatureColumn],
+        n_batches_per_layer: int,
+        model_dir: PathLike | None = None,
+        n_classes: int = 2,
+        weight_column: str | FeatureColumn | None = None,
+        label_vocabulary: Sequence[str] | None = None,
+        n_trees: int = 100,
+        max_depth: int = 6,
+        learning_rate: float = 0.1,
+        l1_regularization: float = 0.0,
+        l2_regularization: float = 0.0,
+        tree_complexity: float = 0.0,
+        min_node_weight: float = 0.0,
+        config: tf.estimator.RunConfig | None = None,
+        center_bias: bool = False,
+        pruning_mode: str = "none",
+        quantile_sketch_epsilon: float = 0.01,
+        train_in_memory: bool = False,
+        **params: object,
+    ) -> None:
+        head = classifier_head(n_classes, weight_column, label_vocabulary)
+        params = _trees(head, locals()) | params
+        model_fn = functools.partial(trees_model_fn, params=TreeParams.of(params))
+        super().__init__(model_fn, model_dir, config)
+
+
+class BoostedTreesRegressor(tf.estimator.Estimator):
+    """Boosted trees for one or more numbers."""
+
+    def __init__(
+        self,
+        feature_columns: Iterable[FeatureColumn],
+        n_batches_per_layer: int,
+        model_dir: PathLike | None = None,
+        label_dimension: int = 1,
+        weight_column: str | FeatureColumn | None = None,
+        n_trees: int = 100,
+        max_depth: int = 6,
+        learning_rate: float = 0.1,
+        l1_regularization: float = 0.0,
+        l2_regularization: float = 0.0,
+        tree_complexity: float = 0.0,
+        min_node_weight: float = 0.0,
+        config: tf.estimator.RunConfig | None = None,
+        center_bias: bool = False,
+        pruning_mode: str = "none",
+        quantile_sketch_epsilon: float = 0.01,
+        train_in_memory: bool = False,
+        **params: object,
+    ) -> None:
+        head = heads.RegressionHead(label_dimension, weight_column)
+        params = _trees(head, locals()) | params
+        model_fn = functools.partial(trees_model_fn, params=TreeParams.of(params))
+        super().__init__(model_fn, model_dir, config)
+
+
+def _trees(head: heads.Head, given: Mapping[str, Any]) -> dict[str, object]:
+    """The params that the stock classes' arguments stand for."""
+    per_layer, depth, pruning = (
+        given["n_batches_per_layer"],
+        given["max_depth"],
+        given["pruning_mode"],
+    )
+    for name in ("n_batches_per_layer", "max_depth"):
+        if not given[name] >= 1:
+            raise UsageError(f"{name} must be 1 or more, not {given[name]!r}.")
+    if not 0 < (epsilon := given["quantile_sketch_epsilon"]) < 1:
+        raise UsageError(f"quantile_sketch_epsilon must be between 0 and 1, not {epsilon!r}.")
+    if pruning not in _PRUNING_MODES:
+        raise UsageError(f"Unknown pruning_mode {pruning!r}. {suggestion(pruning, _PRUNING_MODES)}")
+    # As many batches as the stock class read at one a layer, or ten times a larger layer's.
+    batches = max(given["n_trees"] * depth, 10 * per_layer)
+    return {key: given[key] for key in given.keys() & options_of(TreeParams)} | {
+        "head": head,
+        "n_classes": None,
+        "tree_learning_rate": given["learning_rate"],
+        "max_leaves": min(2**depth, MOST_LEAVES),
+        "max_bins": math.ceil(1 / epsilon),
+        "max_batches": 1 if given["train_in_memory"] else batches,
+        "min_leaf_rows": 1,
+        "column_fraction": 1.0,
+        "row_fraction": 1.0,
+    }
 
 
 def _dnn(

@@ -23,6 +23,8 @@ NEWEST_TESTED = (2, 22)
 # Made on every TensorFlow, when the module that needs one is loaded.
 _ESTIMATOR = "tensorflow_estimator.python.estimator"
 _REPAIRS = {
+    f"{_ESTIMATOR}.api._v1.estimator": "boosted_trees:attach",
+    f"{_ESTIMATOR}.api._v2.estimator": "boosted_trees:attach",
     f"{_ESTIMATOR}.inputs.queues.feeding_functions": "pandas_strings:repair",
     f"{_ESTIMATOR}.estimator": "keras_state:refuse_idle_optimizers",
     f"{_ESTIMATOR}.exporter": "undefined_scores:repair_exporter",

@@ -7,8 +7,10 @@ from .params import DNNParams as DNNParams
 from .params import RNNParams as RNNParams
 from .params import TrainingParams as TrainingParams
 from .params import TransformerParams as TransformerParams
+from .params import TreeParams as TreeParams
 from .rnn import rnn_logits as rnn_logits
 from .rnn import rnn_model_fn as rnn_model_fn
 from .spec import estimator_spec as estimator_spec
 from .transformer import transformer_logits as transformer_logits
 from .transformer import transformer_model_fn as transformer_model_fn
+from .trees import trees_model_fn as trees_model_fn

@@ -16,19 +16,68 @@ if TYPE_CHECKING:
     from estkit import base, heads
     from estkit.formats import files
 
-Self = TypeVar("Self", bound="TrainingParams")
+Self = TypeVar("Self", bound="ModelParams")
 Function = TypeVar("Function", bound=Callable[..., object])
 
 ACTIVATIONS = ("elu", "gelu", "linear", "relu", "selu", "sigmoid", "softplus", "swish", "tanh")
+
+MOST_LEAVES = 64  # A bit for each fits in one integer.
 
 _SIZES = int | list[int]
 # Close enough for "clipnorm" and "optimiser", but not for a user's own "learning_rate_decay".
 _MISSPELLING = 0.85
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelParams:
+    """The typed params of some model_fn."""
+
+    def __post_init__(self) -> None:
+        for key in options_of(type(self)):
+            # Each mode reads the columns, and an iterator would be empty after the first.
+            if key.endswith("feature_columns") and isinstance(getattr(self, key), Iterator):
+                object.__setattr__(self, key, list(getattr(self, key)))
+
+    @classmethod
+    def of(cls: type[Self], params: "Params | None") -> Self:
+        """Typed params as they are, or those of a dict, in which an unknown key is an error."""
+        if isinstance(params, cls):
+            return params
+        if not isinstance(params, Mapping | None):
+            raise UsageError(f"params must be a dict or {cls.__name__}, not {type(params)}.")
+        keys = options_of(cls)
+        for key in params or ():
+            if key not in keys:
+                raise UsageError(f"Unknown key {key!r} in params. {suggestion(key, keys)}")
+        return cls(**params or {})
+
+    @classmethod
+    def among(cls: type[Self], params: "Params | None") -> Self:
+        """As `of`, from a dict with a model_fn's own keys too. A likely typo gets a warning."""
+        if not isinstance(params, Mapping):
+            return cls.of(params)
+        keys = options_of(cls).keys()
+        unset = keys - params.keys() - {"n_classes"}  # A model_fn's own num_classes is no typo.
+        for key in sorted(map(str, params.keys() - keys)):
+            if near := difflib.get_close_matches(key, unset, 1, _MISSPELLING):
+                logging.getLogger("estkit").warning(
+                    "params has %r, which estkit does not read. Did you mean %r?", key, near[0]
+                )
+        return cls(**{key: params[key] for key in keys & params.keys()})
+
+    def __deepcopy__(self: Self, memo: object) -> Self:
+        # Estimator copies its params at every call, and not every column or optimizer allows it.
+        return self
+
+    def _check_count(self, key: str, least: int) -> None:
+        value = getattr(self, key)
+        if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):
+            raise UsageError(f"{key} must be a whole number, {least} or more, not {value!r}.")
+
+
 @documented
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainingParams:
+class TrainingParams(ModelParams):
     """How `estimator_spec` trains: it accumulates, multiplies, clips, applies and averages."""
 
     optimizer: "base.OptimizerLike" = option(
@@ -67,39 +116,8 @@ class TrainingParams:
     )
     linear_learning_rate: "base.LearningRate | None" = option("The rate of that one.", type=float)
 
-    @classmethod
-    def of(cls: type[Self], params: "Params | None") -> Self:
-        """Typed params as they are, or those of a dict, in which an unknown key is an error."""
-        if isinstance(params, cls):
-            return params
-        if not isinstance(params, Mapping | None):
-            raise UsageError(f"params must be a dict or {cls.__name__}, not {type(params)}.")
-        keys = options_of(cls)
-        for key in params or ():
-            if key not in keys:
-                raise UsageError(f"Unknown key {key!r} in params. {suggestion(key, keys)}")
-        return cls(**params or {})
 
-    @classmethod
-    def among(cls: type[Self], params: "Params | None") -> Self:
-        """As `of`, from a dict with a model_fn's own keys too. A likely typo gets a warning."""
-        if not isinstance(params, Mapping):
-            return cls.of(params)
-        keys = options_of(cls).keys()
-        unset = keys - params.keys() - {"n_classes"}  # A model_fn's own num_classes is no typo.
-        for key in sorted(map(str, params.keys() - keys)):
-            if near := difflib.get_close_matches(key, unset, 1, _MISSPELLING):
-                logging.getLogger("estkit").warning(
-                    "params has %r, which estkit does not read. Did you mean %r?", key, near[0]
-                )
-        return cls(**{key: params[key] for key in keys & params.keys()})
-
-    def __deepcopy__(self: Self, memo: object) -> Self:
-        # Estimator copies its params at every call, and not every column or optimizer allows it.
-        return self
-
-
-Params = Mapping[str, Any] | TrainingParams
+Params = Mapping[str, Any] | ModelParams
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -132,6 +150,7 @@ class NetworkParams(TrainingParams):
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.compile not in (True, False, None):
             raise UsageError(f"compile must be true or false, not {self.compile!r}.")
         declared = self.zero_padding or {}
@@ -141,10 +160,6 @@ class NetworkParams(TrainingParams):
             raise UsageError(
                 f"zero_padding must be False, or a dict such as {{'ids': True}}, not {declared!r}."
             )
-        for key in options_of(type(self)):
-            # Each mode reads the columns, and an iterator would be empty after the first.
-            if key.endswith("feature_columns") and isinstance(getattr(self, key), Iterator):
-                object.__setattr__(self, key, list(getattr(self, key)))
         self._normalise_sizes("hidden_units")
         self._check_share("dropout")
         chosen = self.activation_fn
@@ -158,11 +173,6 @@ class NetworkParams(TrainingParams):
         if not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in sizes):
             raise UsageError(f"{key} must be positive integers, such as [128, 64], not {value!r}.")
         object.__setattr__(self, key, [int(size) for size in sizes])
-
-    def _check_count(self, key: str, least: int) -> None:
-        value = getattr(self, key)
-        if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):
-            raise UsageError(f"{key} must be a whole number, {least} or more, not {value!r}.")
 
     def _check_share(self, key: str) -> None:
         rate = getattr(self, key) or 0.0
@@ -296,12 +306,66 @@ class TransformerParams(NetworkParams):
             raise UsageError("batch_norm has no meaning with return_sequences. Remove one of them.")
 
 
+@documented
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TreeParams(ModelParams):
+    """The params of `trees_model_fn`. Penalties are for each row, and so suit any number of rows.
+
+    >>> TreeParams.of({"n_trees": 300}).max_leaves
+    31
+    """
+
+    head: "heads.Head | None" = option(options_of(NetworkParams)["head"].help, type=None)
+    n_classes: int | None = option(options_of(NetworkParams)["n_classes"].help, type=None)
+    feature_columns: "Iterable[base.FeatureColumn] | None" = option(
+        "Numeric, bucketized, indicator or categorical columns.", type=None
+    )
+    n_trees: int = option("The most trees for each logit.", 100)
+    tree_learning_rate: float = option("The share of each tree's step that is taken.", 0.04)
+    max_leaves: int = option(f"The most leaves of a tree, up to {MOST_LEAVES}.", 31)
+    max_depth: int | None = option("The most tests from a tree's root to a leaf.")
+    min_leaf_rows: int = option("The fewest rows in a leaf; at most a tenth of all.", 10)
+    column_fraction: float = option("The share of the columns that each tree sees.", 0.7)
+    row_fraction: float = option("The share of the rows that each tree sees.", 0.8)
+    max_bins: int = option("The most ranges into which the trees divide a column.", 255)
+    l1_regularization: float = option("A penalty on the size of a leaf's value.", 0.0)
+    l2_regularization: float = option("A penalty on its square.", 0.0)
+    tree_complexity: float = option("The least gain for which a node is split.", 0.0)
+    min_node_weight: float = option("The least curvature of the loss in a leaf.", 0.0)
+    center_bias: bool = option("Start the trees from the best constant, not from zero.", True)
+    tree_memory_mb: int = option(
+        "The memory for the trees' rows. Of more, they take a sample.", 2048
+    )
+    max_batches: int | None = option(
+        "The most batches to read, in case the input never ends.", 10_000, type=None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key in ("n_trees", "max_depth", "min_leaf_rows", "tree_memory_mb", "max_batches"):
+            self._check_count(key, 1)
+        for key in ("max_leaves", "max_bins"):
+            self._check_count(key, 2)
+        if self.max_leaves > MOST_LEAVES:
+            raise UsageError(f"max_leaves must be at most {MOST_LEAVES}, not {self.max_leaves}.")
+        for key in ("column_fraction", "row_fraction"):
+            if not 0 < (share := getattr(self, key)) <= 1:
+                raise UsageError(f"{key} must be above 0 and at most 1, not {share!r}.")
+        if not self.tree_learning_rate > 0:
+            raise UsageError(
+                f"The trees' learning rate must be above 0: {self.tree_learning_rate}."
+            )
+        for key in ("l1_regularization", "l2_regularization", "tree_complexity", "min_node_weight"):
+            if not (value := getattr(self, key)) >= 0:
+                raise UsageError(f"{key} must be 0 or more, not {value!r}.")
+
+
 TRAINING_KEYS = tuple(sorted(options_of(TrainingParams)))
 DNN_KEYS = frozenset(options_of(DNNParams))
 RNN_KEYS = frozenset(options_of(RNNParams))
 
 
-def listing_keys(params_type: type[TrainingParams]) -> Callable[[Function], Function]:
+def listing_keys(params_type: type[ModelParams]) -> Callable[[Function], Function]:
     """Adds each key, with its default, to the docstring of a function that takes such params."""
 
     def decorate(function: Function) -> Function:

@@ -13,7 +13,7 @@ from estkit.base import Activation, FeatureColumn, Features, Partitioner
 from estkit.errors import UsageError
 from estkit.heads.losses import DEFAULT_REDUCTION
 from estkit.layers import ensemble, inputs
-from estkit.models.params import NetworkParams
+from estkit.models.params import NetworkParams, TreeParams
 
 v1 = tf.compat.v1
 
@@ -35,7 +35,7 @@ def listed(columns: Iterable[FeatureColumn] | None) -> list[FeatureColumn]:
     return inputs.in_order(columns) if columns else []
 
 
-def head(params: NetworkParams) -> heads.Head:
+def head(params: NetworkParams | TreeParams) -> heads.Head:
     """The head that `params` hold, or the classifier's for their `n_classes`."""
     if params.head is None:
         return classifier_head(2 if params.n_classes is None else params.n_classes)
