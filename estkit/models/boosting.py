@@ -54,7 +54,8 @@ def gather(
     session: tf.compat.v1.Session, batch: Rows, memory_mb: int, max_batches: int | None = None
 ) -> tuple[Rows, np.ndarray]:
     """Each distinct row with its count. Of more than fit, those with the lowest keys stay."""
-    fetch, parts, held, most, previous = session.make_callable(batch), [], 0, 0, None
+    fetch, parts, held, most = session.make_callable(batch), [], 0, 0
+    previous = np.empty(0)
     for _ in itertools.islice(itertools.count(), max_batches):
         try:
             rows = fetch()
@@ -115,7 +116,7 @@ class Booster:
         if params.center_bias and not forest.leaves.any():
             bias = objective.best_constant()
             self._forest = Forest.constant(bias, len(forest.tests))
-        self._start, self._held_out = rows.start + bias, held_out and held_out.start + bias
+        self._start, self._held_out = rows.start + bias, (held_out or rows).start + bias
         settings = _settings(params, rows, seed)
         data = lightgbm.Dataset(
             rows.inputs, np.zeros(len(rows.keys)), categorical_feature=categories, params=settings
@@ -136,13 +137,13 @@ class Booster:
 
         def derivatives(sums: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
             nonlocal loss
-            loss, *found = self._objective.derivatives(_added(self._start, sums))
+            loss, gradients, curvatures = self._objective.derivatives(_added(self._start, sums))
             if not np.isfinite(loss):
                 raise UsageError(
                     f"The trees' loss became {loss} in round {self.rounds + 1}. "
                     "Lower their learning rate, or look for infinite values in the labels."
                 )
-            return tuple(each.reshape(sums.shape) for each in found)
+            return gradients.reshape(sums.shape), curvatures.reshape(sums.shape)
 
         if self.peer is None:
             return self._objective.loss(self._start)

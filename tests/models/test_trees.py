@@ -115,7 +115,7 @@ def test_the_regressor_grows_scikit_learns_trees_and_resumes(tmp_path):
     endless = feeding(features, y, batch=100, passes=None)
     assert estimator.train(endless, steps=5).get_variable_value("global_step") == 5
     assert estimator.train(endless).get_variable_value("global_step") == 12
-    peer = GradientBoostingRegressor(n_estimators=12, criterion="squared_error").fit(x, y, weights)
+    peer = GradientBoostingRegressor(n_estimators=12).fit(x, y, weights)
     found = predicted(estimator, features, "predictions")[:, 0]
     np.testing.assert_allclose(found, peer.predict(x), rtol=1e-5)
 
