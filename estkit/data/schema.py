@@ -148,6 +148,7 @@ class Schema:
         content = json.loads(json.dumps(files.to_json(dataclasses.asdict(self), FORMAT_VERSION)))
         for record in (content, *content["labels"], *content["columns"]):
             record.pop("long_format", None)
+            record.pop("new_classes", None)
             for key in _WAYS_OF_READING:
                 if record.get(key) in (None, "plain"):
                     record.pop(key, None)

@@ -18,7 +18,7 @@ from estkit.bridge.run_config import ClusterConfig
 from estkit.data import Data, notices
 from estkit.errors import UsageError
 from estkit.formats.files import PathLike
-from estkit.pipeline import trained
+from estkit.pipeline import new_classes, trained
 from estkit.pipeline.datasets import Dataset, DatasetMaker, Datasets
 from estkit.pipeline.evaluation import score, warn_unless_better
 from estkit.pipeline.feed import batches
@@ -116,7 +116,8 @@ def prepare(
             split = new_run.split_again(train_data, run, reading)
         else:
             run, split = new_run.new_run(train_data, label, directory, given, reading)
-        model = Model(run)
+        options = dataclasses.replace(run.settings.read_options, skip_rows=None)
+        model = new_classes.found_in(Model(run), run.settings.eval_sets.values(), options)
         return model, DatasetMaker(model, stack).for_training(split)
 
 
@@ -219,7 +220,7 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
         metrics=scores.metrics,
         raw_metrics=scores.raw_metrics,
         eval_metrics={name: scores.metrics, **other_metrics},
-        classes=model.task.label.classes,
+        classes=model.task.label.scored_classes,
         confusion=scores.confusion,
         headline_metrics=model.task.headline_metrics,
         baseline_metrics=scores.baseline,

@@ -14,6 +14,7 @@ from estkit.data import Data, ReadOptions, notices
 from estkit.errors import UsageError
 from estkit.export import find_export
 from estkit.formats.files import Json, PathLike, local_path
+from estkit.pipeline import new_classes
 from estkit.pipeline.datasets import DatasetMaker
 from estkit.pipeline.evaluation import score, weights_of
 from estkit.pipeline.exporters import EXPORTERS
@@ -47,8 +48,10 @@ def evaluate(
     run = model.run
     if threshold is not None:
         model = with_threshold(run, threshold)
+    options = lasting_options(run, read_options)
+    model = new_classes.found_in(model, [data], options)
     with contextlib.ExitStack() as stack:
-        dataset = DatasetMaker(model, stack).for_scoring(data, lasting_options(run, read_options))
+        dataset = DatasetMaker(model, stack).for_scoring(data, options)
         weights = stack.enter_context(weights_of(model, checkpoint, raw_weights))
         return score(model, dataset, weights).metrics | model.task.stated_decision()
 

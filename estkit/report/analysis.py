@@ -14,7 +14,7 @@ from estkit import data as sources
 from estkit.bridge import deprecations
 from estkit.data import Data, ReadOptions, Schema, notices
 from estkit.formats.files import Json, PathLike, finite
-from estkit.pipeline import trained
+from estkit.pipeline import new_classes, trained
 from estkit.pipeline.datasets import DatasetMaker
 from estkit.pipeline.evaluation import score, warn_unless_better
 from estkit.pipeline.feed.rows import TypedRows
@@ -97,11 +97,18 @@ def analyse(
     """
     model, checkpoint = trained.exported_model(model_dir)
     run, stored = model.run, _stored_result(model, checkpoint)
-    result, scorer, sample = stored.result, RowScorer(model, checkpoint), None
+    result, sample = stored.result, None
     own = run.source.digests.get("eval_data", run.source.digests["train_data"])
     origin = own if data is None else sources.digest(data)
     path = run.directory / VALIDATION_FILE
-    if origin == own and path.exists() and (data is None or not run.settings.eval_sets):
+    is_stored = origin == own and path.exists() and (data is None or not run.settings.eval_sets)
+    options, earlier = trained.lasting_options(run, read_options), notices.so_far()
+    if is_stored or data is None:
+        model = new_classes.given(model, run.source.new_classes)
+    else:
+        model = new_classes.found_in(model, [data], options)
+    run, scorer = model.run, RowScorer(model, checkpoint)
+    if is_stored:
         sample = _with_inputs(ScoredRows.load(path), run, own, data)
         if not result.stop:  # The stored predictions are those of an earlier export.
             sample = dataclasses.replace(sample, outcomes=None)
@@ -109,7 +116,7 @@ def analyse(
             sample = dataclasses.replace(sample, outcomes=scorer(sample.batch))
         origin += sample.positions.tobytes().hex()
     elif data is not None:
-        result, sample = _scored(model, checkpoint, stored, data, read_options)
+        result, sample = _scored(model, checkpoint, stored, data, options, earlier)
     else:
         notices.warn_once(
             f"{run.directory} keeps no validation rows, so the report has no figures for classes, "
@@ -188,12 +195,17 @@ def _stored_result(model: Model, checkpoint: str) -> StoredResult:
 
 
 def _scored(
-    model: Model, checkpoint: str, stored: StoredResult, data: Data, options: ReadOptions | None
+    model: Model,
+    checkpoint: str,
+    stored: StoredResult,
+    data: Data,
+    options: ReadOptions,
+    earlier: list[str],
 ) -> tuple[Result, ScoredRows]:
-    name, earlier = Path(sources.name_of(data)).name, notices.so_far()
+    """The result gains the warnings that have been given since the `earlier` ones."""
+    name = Path(sources.name_of(data)).name
     with contextlib.ExitStack() as stack:
-        maker = DatasetMaker(model, stack)
-        dataset = maker.for_scoring(data, trained.lasting_options(model.run, options))
+        dataset = DatasetMaker(model, stack).for_scoring(data, options)
         # Format 1 kept nothing of the training labels, so these rows' own stand in.
         logits = stored.baseline_logits
         baseline = dataset.baseline if logits is None else np.array(logits)
@@ -215,7 +227,7 @@ def _scored(
 def _with_row_figures(
     analysis: Analysis, model: Model, scorer: RowScorer, sample: ScoredRows
 ) -> Analysis:
-    outcomes, classes = sample.outcomes, model.task.label.classes
+    outcomes, classes = sample.outcomes, model.task.label.scored_classes
     if outcomes is None or not outcomes.weights.any():
         return analysis
     figures: Json = {}

@@ -65,7 +65,7 @@ def worst(outcomes: Outcomes, sample: ScoredRows, schema: Schema) -> list[Mistak
     candidates = np.unique(outcomes.rows[is_wrong & (outcomes.weights > 0)])
     errors = np.bincount(outcomes.rows, outcomes.errors())[candidates]
     rows = candidates[np.argsort(-errors, kind="stable")[:_WORST]]
-    names, per_step = np.array(schema.target.classes, object), schema.target.per_step
+    names, per_step = np.array(schema.target.label.scored_classes, object), schema.target.per_step
 
     def as_label(values: np.ndarray) -> object:
         if not len(names):

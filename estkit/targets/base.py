@@ -58,6 +58,7 @@ class Label:
         aligned_with: The sequence column that has one step for each tag.
         note: Why this task was chosen, where another would have been possible.
         decimal: As for a column.
+        new_classes: Those that only rows to be scored have. They are never predicted, nor stored.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Label:
     aligned_with: str | None = None
     note: str = ""
     decimal: str | None = None
+    new_classes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", next((t for t in Task if t == self.task), self.task))
@@ -74,6 +76,11 @@ class Label:
         check_choice("decimal", self.decimal, self.name)
         if self.integer and not are_integers(self.classes):
             raise UsageError(f'Not all classes of {self.name!r} are integers: unset "integer".')
+
+    @property
+    def scored_classes(self) -> tuple[str, ...]:
+        """Those that a true label may be, in the order of their indices."""
+        return self.classes + self.new_classes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -81,7 +81,7 @@ class Multilabel(_ClassList):
 
     def items(self, labels: pa.Array, row_weights: np.ndarray) -> LabelItems:
         """A class that a row names twice counts once."""
-        found, count = super().items(labels, row_weights), len(self.classes)
+        found, count = super().items(labels, row_weights), len(self.label.scored_classes)
         pairs = np.unique(found.rows.astype(np.int64) * count + found.values)
         return LabelItems(pairs % count, pairs // count, row_weights)
 

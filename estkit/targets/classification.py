@@ -73,13 +73,18 @@ class ClassTarget(Target):
                 "typo, correct it or use --label_map; if it is a header, pass --skip_rows 1."
             )
 
-    def grown(self, counts: collections.Counter[str], task: str | None) -> Label:
-        """They go after the old ones. One that is an old one miswritten is left to be refused."""
-        label, known = self.label, set(self.classes)
-        identities = set(map(identity, known))
+    def new_among(self, counts: collections.Counter[str]) -> dict[str, int]:
+        """The count of each class that is neither known nor a known one miswritten."""
+        known, identities = set(self.classes), set(map(identity, self.classes))
         found = [name for name in commonest_spellings(counts) if identity(name) not in identities]
-        miswritten = near_duplicates([*self.classes, *found])
-        new = sorted(name for name in found if miswritten.get(name) not in known)
+        miswritten, totals = near_duplicates([*self.classes, *found]), collections.Counter[object]()
+        for name, count in counts.items():
+            totals[identity(name)] += count
+        return {n: totals[identity(n)] for n in sorted(found) if miswritten.get(n) not in known}
+
+    def grown(self, counts: collections.Counter[str], task: str | None) -> Label:
+        """They go after the old ones."""
+        label, new = self.label, list(self.new_among(counts))
         if new:
             logging.getLogger("estkit").info("New classes of %r: %s.", label.name, listing(new))
         integer = label.integer and are_integers(new)
@@ -90,7 +95,7 @@ class ClassTarget(Target):
 
     @functools.cached_property
     def _index(self) -> ClassIndex:
-        return ClassIndex(self.classes, self.options.label_map)
+        return ClassIndex(self.label.scored_classes, self.options.label_map)
 
     def _names(self, values: pa.Array) -> pa.Array:
         text = self.text(values)
@@ -105,7 +110,7 @@ class ClassTarget(Target):
 
     def totals(self, items: LabelItems) -> np.ndarray:
         """The weight of each class."""
-        return np.bincount(items.values, items.weights, len(self.classes))
+        return np.bincount(items.values, items.weights, len(self.classes))[: len(self.classes)]
 
     def baseline(self, totals: np.ndarray, weight: float) -> np.ndarray:
         return np.maximum(totals / totals.sum(), LEAST_SHARE)

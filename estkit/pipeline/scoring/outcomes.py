@@ -92,7 +92,7 @@ class SingleLabelOutcomes(ClassOutcomes):
             found.append(metrics.confusion(self.truth, self.predicted, classes))
         if events := self.events():
             values = {"label/mean": events.is_positive, "prediction/mean": events.probabilities}
-            found += [metrics.means(values, self.weights, _with_majority), metrics.areas(*events)]
+            found += [metrics.means(values, self.weights), metrics.areas(*events)]
         return found
 
     def intervals(self, units: np.ndarray) -> dict[str, Interval | None]:
@@ -125,6 +125,7 @@ class SingleLabelOutcomes(ClassOutcomes):
         found = metrics.class_averages(counts[:, counts.any(0)])
         if self.positive is None:
             return found
+        found["accuracy_baseline"] = counts[2].max() / counts[2].sum()
         return found | metrics.precision_recall_f1(counts[:, self.positive])
 
 
@@ -201,7 +202,3 @@ def concatenate(parts: Sequence[Kind]) -> Kind:
 
 def _arrays(outcomes: Outcomes) -> Json:
     return {name: value for name, value in vars(outcomes).items() if isinstance(value, np.ndarray)}
-
-
-def _with_majority(means: Json) -> Json:
-    return means | {"accuracy_baseline": max(means["label/mean"], 1 - means["label/mean"])}

@@ -48,6 +48,7 @@ class TrainingData:
         path: Where `train_data` was last found, unless it was a frame.
         seen_rows: The positions of rows that are not held out after all, because the source of a
             warm start trained on them.
+        new_classes: For each label, the classes that only its evaluation sets have.
     """
 
     label: str
@@ -61,6 +62,7 @@ class TrainingData:
     has_lone_categories: bool = False
     path: str | None = None
     seen_rows: tuple[int, ...] = ()
+    new_classes: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -38,6 +38,10 @@ class ClassTask(Task):
     def decided(self, outputs: Json) -> Json:
         return self.target.decided(outputs)
 
+    def scored_probabilities(self, outputs: Arrays) -> np.ndarray:
+        """With zeros for the classes that training lacked."""
+        return np.pad(outputs["probabilities"], [(0, 0), (0, len(self.label.new_classes))])
+
 
 class OneClassTask(ClassTask):
     """Each row, or each step, has exactly one class."""
@@ -53,6 +57,10 @@ class OneClassTask(ClassTask):
             return {}
         name = self.target.written(self.label.classes[self.positive])
         return {"positive_label": name, **super().stated_decision()}
+
+    def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
+        """The head refuses a new class. Its loss is the one score that the stand-in spoils."""
+        return tf.minimum(labels, len(self.label.classes) - 1) if self.label.new_classes else labels
 
     def head(self, encoding: Encoding, training: bool) -> heads.Head:
         if self.positive is None:
@@ -70,8 +78,8 @@ class OneClassTask(ClassTask):
         return logits if self.positive is None else np.diff(logits)
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
-        probabilities = outputs["probabilities"]
-        predicted = self.target.ids(probabilities)
+        probabilities = self.scored_probabilities(outputs)
+        predicted = self.target.ids(outputs["probabilities"])
         return SingleLabelOutcomes(
             labels.rows, labels.weights, labels.values, predicted, probabilities, self.positive
         )

@@ -35,11 +35,13 @@ class SpanTags:
         self._continues = self._opens[:, None] & self._joins & (kinds[:, None] == kinds)
 
     @classmethod
-    def of(cls, classes: Sequence[str]) -> SpanTags | None:
-        """None unless all the classes are such tags."""
+    def of(cls, classes: Sequence[str], new: Sequence[str] = ()) -> SpanTags | None:
+        """None unless all the classes are such tags. A `new` one that is not acts as O does."""
         matches = [match for name in classes if (match := _TAG.fullmatch(name))]
         are_tags = len(matches) == len(classes) <= _MOST_TAGS
-        return cls(matches) if are_tags and any(m[1] in ("B", "I") for m in matches) else None
+        if not (are_tags and any(m[1] in ("B", "I") for m in matches)):
+            return None
+        return cls(matches + [m for name in new if (m := _TAG.fullmatch(name) or _TAG.match("O"))])
 
     def scheme(self, batches: Iterable[LabelItems]) -> str:
         """That of some rows' tags. In IOB1, a span starts with I unless it touches another."""

@@ -52,6 +52,8 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         self._fetches = outputs, labels, weights, positions
         # A batch of no rows shows which metrics there are.
         self._empty_totals = self._totals(*tf.nest.map_structure(_empty, self._fetches[:3]))
+        if task.label.new_classes:
+            spec = _with_infinite_loss(spec, tf.reduce_any(labels >= len(task.label.classes)))
         ops = spec.eval_metric_ops | self._metric_ops(final)
         batch = Scored(task.targets(labels, encoding), weights, spec.predictions, ops)
         ops = ops | task.metrics(batch, encoding) | (task.final_metrics(batch) if final else {})
@@ -132,6 +134,16 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         indices = np.nonzero(labels >= 0 if has_classes else ~np.isnan(labels))  # without padding
         values = labels[indices].astype(np.int64 if has_classes else np.float64)
         return LabelItems(values, indices[0], weights.astype(np.float64))
+
+
+def _with_infinite_loss(
+    spec: tf.estimator.EstimatorSpec, has_new_class: tf.Tensor
+) -> tf.estimator.EstimatorSpec:
+    """The log loss of a class whose probability is 0."""
+    excess = tf.where(has_new_class, np.inf, 0.0)
+    means, updates = zip(spec.eval_metric_ops["average_loss"], v1.metrics.mean(excess), strict=True)
+    ops = spec.eval_metric_ops | {"average_loss": (tf.add(*means), tf.group(updates))}
+    return spec._replace(loss=spec.loss + excess, eval_metric_ops=ops)
 
 
 def _empty(tensor: tf.Tensor) -> np.ndarray:

@@ -40,7 +40,8 @@ class MultilabelTask(ClassTask):
         return np.log(shares / (1 - shares))
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
-        return MultiLabelOutcomes.of(labels, outputs["probabilities"], self.decision.threshold)
+        probabilities = self.scored_probabilities(outputs)
+        return MultiLabelOutcomes.of(labels, probabilities, self.decision.threshold)
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         """`prediction` has the labels above the threshold, likeliest first."""

@@ -33,6 +33,7 @@ class TaggingTask(OneClassTask):
     def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
         super().__init__(schema, decision)
         self._spans, scheme = SpanTags.of(self.label.classes), self.decision.tag_scheme
+        self._scored_spans = SpanTags.of(self.label.classes, self.label.new_classes)
         self._scheme = None if scheme == "none" else scheme
         if self._spans:
             entities = ENTITY_F1, "entity_precision", "entity_recall"
@@ -54,8 +55,8 @@ class TaggingTask(OneClassTask):
         return heads.SequentialHeadWrapper(super().head(encoding, training), _MASK)
 
     def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
-        outcomes = self.outcomes(outputs, labels)
-        return outcomes.totals() + ([self._spans.totals(outcomes)] if self._spans else [])
+        outcomes, spans = self.outcomes(outputs, labels), self._scored_spans
+        return outcomes.totals() + ([spans.totals(outcomes)] if spans else [])
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
         is_real = outputs[_MASK].astype(bool)
