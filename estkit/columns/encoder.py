@@ -120,6 +120,10 @@ class Encoder(abc.ABC):
         """Marks the values that training has not prepared the model for, missing ones apart."""
         return iter(())
 
+    def near_ranges(self) -> dict[str, list[tuple[float, float]]]:
+        """For columns of numbers, each channel's limits. Beyond them it is far from training's."""
+        return {}
+
     @abc.abstractmethod
     def example(self, random: np.random.Generator) -> dict[str, object]:
         """A made-up value for each column: a usual one, or now and then an extreme or new one."""

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from estkit.base import Features
-from estkit.columns.base import Column, Drift, kind_of
-from estkit.columns.encoder import FAR, Encoder, Fitter, ModelInputs, pick, repeated_columns
-from estkit.columns.graph import Arrays, encoder_inputs
+from estkit.columns.base import Column, kind_of
+from estkit.columns.encoder import Encoder, Fitter, ModelInputs, pick, repeated_columns
+from estkit.columns.graph import encoder_inputs
 from estkit.columns.number.spellings import LARGEST
 from estkit.columns.statistics import Sample, mean_and_scale, tame_values
-from estkit.formats import cells
 
 MAX_DEVIATIONS = 6.0
 _MAX_TOTAL_BINS = 1024
 _MAX_BINS = 128
 _MAX_BIN_WEIGHT = 6.0
 _OCTAVES = 8
+_TAIL_DEVIATIONS, _LEAST_MARGIN = 2, 0.1
 _FEWEST_BINS_FOR_FOURIER = 8
 _MOST_COLUMNS_FOR_FOURIER = 64
 _FEWEST_CLASS_LABELS_FOR_FOURIER = 10_000
@@ -91,11 +91,11 @@ class NumberEncoder(Encoder):
             # Stored weights depend on the key, as inputs are joined in the order of their keys.
             inputs.add_numbers("waves", fourier * (self.fourier_weight / _OCTAVES**0.5))
 
-    def drift(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Drift]:
-        for name, index in self._first_parts().items():
-            position, ends = encoded["positions"][:, index], (0, len(self.edges[index]) - 1)
-            far = (abs(encoded["numbers"][:, index]) >= MAX_DEVIATIONS) & np.isin(position, ends)
-            yield Drift(name, FAR, far[cells.mask(batch[name].is_valid())])
+    def near_ranges(self) -> dict[str, list[tuple[float, float]]]:
+        return {
+            name: [near_range(self.edges[index], self.means[index], self.scales[index])]
+            for name, index in self._first_parts().items()
+        }
 
     def example(self, random: np.random.Generator) -> dict[str, object]:
         """Values on and between the bins' edges, and values beyond them."""
@@ -165,6 +165,18 @@ class NumberFitter(Fitter):
             bin_weight=min(detail / 10, _MAX_BIN_WEIGHT),
             fourier_weight=min(detail / 40, 1.0) * has_fourier,
         )
+
+
+def near_range(edges: Sequence[float], mean: float, scale: float) -> tuple[float, float]:
+    """The training range, with a margin that more rows of the same kind would keep within.
+
+    The margin is the width of the outermost bin. It is three times that where the values thin out
+    in a tail, as evenly spread ones such as dates or a counter do not.
+    """
+    ends, widths = np.take(edges, [0, -1]), np.diff(edges)[[0, -1]] if len(edges) > 1 else 0
+    is_tail = abs(ends - mean) > _TAIL_DEVIATIONS * scale
+    margins = np.maximum(np.where(is_tail, 3, 1) * widths, _LEAST_MARGIN * np.ptp(ends))
+    return float(ends[0] - margins[0]), float(ends[1] + margins[1])
 
 
 def quantile_edges(values: np.ndarray, bins: int) -> np.ndarray:

@@ -20,13 +20,15 @@ from estkit.columns.encoder import (
     SequenceFitter,
 )
 from estkit.columns.graph import Arrays, from_arrow, sequence_spec
-from estkit.columns.number.encoder import MAX_DEVIATIONS
+from estkit.columns.number.encoder import MAX_DEVIATIONS, near_range, quantile_edges
 from estkit.columns.number.spellings import LARGEST
-from estkit.columns.statistics import Sample, mean_and_scale, needs_float64
+from estkit.columns.statistics import Sample, mean_and_scale, needs_float64, tame_values
 from estkit.formats.arrays import LAST_GAP
 from estkit.runtime.checks import checked
 
 _MAX_FLAT_VALUES = 8192
+# Few, since the steps of a row are alike, and so say less of the extremes than as many rows.
+_RANGE_BINS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +38,7 @@ class SeriesEncoder(SequenceEncoder):
     Attributes:
         fixed_length: Set when all training rows are equally long and can be laid out flat.
         float64: Whether it takes its numbers so, because float32 would blur them.
+        ranges: Each channel's `near_range`, which formats 1 and 2 lack.
     """
 
     type = "series"
@@ -44,6 +47,7 @@ class SeriesEncoder(SequenceEncoder):
     scales: list[float]
     fixed_length: int | None
     float64: bool
+    ranges: list[tuple[float, float]] | None = None
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         return {self.name: _spec(len(self.means), tf.float64 if self.float64 else tf.float32)}
@@ -68,9 +72,12 @@ class SeriesEncoder(SequenceEncoder):
             inputs.add_numbers(self.key, _summary(steps, missing))
 
     def drift(self, batch: pa.RecordBatch, encoded: Arrays) -> Iterator[Drift]:
-        for channel, values in enumerate(encoded[self.key].values.T):
+        for channel, values in enumerate(() if self.ranges else encoded[self.key].values.T):
             name = f"{self.name}[{channel}]" if len(self.means) > 1 else self.name
             yield Drift(name, FAR, abs(values[~np.isnan(values)]) >= MAX_DEVIATIONS)
+
+    def near_ranges(self) -> dict[str, list[tuple[float, float]]]:
+        return {self.name: self.ranges} if self.ranges else {}
 
     def example(self, random: np.random.Generator) -> dict[str, object]:
         shape = random.integers(self.fixed_length or MOST_EXAMPLE_STEPS) + 1, len(self.means)
@@ -108,11 +115,12 @@ class SeriesFitter(SequenceFitter):
         self._sample.add(np.reshape(rows.values, [-1, self._width]))
 
     def finish(self) -> SeriesEncoder:
-        means, scales = zip(*map(mean_and_scale, self._sample.rows().T), strict=True)
-        float64 = any(map(needs_float64, means, scales))
-        return SeriesEncoder(
-            self.name, self.key, False, list(means), list(scales), self._fixed_length(), float64
-        )
+        channels = [np.zeros(1) if np.isnan(c).all() else c for c in self._sample.rows().T]
+        means, scales = map(list, zip(*map(mean_and_scale, channels), strict=True))
+        edges = (quantile_edges(tame_values(each), _RANGE_BINS).tolist() for each in channels)
+        ranges = list(map(near_range, edges, means, scales))
+        length, float64 = self._fixed_length(), any(map(needs_float64, means, scales))
+        return SeriesEncoder(self.name, self.key, False, means, scales, length, float64, ranges)
 
     def _fixed_length(self) -> int | None:
         lengths = self.distinct_lengths - {0}

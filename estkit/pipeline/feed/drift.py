@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from estkit import data
 from estkit.columns import kind_of
-from estkit.columns.graph import GraphFunction
+from estkit.columns.encoder import FAR
+from estkit.columns.graph import GraphFunction, encoder_inputs
 from estkit.errors import listing, warn_once
 from estkit.pipeline.encoding import Encoding
 
@@ -25,7 +27,9 @@ def watched(
     """Passes the batches on, and warns after the last."""
     encode, random = GraphFunction(encoding.specs(), encoding.encode), np.random.default_rng(0)
     counts: dict[tuple[str, str, float], np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+    far = _FarRows(encoding)
     for batch in batches:
+        far.add(batch)
         sample = batch.take(random.permutation(len(batch))[:_SAMPLED_ROWS])
         encoded = encode(sample)
         found = [each for encoder in encoding.encoders for each in encoder.drift(sample, encoded)]
@@ -36,6 +40,12 @@ def watched(
             counts[each.column, each.problem, each.usual_share] += each.flags.sum(), each.flags.size
         yield batch
 
+    if far.count:
+        warn_once(
+            f"{where}: in {far.count:,} of {far.rows:,} rows, values of "
+            f"{listing(sorted(far.names), 20)} are {FAR}, so the predictions for those rows may "
+            "be poor. Check the values, or train on such rows too."
+        )
     columns = collections.defaultdict(list)
     for (column, problem, usual_share), (odd, seen) in counts.items():
         if seen and _is_excessive(odd / seen, usual_share, seen):
@@ -45,6 +55,31 @@ def watched(
             f"{where}: most values of {listing(dict.fromkeys(names), 20)} are {problem}, so the "
             "predictions may be poor. Check that they are written as in the training data."
         )
+
+
+class _FarRows:
+    """Counts, among all the rows, those with a number far outside the training range."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        self._ranges = {n: r for e in encoding.encoders for n, r in e.near_ranges().items()}
+        singles = [c for c in encoding.columns if c.name in self._ranges and not kind_of(c).is_list]
+        self._numbers = encoder_inputs(singles)
+        self.count = self.rows = 0
+        self.names: set[str] = set()
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        numbers, is_far = self._numbers(batch), np.zeros(len(batch), bool)
+        for name, ranges in self._ranges.items():
+            if name in numbers:  # Of several parts, such as a date's, the first is the value.
+                values, rows = numbers[name].reshape(len(batch), -1)[:, :1], np.arange(len(batch))
+            else:
+                values = batch[name].flatten().to_numpy().reshape(-1, len(ranges))
+                rows = pc.list_parent_indices(batch[name]).to_numpy()[:: len(ranges)]
+            low, high = np.transpose(ranges)
+            if len(found := rows[((values < low) | (values > high)).any(1)]):
+                is_far[found] = True
+                self.names.add(name)
+        self.count, self.rows = self.count + int(is_far.sum()), self.rows + len(batch)
 
 
 def _is_excessive(share: float, usual: float, count: float) -> bool:
