@@ -15,6 +15,7 @@ from estkit.heads.factories import (
 from estkit.heads.multi_class import MultiClassHead
 from estkit.heads.multi_label import MultiLabelHead
 from estkit.heads.multi_task import MultiHead
+from estkit.heads.quantile import QuantileHead
 from estkit.heads.regression import LogisticRegressionHead, PoissonRegressionHead, RegressionHead
 from estkit.heads.sequential import SequentialHeadWrapper
 
@@ -27,6 +28,7 @@ __all__ = [
     "MultiHead",
     "MultiLabelHead",
     "PoissonRegressionHead",
+    "QuantileHead",
     "RegressionHead",
     "SequentialHeadWrapper",
     "binary_classification_head",

@@ -17,9 +17,11 @@ from estkit.runtime import padding
 InverseLink = Callable[[tf.Tensor], tf.Tensor]
 
 
-class _NumericHead(SingleHead):
-    _LABEL_RANGE: ClassVar[tuple[float, float]]
-    _LABEL_RULE: ClassVar[str]
+class NumericHead(SingleHead):
+    """What the heads for numbers share. Each of a label's values has a loss of its own."""
+
+    _LABEL_RANGE: ClassVar[tuple[float, float]] = (tf.float32.min, tf.float32.max)
+    _LABEL_RULE = "Labels must be finite numbers. Drop the examples that have no label."
 
     def __init__(
         self,
@@ -35,11 +37,11 @@ class _NumericHead(SingleHead):
                 f"label_dimension must be a positive integer, not {label_dimension!r}."
             )
         super().__init__(label_dimension, weight_column, loss_reduction, loss_fn, name)
-        self._inverse_link_fn = inverse_link_fn
+        self._label_dimension, self._inverse_link_fn = int(label_dimension), inverse_link_fn
 
     @property
     def _losses_per_row(self) -> int:
-        return self.logits_dimension
+        return self._label_dimension
 
     def _targets(self, labels: Feature, logits: tf.Tensor) -> tf.Tensor:
         if labels.dtype == tf.string:
@@ -49,7 +51,7 @@ class _NumericHead(SingleHead):
             )
         labels = padding.to_padded(tf.cast(labels, tf.float32))
         fix = "Set the head's label_dimension to the number of values in each label."
-        labels = tensors.aligned(labels, logits, self.logits_dimension, "labels", fix)
+        labels = tensors.aligned(labels, logits, self._label_dimension, "labels", fix)
         return tensors.within(labels, *self._LABEL_RANGE, self._LABEL_RULE)
 
     def _outputs(self, logits: tf.Tensor) -> Predictions:
@@ -72,7 +74,7 @@ class _NumericHead(SingleHead):
         return metrics.means(values, weights, lambda mean: {**mean, "rmse": tf.sqrt(mean["rmse"])})
 
 
-class RegressionHead(_NumericHead):
+class RegressionHead(NumericHead):
     """Squared error on `label_dimension` logits.
 
     With `inverse_link_fn` the prediction is that function of the logits; the loss is still taken
@@ -82,14 +84,11 @@ class RegressionHead(_NumericHead):
     5.0
     """
 
-    _LABEL_RANGE = (tf.float32.min, tf.float32.max)
-    _LABEL_RULE = "Labels must be finite numbers. Drop the examples that have no label."
-
     def _default_losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return tf.math.squared_difference(logits, targets)
 
 
-class PoissonRegressionHead(_NumericHead):
+class PoissonRegressionHead(NumericHead):
     """Predicts counts as exp(logits). `compute_full_loss` adds the loss's constant term."""
 
     _LABEL_RANGE = (0.0, tf.float32.max)
@@ -110,7 +109,7 @@ class PoissonRegressionHead(_NumericHead):
         return tf.nn.log_poisson_loss(targets, logits, self._compute_full_loss)
 
 
-class LogisticRegressionHead(_NumericHead):
+class LogisticRegressionHead(NumericHead):
     """Predicts a proportion as sigmoid(logits)."""
 
     _LABEL_RANGE = (0.0, 1.0)

@@ -46,7 +46,7 @@ class RegressionSignature(_ForExamples, tf.estimator.export.RegressionOutput):
 def export_outputs(for_examples: Mapping[str, _ForExamples], predictions: Predictions) -> Outputs:
     """`for_examples`, `predict`, and a default that is the first of them to fit the receiver."""
     predict = tf.estimator.export.PredictOutput(dict(predictions))
-    default = copy.copy(next(iter(for_examples.values())))
+    default = copy.copy(next(iter(for_examples.values()), predict))
     default.fallback = predict
     return {**for_examples, DEFAULT: default, PREDICT: predict}
 
