@@ -36,6 +36,10 @@ def _sizes(text: str) -> list[int]:
     return [int(size) for size in _names(text)]
 
 
+def _numbers(text: str) -> list[float]:
+    return [float(number) for number in _names(text)]
+
+
 def _factors(text: str) -> dict[str, float]:
     return {name: float(factor) for name, factor in (pair.split("=") for pair in _names(text))}
 
@@ -46,6 +50,7 @@ _TYPES: dict[object, tuple[flags.ArgumentParser, str]] = {
     int: (flags.IntegerParser(), "a whole number"),
     float: (flags.FloatParser(), "a number"),
     list[int]: (_Parser(_sizes), "whole numbers, such as 128,64"),
+    list[float]: (_Parser(_numbers), "numbers, such as 0.1,0.9"),
     list[str]: (_Parser(_names), "names with commas between them"),
     tuple[str, ...]: (_Parser(_names), "names with commas between them"),
     dict[str, float]: (_Parser(_factors), "name=factor,name=factor"),

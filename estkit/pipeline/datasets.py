@@ -14,7 +14,7 @@ from estkit import data
 from estkit.columns.graph import GraphFunction, from_arrow
 from estkit.errors import UsageError
 from estkit.pipeline.feed.batches import LABEL_KEY, POSITION_KEY, WEIGHT_KEY
-from estkit.pipeline.feed.rows import RowSample, TypedRows
+from estkit.pipeline.feed.rows import RowSample, TypedRows, label_items
 from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.holdout import leaks
 from estkit.pipeline.holdout.plan import Holdout, units_of
@@ -103,11 +103,18 @@ class DatasetMaker:
     def _dataset(
         self, split: Split, among: np.ndarray, what: str, raw_bytes: int, seed: int = 0
     ) -> Dataset:
-        totals, weight = split.rows.label_totals(among, what)
-        baseline = self._model.task.baseline_logits(totals, weight, self._run.encoding)
+        split.rows.check_weights(among, what)
+        baseline = self._baseline(split.rows, among)
         spool = self._spool(split.rows, among, max(math.ceil(raw_bytes / _SHARD_BYTES), 1), seed)
         sample = split.rows.sample(among)
         return Dataset(spool, sample, split.holdout.units[sample.positions], baseline)
+
+    def _baseline(self, rows: TypedRows, among: np.ndarray) -> np.ndarray | None:
+        task, encoding, totals, weight = self._model.task, self._run.encoding, np.zeros(1), 0.0
+        for batch in rows.only(among):
+            labels = task.without_wild(label_items(batch, rows.schema), encoding)
+            totals, weight = totals + task.target.totals(labels), weight + labels.row_weights.sum()
+        return task.baseline_logits(totals, weight, encoding) if weight else None
 
     def _spool(self, rows: TypedRows, among: np.ndarray, shards: int, seed: int) -> Spool:
         """Encodes the rows that a mask picks."""

@@ -24,8 +24,9 @@ from estkit.columns.encoder import (
 )
 from estkit.columns.graph import value_spec
 from estkit.columns.number.encoder import NumberEncoder, NumberFitter
+from estkit.columns.number.spellings import LARGEST
 from estkit.columns.series.encoder import SeriesEncoder, SeriesFitter
-from estkit.columns.statistics import Sample, mean_and_scale, needs_float64
+from estkit.columns.statistics import Sample, mean_and_scale, needs_float64, tame_range
 from estkit.columns.text.words import RawTextEncoder, WordEncoder, WordFitter
 from estkit.data import Schema
 from estkit.errors import UsageError
@@ -43,21 +44,56 @@ _ENCODERS: dict[str, type[Encoder]] = {
 
 
 @dataclasses.dataclass(frozen=True)
+class LabelScale:
+    """What the training rows show of one number of a label.
+
+    Attributes:
+        mean: Its centre, without the wild values.
+        scale: Its spread, likewise.
+        float64: Whether its predictions need float64, which float32 would blur.
+        low, high: A value beyond these is wild.
+    """
+
+    mean: float = 0.0
+    scale: float = 1.0
+    float64: bool = False
+    low: float = -LARGEST
+    high: float = LARGEST
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> LabelScale:
+        mean, scale = mean_and_scale(values)
+        low, high = np.clip(tame_range(values), -LARGEST, LARGEST).tolist()
+        return cls(mean, scale, needs_float64(mean, scale), low, high)
+
+
+@dataclasses.dataclass(frozen=True)
 class Encoding:
     """How a run's columns become model inputs.
 
     Attributes:
         columns: The schema's features.
-        label_mean: The centre of a numeric label.
-        label_scale: Its spread.
-        label_float64: Whether its predictions need float64, which float32 would blur.
+        label_scales: For each label, one for each of its numbers. Classes have the default one.
     """
 
     columns: tuple[Column, ...]
     encoders: tuple[Encoder, ...]
-    label_mean: float = 0.0
-    label_scale: float = 1.0
-    label_float64: bool = False
+    label_scales: tuple[tuple[LabelScale, ...], ...] = ((LabelScale(),),)
+
+    @property
+    def label_mean(self) -> float:
+        """The centre of a label that is one number."""
+        return self.label_scales[0][0].mean
+
+    @property
+    def label_scale(self) -> float:
+        """Its spread."""
+        return self.label_scales[0][0].scale
+
+    @property
+    def label_float64(self) -> bool:
+        """Whether its predictions need float64."""
+        return any(each.float64 for each in self.label_scales[0])
 
     @property
     def sequences(self) -> list[SequenceEncoder]:
@@ -117,8 +153,7 @@ class Encoding:
     def save(self, path: files.PathLike) -> None:
         """Writes encoding.json."""
         encoders = [{"type": each.type, **vars(each)} for each in self.encoders]
-        content = _EncodingFile(encoders, self.label_mean, self.label_scale, self.label_float64)
-        files.write_json(path, content, FORMAT_VERSION)
+        files.write_json(path, _EncodingFile(encoders, self.label_scales), FORMAT_VERSION)
 
     @classmethod
     def load(cls, path: files.PathLike, schema: Schema) -> Encoding:
@@ -128,15 +163,13 @@ class Encoding:
             encoders = [msgspec.convert(e, _ENCODERS[e["type"]]) for e in content.encoders]
         except (msgspec.ValidationError, KeyError) as error:
             raise UsageError(f"{path} has a damaged encoder ({error}). Restore it.") from None
-        return cls(schema.features, **{**vars(content), "encoders": tuple(encoders)})
+        return cls(schema.features, tuple(encoders), content.label_scales)
 
 
 @dataclasses.dataclass(frozen=True)
 class _EncodingFile:
     encoders: list[files.Json]
-    label_mean: float
-    label_scale: float
-    label_float64: bool
+    label_scales: tuple[tuple[LabelScale, ...], ...]
 
 
 def _from_version_1(content: files.Json) -> files.Json:
@@ -157,13 +190,14 @@ def _from_version_1(content: files.Json) -> files.Json:
 
 
 def _from_version_2(content: files.Json) -> files.Json:
-    """It listed numbers and dates apart."""
+    """It listed numbers and dates apart, and had one label, of which no value was wild."""
     for encoder in content.get("encoders", ()):
         if encoder.get("type") == "numbers":
             names, dates = encoder.pop("names", ()), encoder.pop("date_names", ())
             encoder["parts"] = dict.fromkeys(names, 1) | dict.fromkeys(dates, 4)
             encoder["fourier_weight"] = encoder.pop("wave_weight", None)
-    return content
+    scale = {key: content.pop(f"label_{key}", None) for key in ("mean", "scale", "float64")}
+    return {**content, "label_scales": [[scale]]}
 
 
 _MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
@@ -201,14 +235,24 @@ class EncodingFitter:
             return dataclasses.replace(fitter.finish(), recurrent=True)
 
         encoders = map(finished, self._fitters)
-        mean, scale = mean_and_scale(self._labels.rows())
-        return Encoding(self._columns, tuple(encoders), mean, scale, needs_float64(mean, scale))
+        return Encoding(self._columns, tuple(encoders), self._label_scales())
 
     def extend(self, encoding: Encoding) -> Encoding:
         """In place of `finish`, for a warm start: the same scales, and vocabularies that grow."""
         pairs = zip(encoding.encoders, self._fitters, strict=True)
         grown = tuple(encoder.grown(fitter) for encoder, fitter in pairs)
-        return dataclasses.replace(encoding, columns=self._columns, encoders=grown)
+        # Which labels are wild is for the new rows to say.
+        scales = tuple(
+            tuple(
+                dataclasses.replace(old, low=new.low, high=new.high)
+                for old, new in zip(*label, strict=True)
+            )
+            for label in zip(encoding.label_scales, self._label_scales(), strict=True)
+        )
+        return Encoding(self._columns, grown, scales)
+
+    def _label_scales(self) -> tuple[tuple[LabelScale, ...], ...]:
+        return (tuple(map(LabelScale.of, self._labels.rows().T)),)
 
 
 def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,17 +18,19 @@ from estkit.bridge.run_config import LocalConfig
 from estkit.data import Kind, Schema
 from estkit.errors import warn_once
 from estkit.formats.files import Json, finite
-from estkit.pipeline.datasets import Dataset
+from estkit.pipeline.datasets import Dataset, Datasets
 from estkit.pipeline.feed.batches import evaluation_batches
 from estkit.pipeline.feed.rows import label_items
 from estkit.pipeline.holdout import keys
 from estkit.pipeline.model import Model
+from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.intervals import Interval
 from estkit.pipeline.scoring.metrics import CONFUSION
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.pipeline.tasks._base import Task
 from estkit.pipeline.tasks._scoring import ScoringHook
 from estkit.runtime import padding
+from estkit.targets import LabelItems
 from estkit.targets.base import Decision
 
 _BASELINE = "baseline/"
@@ -89,6 +92,27 @@ def score(
             return scores._replace(raw_metrics=evaluate(raw).metrics)
 
 
+def tune(model: Model, datasets: Datasets, checkpoint: str) -> Decision:
+    """Calibrates any quantiles on the validation rows, and picks a threshold that is auto.
+
+    It takes a pass of its own, because a task's head depends on both.
+    """
+    if not datasets.evaluation:
+        warn_once(
+            "No rows are held out, so the quantiles are calibrated on the training rows, and new "
+            "rows will fall outside them too often. Give a --validation_fraction or --eval_data."
+        )
+    dataset = next(iter(datasets.evaluation.values()), datasets.training)
+    outcomes, task = score(model, dataset, checkpoint, final=True).outcomes, model.task
+    if not (task.takes_threshold and model.run.settings.threshold == "auto"):
+        return task.calibrated(outcomes) if outcomes else task.decision
+    events = outcomes.events() if outcomes else None
+    if threshold := events and curves.best_f1_threshold(events):
+        return task.decision.with_threshold(threshold)
+    warn_once("--threshold auto found no positive among the validation rows, and leaves it at 0.5.")
+    return task.decision
+
+
 @contextlib.contextmanager
 def weights_of(model: Model, checkpoint: str, raw_weights: bool) -> Iterator[str]:
     """The checkpoint or, with `raw_weights`, a copy of it without the moving averages."""
@@ -116,7 +140,8 @@ def _with_baseline(
 ) -> tf.estimator.EstimatorSpec:
     """Constant logits go through the task's head, so each metric means what it does for a model."""
     # It predicts the commoner class, whatever the model's threshold.
-    task = type(model.task)(model.run.schema, Decision(model.task.decision.positive_label))
+    plain = dataclasses.replace(model.task.decision.tuned_as(Decision()), tag_scheme=None)
+    task = type(model.task)(model.run.schema, plain)
     encoding, axes = model.run.encoding, 1 + task.per_step
     head = task.head(encoding, False)
     if mask_key := getattr(head, "input_sequence_mask_key", None):
@@ -139,8 +164,9 @@ def warn_unless_better(
 ) -> None:
     """Compares with rules that need no training. `sample` has some or all of the scored rows."""
     _compare_with_constant(model.task, scores.metrics, scores.baseline, scored_on)
-    if None not in (scores.baseline.get("rmse"), scores.metrics.get("rmse")):
-        _compare_with_inputs(sample, model.run.schema, scores.metrics["rmse"])
+    if scores.outcomes and scores.baseline.get("rmse") is not None:
+        labels = model.task.without_wild(label_items(sample, model.run.schema), model.run.encoding)
+        _compare_with_inputs(sample, model.run.schema, labels, scores.outcomes.predicted)
 
 
 def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on: str) -> None:
@@ -167,18 +193,23 @@ def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on:
         warn("does not beat", main, f"Its probabilities are better. {advice}")
 
 
-def _compare_with_inputs(sample: pa.RecordBatch, schema: Schema, rmse: float) -> None:
+def _compare_with_inputs(
+    sample: pa.RecordBatch, schema: Schema, labels: LabelItems, predicted: np.ndarray
+) -> None:
     """A model of a number should beat copying an input, such as the last value of a series."""
-    labels = label_items(sample, schema)
     if not labels.weights.any():
         return
+
+    def rmse_of(values: np.ndarray) -> float:
+        return np.sqrt(np.average(np.square(values - labels.values), weights=labels.weights))
+
     errors = (
-        (np.sqrt(np.average(np.square(values - labels.values), weights=labels.weights)), name)
+        (rmse_of(values), name)
         for name, values in _numeric_inputs(sample, schema)
         if not np.isnan(values).any()
     )
     error, name = min(errors, default=(np.inf, ""))
-    if error < rmse:
+    if error < (rmse := rmse_of(predicted)):
         warn_once(
             f"The model does not beat the baseline of repeating {name}: its rmse is {rmse:.4g}, "
             f"against {error:.4g}. Try the change from that value as the label."

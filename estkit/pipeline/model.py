@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ import tensorflow as tf
 
 from estkit.base import Features, Labels
 from estkit.bridge.run_config import LocalConfig
+from estkit.pipeline.decisions import decision_of
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed import drift
 from estkit.pipeline.feed.batches import WEIGHT_KEY
@@ -21,22 +21,23 @@ from estkit.targets.base import Decision
 
 
 class Model:
-    """Makes the Estimators of a run. `threshold` takes the place of the run's own."""
+    """Makes the Estimators of a run, with the threshold and the calibration of `tuned` if given."""
 
-    def __init__(self, run: Run, threshold: float | None = None) -> None:
+    def __init__(self, run: Run, tuned: Decision | None = None) -> None:
         self.run, settings = run, run.settings
-        positive_label = settings.positive_label
-        decision = Decision(
-            None if positive_label is None else str(positive_label), tag_scheme=settings.tag_scheme
-        )
-        if isinstance(chosen := threshold or settings.threshold, float):
-            decision = dataclasses.replace(decision, threshold=chosen)
+        decision = decision_of(settings)
+        decision = decision.tuned_as(tuned or decision)
         self.task = TASKS[str(settings.task)](run.schema, decision)
         self.family = FAMILIES[str(settings.model)](self.task)
 
     @property
     def averages(self) -> bool:
         return self.run.settings.params["average_decay"] is not None
+
+    @property
+    def needs_tuning(self) -> bool:
+        """Whether its decision is finished on the validation rows, after training."""
+        return self.run.settings.threshold == "auto" or bool(self.run.settings.quantiles)
 
     def watched(self, batches: Iterable[pa.RecordBatch], where: str) -> Iterator[pa.RecordBatch]:
         """Passes new rows on, and warns after the last of what the model is not made for."""

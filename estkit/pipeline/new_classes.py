@@ -46,4 +46,4 @@ def given(model: Model, new_classes: Mapping[str, list[str]]) -> Model:
     schema = dataclasses.replace(run.schema, labels=tuple(labels))
     source = dataclasses.replace(run.source, new_classes=dict(new_classes))
     run = dataclasses.replace(run, schema=schema, source=source)
-    return Model(run, model.task.decision.threshold)
+    return Model(run, model.task.decision)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,6 @@ from estkit.targets import Target, target_of
 from estkit.targets.base import Decision
 
 if TYPE_CHECKING:
-    from estkit.pipeline.model import Model
     from estkit.pipeline.tasks._base import Task
 
 _PREDICTION_ROWS = 256
@@ -81,29 +79,33 @@ class _Predictions:
 
     def __init__(self, path: PathLike, options: ReadOptions | None, threshold: float | None):
         self._options, self._decides = options or ReadOptions(), threshold is not None
-        self._model: Model | None = None
+        self._model = None
         self._outputs: Task | Target
         if holds_export(path):
             self._predictor = Predictor(path)
             self._schema, self._outputs = _described(self._predictor, threshold)
+            self._target = self._outputs
         else:
             from estkit.pipeline import trained  # They start TensorFlow.
+            from estkit.pipeline.model import Model  # They start TensorFlow.
             from estkit.pipeline.store.directory import Run  # They start TensorFlow.
 
             run = Run.load(path)
-            self._model = trained.with_threshold(run, threshold)
+            self._model = trained.with_threshold(Model(run), threshold)
             self._options = trained.lasting_options(run, options)
             self._predictor = Predictor(path)
             self._schema, self._outputs = run.schema, self._model.task
+            self._target = self._model.task.target
 
     def rows(self, data: Data) -> Iterator[Json]:
         for copied, predicted in self._parts(data):
             given = {key: column.to_pylist() for key, column in copied.items()}
             for index, outputs in enumerate(predicted):
-                yield {key: values[index] for key, values in given.items()} | outputs
+                ids = {key + "_id" * (key in outputs): each[index] for key, each in given.items()}
+                yield ids | outputs
 
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
-        return as_batches(self._parts(data), self._schema.target, name_of(data))
+        return as_batches(self._parts(data), self._target, name_of(data))
 
     def _parts(self, data: Data) -> Iterator[Part]:
         copied = _copied_columns(self._schema)
@@ -130,7 +132,7 @@ def _described(predictor: Predictor, threshold: float | None) -> tuple[Schema, T
         )
     decision = Decision.of_export(predictor.export_dir)
     if threshold is not None:
-        decision = dataclasses.replace(decision, threshold=checked_threshold(threshold))
+        decision = decision.with_threshold(checked_threshold(threshold))
     target = target_of(schema.label, decision=decision)
     if threshold is not None and not target.takes_threshold:
         raise target.inapplicable("threshold", target.name)

@@ -18,6 +18,13 @@ from estkit.formats.files import Json
 _FORMAT_VERSION = 2
 _MAX_MATRIX_CLASSES = 20
 _LISTED_CONFUSIONS = 10
+_LOSSES = {
+    "squared": "squared error, so it predicts the mean",
+    "absolute": "absolute error, so it predicts the median",
+    "huber": "huber, so it predicts between the mean and the median",
+    "poisson": "poisson, with a log link: it predicts the mean, and never below 0",
+    "gamma": "gamma, with a log link: it predicts the mean, and never below 0",
+}
 STOPS = {
     "max_steps": "its step limit was reached",
     "patience": "validation scores stopped improving",
@@ -52,6 +59,7 @@ class Result:
         warnings: All that were given about the data and the scores.
         advice: What might give a better model.
         exported_values: The columns whose values the export holds, by what it holds of them.
+        loss: That of a numeric label.
     """
 
     export_dir: str | None
@@ -73,6 +81,7 @@ class Result:
     warnings: tuple[str, ...] = ()
     advice: str = ""
     exported_values: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    loss: str | None = None
 
     def __setstate__(self, state: Json) -> None:
         vars(self).update({"exported_values": {}} | state)  # One saved earlier may lack it.
@@ -98,7 +107,9 @@ class Result:
         return "\n\n".join(parts)
 
     def decision(self) -> str:
-        """A sentence on the positive class and the threshold, if the scores depend on either."""
+        """A sentence on a number's loss, or on the positive class and the threshold, if any."""
+        if self.loss:
+            return f"The loss is {_LOSSES[self.loss]}. --loss chooses another."
         if self.threshold is None:
             return ""
         rule = f"is predicted where its probability is above {self.threshold}."

@@ -19,13 +19,12 @@ from estkit.data import Data, notices
 from estkit.errors import UsageError
 from estkit.formats.files import PathLike
 from estkit.pipeline import new_classes, trained
-from estkit.pipeline.datasets import Dataset, DatasetMaker, Datasets
-from estkit.pipeline.evaluation import score, warn_unless_better
+from estkit.pipeline.datasets import DatasetMaker, Datasets
+from estkit.pipeline.evaluation import score, tune, warn_unless_better
 from estkit.pipeline.feed import batches
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import new_run, resuming, warm_start
 from estkit.pipeline.result import Result, StoredResult
-from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, checked_params, with_text_names
 from estkit.pipeline.store import migrations
@@ -204,8 +203,8 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
     if (checkpoint := fitted.best_checkpoint) is None:
         return result
     (name, first), *others = (datasets.evaluation or {"training": datasets.training}).items()
-    if run.settings.threshold == "auto":
-        model = Model(run, _best_threshold(model, first, checkpoint))
+    if model.needs_tuning:
+        model = Model(run, tune(model, datasets, checkpoint))
     export_dir = trained.export_best(model, checkpoint)
 
     baseline = datasets.training.baseline
@@ -226,6 +225,7 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
         baseline_metrics=scores.baseline,
         intervals=scores.intervals if datasets.evaluation else {},
         warnings=tuple(dict.fromkeys([*run.source.warnings, *notices.so_far()])),
+        loss=run.settings.loss,
         advice=model.family.advice(run),
         exported_values=_exported_values(run),
         **model.task.stated_decision(),
@@ -239,18 +239,6 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
     except OSError as error:
         raise UsageError(f"Cannot write to {run.directory}: {error.strerror or error}.") from None
     return result
-
-
-def _best_threshold(model: Model, validation: Dataset, checkpoint: str) -> float | None:
-    """It takes a pass of its own, because a task's head may depend on the threshold."""
-    outcomes = score(model, validation, checkpoint, final=True).outcomes
-    events = outcomes.events() if outcomes else None
-    threshold = curves.best_f1_threshold(events) if events else None
-    if threshold is None:
-        notices.warn_once(
-            "--threshold auto found no positive among the validation rows, and leaves it at 0.5."
-        )
-    return threshold
 
 
 def _exported_values(run: Run) -> dict[str, tuple[str, ...]]:

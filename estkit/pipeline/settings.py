@@ -20,6 +20,7 @@ from estkit.pipeline.tasks import TASKS
 
 _MAX_SEED = 2**31 - 1
 _TAG_SCHEMES = ("bio", "bioes", "iob1", "none")
+_LOSSES = ("squared", "absolute", "huber", "poisson", "gamma")
 ONE_COLUMN = ("id_column", "weight_column", "group_column", "time_column", "sequence_by")
 
 
@@ -74,6 +75,12 @@ class Settings:
         "best F1 on the validation rows.",
         may_change=True,
     )
+    loss: str | None = option(
+        "For a number: squared, absolute, huber, or with a log link, poisson or gamma."
+    )
+    quantiles: Sequence[float] | None = option(
+        "Of a number, to predict beside it: 0.1,0.9.", type=list[float]
+    )
     group_column: str | None = option(
         "A column, not an input, whose rows of one value are all held out or all trained on."
     )
@@ -116,6 +123,10 @@ class Settings:
         if self.tag_scheme not in (None, *_TAG_SCHEMES):
             hint = suggestion(self.tag_scheme, _TAG_SCHEMES)
             raise UsageError(f"There is no tag_scheme {self.tag_scheme!r}. {hint}")
+        if self.loss not in (None, *_LOSSES):
+            raise UsageError(f"There is no loss {self.loss!r}. {suggestion(self.loss, _LOSSES)}")
+        if self.quantiles:
+            object.__setattr__(self, "quantiles", sorted(self.quantiles))
         for chosen, table in ((self.model, FAMILIES), (self.task, TASKS)):
             if chosen not in (None, "auto"):
                 table.check(str(chosen))

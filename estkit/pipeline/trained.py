@@ -45,10 +45,7 @@ def evaluate(
     the scores depend on them; `threshold` takes the place of the export's own.
     """
     model, checkpoint = _best_model(model_dir) if raw_weights else exported_model(model_dir)
-    run = model.run
-    if threshold is not None:
-        model = with_threshold(run, threshold)
-    options = lasting_options(run, read_options)
+    model, options = with_threshold(model, threshold), lasting_options(model.run, read_options)
     model = new_classes.found_in(model, [data], options)
     with contextlib.ExitStack() as stack:
         dataset = DatasetMaker(model, stack).for_scoring(data, options)
@@ -81,7 +78,8 @@ def export_best(model: Model, checkpoint: str) -> Path:
     """Makes `checkpoint` the directory's newest export, unless it already is."""
     base = model.run.directory / BEST_EXPORTS
     with contextlib.suppress(UsageError):  # There is none, or it is damaged.
-        if _exported_threshold(base, checkpoint) == model.task.decision.threshold:
+        found, decision = _exported_decision(base, checkpoint), model.task.decision
+        if found and decision.tuned_as(found) == decision:
             return find_export(base)
     return EXPORTERS[_SAVED_MODEL]().write(model, checkpoint, base)
 
@@ -89,7 +87,7 @@ def export_best(model: Model, checkpoint: str) -> Path:
 def exported_model(model_dir: PathLike) -> tuple[Model, str]:
     """The model of a directory's export, and the checkpoint inside that."""
     run, checkpoint = Run.load(model_dir), _exported_weights(model_dir)
-    return Model(run, Decision.of_export(find_export(model_dir)).threshold), checkpoint
+    return Model(run, Decision.of_export(find_export(model_dir))), checkpoint
 
 
 def lasting_options(run: Run, given: ReadOptions | None) -> ReadOptions:
@@ -99,11 +97,13 @@ def lasting_options(run: Run, given: ReadOptions | None) -> ReadOptions:
     return dataclasses.replace(given, **{name: getattr(stored, name) for name in unset})
 
 
-def with_threshold(run: Run, threshold: float | None) -> Model:
-    """The run's model, under a user's threshold if there is one."""
-    model = Model(run, None if threshold is None else checked_threshold(threshold))
+def with_threshold(model: Model, threshold: float | None) -> Model:
+    """The model under a user's threshold, if there is one."""
+    if threshold is None:
+        return model
+    decision = model.task.decision.with_threshold(checked_threshold(threshold))
     model.task.check_settings(None, threshold)
-    return model
+    return Model(model.run, decision)
 
 
 def _best_model(model_dir: PathLike) -> tuple[Model, str]:
@@ -111,23 +111,23 @@ def _best_model(model_dir: PathLike) -> tuple[Model, str]:
     run = Run.load(model_dir)
     if (checkpoint := training.best_checkpoint(run.directory)) is None:
         raise UsageError(f"{run.directory} has no checkpoint yet. Run `estkit train` again.")
-    if run.settings.threshold != "auto":
-        return Model(run), checkpoint
+    if not (model := Model(run)).needs_tuning:
+        return model, checkpoint
     with contextlib.suppress(UsageError):
-        if threshold := _exported_threshold(run.directory, checkpoint):
-            return Model(run, threshold), checkpoint
+        if tuned := _exported_decision(run.directory, checkpoint):
+            return Model(run, tuned), checkpoint
     raise UsageError(
-        f"The run in {run.directory} stopped before it chose its threshold. "
-        "Run `estkit train` again."
+        f"The run in {run.directory} stopped before it chose its threshold or calibrated its "
+        "quantiles. Run `estkit train` again."
     )
 
 
-def _exported_threshold(path: Path, checkpoint: str) -> float | None:
+def _exported_decision(path: Path, checkpoint: str) -> Decision | None:
     """None if the export is not of that checkpoint."""
     weights = (_exported_weights(path), checkpoint)
     if len({tf.train.load_variable(each, "global_step") for each in weights}) > 1:
         return None
-    return Decision.of_export(find_export(path)).threshold
+    return Decision.of_export(find_export(path))
 
 
 def _exported_weights(path: PathLike) -> str:

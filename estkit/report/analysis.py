@@ -189,6 +189,7 @@ def _stored_result(model: Model, checkpoint: str) -> StoredResult:
         metrics=finite(metrics),
         headline_metrics=model.task.headline_metrics,
         warnings=model.run.source.warnings,
+        loss=model.run.settings.loss,
         **stated,
     )
     return StoredResult(result, None)
@@ -244,7 +245,7 @@ def _with_row_figures(
         analysis,
         rows=len(sample.positions),
         importance=importances(model, scorer, sample.batch) if sample.batch else [],
-        importance_metric=outcomes.error_name,
+        importance_metric=model.task.error(outcomes)[0],
         mistakes=mistakes.worst(outcomes, sample, model.run.schema),
         **figures,
     )

@@ -50,12 +50,14 @@ class RowScorer:
 
         self._outputs = GraphFunction(encoding.specs(), outputs, checkpoint)
 
-    def __call__(self, batch: pa.RecordBatch) -> Outcomes | None:
+    def __call__(self, batch: pa.RecordBatch, without_wild: bool = False) -> Outcomes | None:
         """None for a task that gives no outcomes."""
         parts = []
         for start in range(0, len(batch), self._size):
             rows = batch.slice(start, self._size)
             labels = label_items(rows, self._model.run.schema)
+            if without_wild:
+                labels = self._model.task.without_wild(labels, self._model.run.encoding)
             if (part := self._model.task.outcomes(self._outputs(rows), labels)) is None:
                 return None
             parts.append(dataclasses.replace(part, rows=part.rows + start))
@@ -98,7 +100,7 @@ def _divided(names: tuple[str, ...], count: int) -> list[tuple[str, ...]]:
 
 class _Trials:
     def __init__(self, model: Model, score: RowScorer, batch: pa.RecordBatch) -> None:
-        schema, self._score = model.run.schema, score
+        schema, self._score, self._task = model.run.schema, score, model.task
         most = _ROWS_OF_SEQUENCES if model.run.encoding.sequences else _ROWS
         with_weight = np.flatnonzero(row_weights(batch, schema))
         chosen = np.random.default_rng(0).permutation(with_weight)
@@ -115,9 +117,9 @@ class _Trials:
         return Importance(tuple(names), float(np.mean(errors) - self._error), float(np.std(errors)))
 
     def _error_of(self, batch: pa.RecordBatch) -> float:
-        outcomes = self._score(batch)
+        outcomes = self._score(batch, without_wild=True)
         assert outcomes is not None
-        return outcomes.error()
+        return self._task.error(outcomes)[1]
 
     def _shuffled(self, name: str, seed: int) -> pa.Array:
         values, random = self._columns[name], np.random.default_rng(seed + 1)

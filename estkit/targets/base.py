@@ -27,11 +27,16 @@ if TYPE_CHECKING:
 
 FILL_IN = "Fill it in, or pass --skip_unlabelled to leave such rows out."
 
-_FLAG_NEEDS = {"positive_label": "two classes", "threshold": "two classes or a multilabel task"}
+_FLAG_NEEDS = {
+    "positive_label": "two classes",
+    "threshold": "two classes or a multilabel task",
+    "loss": "a regression task",
+    "quantiles": "a regression task",
+}
 
 DECISION_FILE = "decision.json"
 
-_DECISION_VERSION = 1
+_DECISION_VERSION = 2
 
 
 class Task(str, enum.Enum):
@@ -85,7 +90,7 @@ class Label:
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """Which class is the positive one, and the probability at which a prediction turns to it.
+    """What was settled about a label, and how the model's outputs become predictions of it.
 
     An export keeps its own in `assets.extra`. One that has none was made with the defaults.
 
@@ -93,11 +98,25 @@ class Decision:
         positive_label: One of two classes; by default the second.
         threshold: It, or each of many labels, is predicted where its probability is above this.
         tag_scheme: The rules that a predicted sequence of entity tags keeps to, if any.
+        loss: That of a number. A run from before there was a choice has None.
+        quantiles: Those of a number that are predicted too, in rising order.
+        shifts: What calibration adds to each quantile, for each number of the label. They are in
+            the label's own unit, or its root or logarithm, so they hold whatever its scale.
     """
 
     positive_label: str | None = None
     threshold: float = 0.5
     tag_scheme: str | None = None
+    loss: str | None = None
+    quantiles: tuple[float, ...] = ()
+    shifts: tuple[tuple[float, ...], ...] = ()
+
+    def tuned_as(self, other: Decision) -> Decision:
+        """With what the other has of all that validation rows may choose."""
+        return dataclasses.replace(self, threshold=other.threshold, shifts=other.shifts)
+
+    def with_threshold(self, threshold: float) -> Decision:
+        return dataclasses.replace(self, threshold=threshold)
 
     def save(self, path: files.PathLike) -> None:
         files.write_json(path, self, _DECISION_VERSION)
@@ -260,7 +279,7 @@ class Target(abc.ABC):
         return False
 
     def inapplicable(self, flag: str, task: str) -> UsageError:
-        """The error for `positive_label` or `threshold`, where that means nothing."""
+        """The error for a setting, such as `threshold`, that means nothing for this label."""
         classes = f" of {len(self.classes):,} classes" if self.classes else ""
         return UsageError(
             f"--{flag} needs {_FLAG_NEEDS[flag]}, and {self.label.name!r} is a {task} "

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +11,7 @@ import pyarrow.compute as pc
 from estkit.columns import strings
 from estkit.columns.number import spellings as numbers
 from estkit.formats import cells
+from estkit.formats.files import Json
 from estkit.targets.base import FILL_IN, TARGETS, Target, Task
 from estkit.targets.inference import LabelColumn
 
@@ -35,6 +38,12 @@ class Regression(Target):
         cells.refuse(cells.mask(parsed.is_null()), values, f"is a missing label. {FILL_IN}")
         numbers.refuse_infinities(parsed, values)
         return parsed
+
+    def columns(self, rows: Sequence[Json]) -> dict[str, pa.Array]:
+        if rows:
+            return super().columns(rows)
+        keys = ["prediction", *(f"quantile_{each}" for each in self.decision.quantiles)]
+        return dict.fromkeys(keys, pa.array([], pa.float64()))
 
     def _parse(self, values: pa.Array, decimal: cells.Choose) -> tuple[pa.Array, np.ndarray]:
         if self.options.label_map:

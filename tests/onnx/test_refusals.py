@@ -8,7 +8,7 @@ import pytest
 import estkit
 from estkit import pipeline
 from estkit.data import Column, Kind, Label, Schema
-from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.encoding import Encoding, LabelScale
 from estkit.pipeline.exporters.onnx import Onnx
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph.comparison import difference, example_rows
@@ -97,6 +97,6 @@ def test_labels_may_differ_only_in_a_close_call(task, classes, probabilities, th
 
 @pytest.mark.parametrize(("gap", "passes"), [(0.005, True), (0.02, False), (float("nan"), False)])
 def test_a_number_may_differ_by_a_share_of_the_labels_spread(gap, passes):
-    model = model_of("regression", label_mean=1e9, label_scale=100.0, label_float64=True)
+    model = model_of("regression", label_scales=((LabelScale(1e9, 100.0, float64=True),),))
     found = difference(model, {"prediction": 1e9 + gap}, {"prediction": 1e9})
     assert found == (None if passes else "prediction")

@@ -77,10 +77,17 @@ def in_todays_terms(name, stage, rows):
     return stage
 
 
+def as_released(found):
+    """Without the metric that no release had."""
+    if not isinstance(found, dict):
+        return found
+    return {key: as_released(each) for key, each in found.items() if key != "median_error"}
+
+
 def assert_predicts_and_scores(folder, expected, tolerance):
     model, test = folder / "model", folder / "test.jsonl"
     assert_close(list(pipeline.predict(model, test)), expected["predictions"], tolerance)
-    assert_close(pipeline.evaluate(model, test), expected["metrics"], 1e-4)
+    assert_close(as_released(pipeline.evaluate(model, test)), expected["metrics"], 1e-4)
 
 
 def resume(folder):
@@ -135,13 +142,14 @@ def test_format_2_predicts_reports_and_resumes_as_it_did(format_2, name):
     model, test = folder / "model", folder / "test.jsonl"
     expected = json.loads((folder / "expected.json").read_text())
     assert_predicts_and_scores(folder, expected["stored"], 1e-5)
-    figures = make_directories.figures(report.analyse(model))
+    figures = as_released(make_directories.figures(report.analyse(model)))
     assert_close(figures, expected["stored"]["report"], 1e-4)
     if name == make_directories.WITH_ONNX:
         rebuilt = pipeline.export(model, folder / "rebuilt", format="onnx")
         for export in (folder / "onnx", rebuilt):
             assert_close(list(pipeline.predict(export, test)), expected["onnx"], 1e-5)
 
-    assert_close(make_directories.scores(resume(folder)), expected["resumed"]["result"], 1e-4)
+    scores = as_released(make_directories.scores(resume(folder)))
+    assert_close(scores, expected["resumed"]["result"], 1e-4)
     assert ScoredRows.load(model / "validation.arrow").batch is None
     assert_close(list(pipeline.predict(model, test)), expected["resumed"]["predictions"], 1e-4)

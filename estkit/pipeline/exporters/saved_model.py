@@ -37,16 +37,13 @@ class SavedModel(Exporter):
                 "column's own name."
             )
         with whole_or_nothing(export_dir), tempfile.TemporaryDirectory() as scratch:
-            assets = {
-                name: os.path.join(scratch, name) for name in (SCHEMA_FILE, inputs.INPUTS_FILE)
-            }
+            kept = SCHEMA_FILE, inputs.INPUTS_FILE, DECISION_FILE
+            assets = {name: os.path.join(scratch, name) for name in kept}
             model.run.schema.save(assets[SCHEMA_FILE])
             files.write_json(
                 assets[inputs.INPUTS_FILE], inputs.Inputs(renamed, True), inputs.FORMAT_VERSION
             )
-            if model.task.takes_threshold:
-                assets[DECISION_FILE] = os.path.join(scratch, DECISION_FILE)
-                model.task.decision.save(assets[DECISION_FILE])
+            model.task.decision.save(assets[DECISION_FILE])
             receiver_fn = functools.partial(_receiver, model.run, names)
             path = model.estimator().export_saved_model(
                 str(export_dir), receiver_fn, assets, checkpoint_path=checkpoint

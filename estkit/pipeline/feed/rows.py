@@ -57,18 +57,13 @@ class TypedRows:
                 yield batch.filter(chosen)
             start += len(batch)
 
-    def label_totals(self, among: np.ndarray, what: str) -> tuple[np.ndarray, float]:
-        """`Target.totals` of these rows, and their weight. Refuses rows that weigh nothing."""
-        target, totals, weight = self.schema.target, np.zeros(1), 0.0
-        for batch in self.only(among):
-            labels = label_items(batch, self.schema)
-            totals, weight = totals + target.totals(labels), weight + labels.row_weights.sum()
-        if not weight:
+    def check_weights(self, among: np.ndarray, what: str) -> None:
+        """Refuses these rows if they weigh nothing."""
+        if not any(row_weights(batch, self.schema).any() for batch in self.only(among)):
             raise UsageError(
                 f"The weights in {self.schema.weight_column!r} are 0 for all {what} of "
                 f"{self.name}, so nothing would count. Give some rows a weight above 0."
             )
-        return totals, weight
 
     def sample(self, among: np.ndarray | None = None) -> RowSample:
         """All the rows, or all that a mask picks; of very many, the same random ones each time."""

@@ -45,7 +45,7 @@ def example_rows(encoding: Encoding) -> list[Json]:
 
 def difference(model: Model, ours: Json, theirs: Json) -> str | None:
     """An output in which two results for one row differ by more than rounding explains."""
-    keys = [key for key in theirs if not _agree(model.run.encoding, ours[key], theirs[key])]
+    keys = [key for key in theirs if not _agree(model, ours[key], theirs[key])]
     if keys == ["prediction"] and _is_close_call(model.task, ours, theirs):
         return None
     return max(keys, default=None)  # The probabilities tell more than the prediction.
@@ -56,11 +56,14 @@ def _predictions(export_dir: Path, rows: Sequence[Json]) -> list[Json]:
         return Predictor(export).predict(rows)
 
 
-def _agree(encoding: Encoding, ours: object, theirs: object) -> bool:
+def _agree(model: Model, ours: object, theirs: object) -> bool:
     found, expected = np.asarray(ours), np.asarray(theirs)
     if found.shape != expected.shape or expected.dtype.kind != "f":
         return ours == theirs
+    encoding = model.run.encoding
     rounding = 0.0 if encoding.label_float64 else _FLOAT32_ROUNDING
+    if model.task.decision.loss in ("poisson", "gamma"):  # Their logits set a share, not a sum.
+        rounding += _TOLERANCE * min(encoding.label_scale / (abs(encoding.label_mean) or 1), 1)
     # A numeric label may have any unit, so the tolerance is in its standard deviations.
     return np.allclose(found, expected, rtol=rounding, atol=_TOLERANCE * encoding.label_scale)
 

@@ -19,6 +19,7 @@ from estkit.data.wild_values import warn_of_wild_values
 from estkit.errors import UsageError
 from estkit.formats import names
 from estkit.formats.files import Json
+from estkit.pipeline import decisions
 from estkit.pipeline.datasets import Split
 from estkit.pipeline.encoding import EncodingFitter
 from estkit.pipeline.families import FAMILIES
@@ -67,6 +68,7 @@ def new_run(
     rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
     positive_label = _positive_label(task, rows, given)
     tag_scheme = task.tag_scheme(given.tag_scheme, (label_items(b, schema) for b in rows))
+    loss = decisions.loss(task, rows, given, is_warm=bool(parent))
     sample = rows.sample().batch
     warn_of_wild_values(train_data, schema, given.read_options, rows, sample)
     copies = equal_rows_are_copies(sample, schema)
@@ -104,6 +106,7 @@ def new_run(
         task=task.name,
         positive_label=positive_label,
         tag_scheme=tag_scheme,
+        loss=loss,
         tolerance=tolerance,
         batch_size=given.batch_size or family.batch_size(count),
         params=params,

@@ -38,6 +38,8 @@ def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings)
     if not given.eval_sets:
         given = dataclasses.replace(given, eval_data=_stored_sets(run))
     run, given = _with_positive_labels(run, given)
+    if given.loss == "squared" and not run.settings.loss and Model(run).task.takes_loss:
+        given = dataclasses.replace(given, loss=None)  # Up to format 2, there was no other.
     stored, asked = run.settings.keywords(), given.keywords()
     conflicts = _file_conflicts(run.source.digests, digests(train_data, given))
     conflicts |= _conflicts(run, {**asked, "label": label or run.source.label})

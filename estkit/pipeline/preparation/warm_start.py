@@ -36,7 +36,7 @@ from estkit.targets import target_of
 v1 = tf.compat.v1
 
 # They decide what the weights mean.
-_FIXED = ("model", "ignore", "id_column", "weight_column", "sequence_by")
+_FIXED = ("model", "ignore", "id_column", "weight_column", "sequence_by", "loss", "quantiles")
 _MORE_CLASSES = ("binary", "multiclass")
 _OPTIMIZERS = ("optimizer", "linear_optimizer")
 _SPLIT = ("group_column", "time_column", "auto_group")
@@ -237,6 +237,7 @@ def _other_network(source: Run, run: Run, variable: str) -> UsageError:
 
 def _refuse_changes(source: Run, label: str | None, given: Settings) -> None:
     schema, old, asked = source.schema, source.settings.keywords(), given.keywords()
+    old.setdefault("loss", "squared")
     changed = {
         name: asked[name] for name in _FIXED if asked.get(name, old.get(name)) != old.get(name)
     }

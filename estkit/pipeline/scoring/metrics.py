@@ -1,5 +1,6 @@
 """Metrics as sums that add up over batches, so that a file of any size takes the same memory.
 
+The two that depend on the order of the values get a sample of them.
 A score that divides 0 by 0 is undefined, and is NaN.
 """
 
@@ -17,6 +18,9 @@ CONFUSION = "confusion_matrix"
 
 # The bins of `estkit.heads.auc`, which are finest where the logit is near 0.
 _BINS, _STRETCH, _LARGEST_LOGIT = 2**17, 16.0, 1e4
+_ROUNDING = 1e-12  # of a sum of weights
+# With more, a label that is nearly always 0 would be judged by its zeros alone.
+_MOST_CAPPED = 3
 
 
 class Totals(NamedTuple):
@@ -26,6 +30,21 @@ class Totals(NamedTuple):
     indices: np.ndarray
     amounts: np.ndarray
     summarise: Callable[[np.ndarray], Json]
+
+
+def median(values: np.ndarray, weights: np.ndarray) -> float:
+    """As if each value were there as many times as it weighs."""
+    order = np.argsort(values)
+    running = np.cumsum(weights[order])
+    halves = running[-1] / 2 * np.array([1 - _ROUNDING, 1 + _ROUNDING])
+    return float(values[order[np.searchsorted(running, halves)]].mean())
+
+
+def capped_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    """A mean that no single value decides: the few largest count only as much as the next."""
+    capped = min(_MOST_CAPPED, math.ceil((len(values) - 1) / 100))
+    cap = np.partition(values, -capped - 1)[-capped - 1]
+    return float(np.average(np.minimum(values, cap), weights=weights))
 
 
 def sums(amounts: np.ndarray, summarise: Callable[[np.ndarray], Json]) -> Totals:

@@ -13,6 +13,7 @@ from estkit.formats import files
 from estkit.pipeline.scoring.outcomes import (
     MultiLabelOutcomes,
     Outcomes,
+    QuantileOutcomes,
     RegressionOutcomes,
     SingleLabelOutcomes,
 )
@@ -22,6 +23,7 @@ _KINDS = {
     "one_class": SingleLabelOutcomes,
     "many_classes": MultiLabelOutcomes,
     "numbers": RegressionOutcomes,
+    "quantiles": QuantileOutcomes,
 }
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from estkit import data
@@ -35,6 +36,17 @@ class Scored(NamedTuple):
     metrics: MetricOps
 
 
+class Statistic(NamedTuple):
+    """A metric that sums cannot give. `of` gets all the batches' values and their weights.
+
+    Those of weight 0 are left out, and of very many it gets a sample.
+    """
+
+    values: tf.Tensor
+    weights: tf.Tensor
+    of: Callable[[np.ndarray, np.ndarray], float]
+
+
 class Task(abc.ABC):
     """What is predicted. A subclass that `TASKS.add` decorates is a choice for `train(task=...)`.
 
@@ -46,6 +58,7 @@ class Task(abc.ABC):
         selection_metric: The metric that picks the best checkpoint.
         higher_is_better: That metric's direction.
         headline_metrics: Those that a run's summary shows. The first is the main score.
+        takes_loss: Whether `decision.loss` and `decision.quantiles` have a say in its head.
     """
 
     name: ClassVar[str]
@@ -54,6 +67,7 @@ class Task(abc.ABC):
     selection_metric: str = "average_loss"
     higher_is_better: bool = False
     headline_metrics: tuple[str, ...] = ("average_loss",)
+    takes_loss: ClassVar[bool] = False
 
     def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
         self.label, self.decision = schema.target.label, decision or Decision()
@@ -114,6 +128,10 @@ class Task(abc.ABC):
         """Metric ops to add to the head's and those of `totals`, or to put in their place."""
         return {}
 
+    def statistics(self, batch: Scored, encoding: Encoding) -> dict[str, Statistic]:
+        """As `metrics`, for those such as a median that need the values themselves."""
+        return {}
+
     def final_metrics(self, batch: Scored) -> MetricOps:
         """As `metrics`, for those that are worth having only at the end of a run."""
         return {}
@@ -139,6 +157,27 @@ class Task(abc.ABC):
         `pipeline` has `SingleLabelOutcomes`, `MultiLabelOutcomes` and `RegressionOutcomes`.
         """
         return None
+
+    def without_wild(self, labels: LabelItems, encoding: Encoding) -> LabelItems:
+        """With a weight of 0 for the rows that training leaves out, as their labels are wild."""
+        return labels
+
+    def error(self, outcomes: Outcomes) -> tuple[str, float]:
+        """The name and the value of the error by which the report ranks the columns."""
+        return outcomes.error_name, outcomes.error()
+
+    def calibrated(self, outcomes: Outcomes) -> Decision:
+        """The decision, with its quantiles fitted to these rows, which had them unshifted."""
+        return self.decision
+
+    def trend_targets(self, rows: pa.RecordBatch, encoding: Encoding) -> dict[int, np.ndarray]:
+        """For each logit that locates a number: its index, and the value that each row asks of it.
+
+        `rows` are as `data.read_typed` gives them. The values are their labels after the link, in
+        the logit's unit, and NaN where a label is wild. Quantiles are predicted as distances from
+        such a logit, so they move with it. Other tasks have none.
+        """
+        return {}
 
     @abc.abstractmethod
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estkit.base import Features, MetricOps
 from estkit.columns.graph import Arrays
+from estkit.columns.statistics import Sample
 from estkit.heads import SequentialHeadWrapper
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import POSITION_KEY, WEIGHT_KEY
@@ -49,13 +50,16 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         weights = features[WEIGHT_KEY] if task.weight_key else tf.ones(tf.shape(labels)[:1])
         outputs = dict(task.outputs(self._as_in_predict(spec.predictions, labels), encoding))
         positions = () if self._sample is None else features[POSITION_KEY]
-        self._fetches = outputs, labels, weights, positions
+        batch = Scored(task.targets(labels, encoding), weights, spec.predictions, {})
+        self._statistics = task.statistics(batch, encoding)
+        pairs = [(each.values, each.weights) for each in self._statistics.values()]
+        self._fetches = outputs, labels, weights, positions, pairs
         # A batch of no rows shows which metrics there are.
         self._empty_totals = self._totals(*tf.nest.map_structure(_empty, self._fetches[:3]))
         if task.label.new_classes:
             spec = _with_infinite_loss(spec, tf.reduce_any(labels >= len(task.label.classes)))
         ops = spec.eval_metric_ops | self._metric_ops(final)
-        batch = Scored(task.targets(labels, encoding), weights, spec.predictions, ops)
+        batch = batch._replace(metrics=ops)
         ops = ops | task.metrics(batch, encoding) | (task.final_metrics(batch) if final else {})
         return spec._replace(eval_metric_ops=ops, evaluation_hooks=(*spec.evaluation_hooks, self))
 
@@ -70,9 +74,12 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         return v1.train.SessionRunArgs(self._fetches)
 
     def after_run(self, run_context: object, values: tf.compat.v1.train.SessionRunValues) -> None:
-        outputs, labels, weights, positions = values.results
+        outputs, labels, weights, positions, pairs = values.results
         for sums, each in zip(self._sums, self._totals(outputs, labels, weights), strict=True):
             np.add.at(sums, each.indices, each.amounts)
+        for sample, pair in zip(self._values, pairs, strict=True):
+            rows = np.stack(np.broadcast_arrays(*pair), -1).reshape(-1, 2)
+            sample.add(rows[rows[:, 1] > 0])
         if self._sample is None:
             return
         if outcomes := self._task.outcomes(outputs, self._label_items(labels, weights)):
@@ -83,6 +90,7 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
 
     def _reset(self) -> None:
         self._sums = [np.zeros(each.size) for each in self._empty_totals]
+        self._values = [Sample(2) for _ in self._statistics]
         self._kept: list[Outcomes] = []
 
     def _totals(self, outputs: Arrays, labels: np.ndarray, weights: np.ndarray) -> list[Totals]:
@@ -94,6 +102,11 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         with np.errstate(all="ignore"):
             for sums, each in zip(self._sums, self._empty_totals, strict=True):
                 found |= {name: np.asarray(value) for name, value in each.summarise(sums).items()}
+            for sample, (name, statistic) in zip(
+                self._values, self._statistics.items(), strict=True
+            ):
+                rows = sample.rows()
+                found[name] = np.asarray(statistic.of(*rows.T) if len(rows) else np.nan)
         if (name := self._task.selection_metric) in found:
             # As in a stored run's history, or a tie with its best checkpoint could pass for a gain.
             found[name] = found[name].astype(np.float32)

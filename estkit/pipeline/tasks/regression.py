@@ -1,18 +1,27 @@
-"""A number."""
+"""A number, or a vector of them."""
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
-from estkit import data, heads
+from estkit import data
 from estkit.columns.graph import Arrays
 from estkit.pipeline.encoding import Encoding
+from estkit.pipeline.scoring import metrics
 from estkit.pipeline.scoring.metrics import Totals
-from estkit.pipeline.scoring.outcomes import Outcomes, RegressionOutcomes
+from estkit.pipeline.scoring.outcomes import Outcomes, QuantileOutcomes, RegressionOutcomes
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs, Task
+from estkit.pipeline.tasks._base import Outputs, Scored, Statistic, Task
+from estkit.pipeline.tasks._losses import LOSSES, Loss
+from estkit.pipeline.tasks._number_head import NumberHead
 from estkit.targets import LabelItems
+from estkit.targets.base import Decision
+
+_ROBUST_ERROR = "robust_error"
 
 
 @TASKS.add
@@ -20,33 +29,106 @@ class RegressionTask(Task):
     name = "regression"
     reads = data.Task.REGRESSION
     label_spec = tf.TensorSpec([None], tf.float64)
-    selection_metric = "rmse"
-    headline_metrics = ("rmse", "mae", "average_loss")
+    takes_loss = True
+
+    def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
+        super().__init__(schema, decision)
+        self._width, self._kind = 1, LOSSES[self.decision.loss or "squared"]
+        self._quantile_keys = [f"quantile_{each}" for each in self.decision.quantiles]
+        # A run from before there was a choice of loss goes on as it began.
+        self._is_robust = self.decision.loss is not None
+        self.selection_metric = _ROBUST_ERROR if self._is_robust else "rmse"
+        self.headline_metrics = (
+            *("rmse", "mae", "median_error"),
+            *("coverage", "pinball_loss") * bool(self._quantile_keys),
+            *("average_loss", *[_ROBUST_ERROR] * self._is_robust),
+        )
 
     def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
-        """Centred first, so that float32 loses no digit that tells labels apart."""
-        return tf.cast(labels - encoding.label_mean, tf.float32)
+        return tf.reshape(labels, [-1, self._width])
 
-    def head(self, encoding: Encoding, training: bool) -> heads.Head:
-        """The network works in standard deviations; only the training loss stays in that unit."""
-        scale = encoding.label_scale
-        unit = scale if training else 1.0
-        return heads.RegressionHead(
-            weight_column=self.weight_key,
-            loss_fn=lambda labels, logits: tf.square((labels - logits * scale) / unit),
-            inverse_link_fn=lambda logits: logits * scale,
-        )
+    def head(self, encoding: Encoding, training: bool) -> NumberHead:
+        return NumberHead(self._loss(encoding), self.decision, self.weight_key, training)
 
     def totals(self, outputs: Arrays, labels: LabelItems) -> list[Totals]:
         return self.outcomes(outputs, labels).totals()
 
+    def statistics(self, batch: Scored, encoding: Encoding) -> dict[str, Statistic]:
+        labels, weights = batch.targets, batch.weights[:, None]
+        predicted = self.outputs(batch.predictions, encoding)["prediction"]
+        errors = tf.abs(self.targets(tf.cast(predicted, tf.float64), encoding) - labels)
+        found = {"median_error": Statistic(errors, weights, metrics.median)}
+        if self._is_robust:
+            head = self.head(encoding, training=True)
+            losses = head.training_losses(labels, batch.predictions["logits"])
+            found[_ROBUST_ERROR] = Statistic(
+                tf.reduce_mean(losses, 1, keepdims=True),
+                weights * tf.cast(head.is_tame(labels), tf.float32),
+                lambda values, weights: np.sqrt(metrics.capped_mean(values, weights)),
+            )
+        return found
+
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
-        return (self.target.baseline(totals, weight) - encoding.label_mean) / encoding.label_scale
+        centres = self._loss(encoding).logits(self.target.baseline(totals, weight))
+        return np.pad(centres, (0, self._width * len(self._quantile_keys)))
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
-        predicted = outputs["prediction"].astype(np.float64)
-        return RegressionOutcomes(labels.rows, labels.weights, labels.values, predicted)
+        keys = "prediction", *self._quantile_keys
+        predicted, *quantiles = (outputs[key].astype(np.float64).ravel() for key in keys)
+        fields = labels.rows, labels.weights, labels.values, predicted
+        if not quantiles:
+            return RegressionOutcomes(*fields)
+        return QuantileOutcomes(*fields, np.stack(quantiles, 1))
+
+    def without_wild(self, labels: LabelItems, encoding: Encoding) -> LabelItems:
+        is_tame = self._loss(encoding).is_tame(labels.values.reshape(-1, self._width)).all(1)
+        return labels._replace(row_weights=labels.row_weights * is_tame)
+
+    def error(self, outcomes: Outcomes) -> tuple[str, float]:
+        counted = outcomes.take(outcomes.weights > 0)
+        if not self._is_robust:
+            return super().error(outcomes)
+        errors = np.abs(counted.predicted - counted.truth).reshape(-1, self._width).mean(1)
+        weights = counted.weights[:: self._width]
+        return "robust_mae", metrics.capped_mean(errors, weights) if len(errors) else 0.0
+
+    def calibrated(self, outcomes: Outcomes) -> Decision:
+        """Shifts each quantile until that share of these labels lies below it."""
+        if not isinstance(outcomes, QuantileOutcomes):
+            return self.decision
+        with np.errstate(divide="ignore", invalid="ignore"):
+            gaps = self._kind.warp(outcomes.truth)[:, None] - self._kind.warp(outcomes.quantiles)
+        shifts = tuple(
+            tuple(
+                _shift(gaps[number :: self._width, index], outcomes.weights[:: self._width], level)
+                for index, level in enumerate(self.decision.quantiles)
+            )
+            for number in range(self._width)
+        )
+        return dataclasses.replace(self.decision, shifts=shifts)
+
+    def trend_targets(self, rows: pa.RecordBatch, encoding: Encoding) -> dict[int, np.ndarray]:
+        items = self.target.items(rows[self.label.name], np.ones(len(rows)))
+        loss, labels = self._loss(encoding), items.values.reshape(-1, self._width)
+        is_tame = loss.is_tame(labels).all(1, keepdims=True)
+        return dict(enumerate(np.where(is_tame, loss.trend_targets(labels), np.nan).T))
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
-        number = tf.cast(predictions["predictions"][:, 0], tf.float64) + encoding.label_mean
-        return {"prediction": number if encoding.label_float64 else tf.cast(number, tf.float32)}
+        found = {key: predictions["quantiles"][..., i] for i, key in enumerate(self._quantile_keys)}
+        found = {"prediction": predictions["predictions"], **found}
+        dtype = tf.float64 if encoding.label_float64 else tf.float32
+        return {key: tf.cast(each[:, 0], dtype) for key, each in found.items()}
+
+    def _loss(self, encoding: Encoding) -> Loss:
+        return self._kind(encoding.label_scales[0])
+
+
+def _shift(gaps: np.ndarray, weights: np.ndarray, level: float) -> float:
+    """A new row falls below the k-th of n others with a chance of k / (n + 1)."""
+    order = np.argsort(gaps)
+    order = order[np.isfinite(gaps[order]) & (weights[order] > 0)]
+    if not len(order):
+        return 0.0
+    shares = weights[order] / weights[order].mean()
+    chances = (np.cumsum(shares) - (shares - 1) / 2) / (len(order) + 1)
+    return float(np.interp(level, chances, gaps[order]))

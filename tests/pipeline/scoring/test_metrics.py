@@ -84,7 +84,7 @@ def multiclass_scores(truth, predicted, probabilities, weights, classes):
 
 def assert_all_equal(found, expected):
     """But for those that scikit-learn does not define, which the heads' tests cover."""
-    others = {"loss", "auc_precision_recall"}
+    others = {"loss", "auc_precision_recall", "robust_error"}
     others |= {"examples", "global_step", "positive_label", "threshold"}
     checked = {name: value for name, value in found.items() if name not in others}
     assert checked.keys() == expected.keys()
@@ -189,6 +189,7 @@ def test_regression(tmp_path):
         return {
             "rmse": peer.root_mean_squared_error(truth, predicted, sample_weight=weights),
             "mae": peer.mean_absolute_error(truth, predicted, sample_weight=weights),
+            "median_error": peer.median_absolute_error(truth, predicted, sample_weight=weights),
             "average_loss": peer.mean_squared_error(truth, predicted, sample_weight=weights),
             "label/mean": np.average(truth, weights=weights),
             "prediction/mean": np.average(predicted, weights=weights),
