@@ -95,6 +95,7 @@ class Chunk:
         sparse: Whether the format lets a row leave out the columns it has no value for.
         has_header: Set for the first rows of a delimited file, where the names may be data and
             the data may be names.
+        advice: For a row with a bad value, what to do if it is no example.
     """
 
     source: Source
@@ -102,6 +103,7 @@ class Chunk:
     place: Callable[[int], str]
     sparse: bool = False
     has_header: bool | None = None
+    advice: Callable[[int], str] = lambda row: ""
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -149,21 +151,14 @@ class Chunk:
         """The rows that are flagged, which remember their places."""
         rows = np.flatnonzero(kept)
         return dataclasses.replace(
-            self, table=self.table.filter(kept), place=lambda row: self.place(rows[row])
+            self,
+            table=self.table.filter(kept),
+            place=lambda row: self.place(rows[row]),
+            advice=lambda row: self.advice(rows[row]),
         )
 
     def _explain(self, name: str, error: cells.BadCell) -> str:
-        hint = ""
-        if (
-            self.has_header is not None
-            and error.row == 0
-            and re.search("is not a|missing", error.problem)
-        ):
-            hint = (
-                "\nIf this row is not data (units, or a second header), remove it."
-                if self.has_header
-                else "\nIf this row is a header, pass --skip_rows 1."
-            )
+        hint = self.advice(error.row) if re.search("is not a|missing", error.problem) else ""
         where = f"{self.source.name}, {self.place(error.row)}, column {name!r}"
         return f"{where}: {error.problem}{hint}"
 
@@ -232,6 +227,11 @@ def missing_column(chunk: Chunk, name: str, flag: str = "") -> UsageError:
     message = f"{chunk.source.name} has no column {name!r}{flag and f' (--{flag})'}."
     if names:
         message += f" {suggestion(name, names)}"
+    if chunk.sparse and len(chunk) == 1:
+        message += (
+            "\nIf the file is one JSON object, write an object for each row: `jq .data` takes them "
+            "out of the key 'data', and pandas' to_json needs orient='records'."
+        ) * any(pa.types.is_nested(field.type) for field in chunk.table.schema)
     if chunk.has_header:
         looks = "Its first row looks like data. " * header_looks_like_data(chunk.names)
         message += f"\n{looks}{NO_HEADER_HINT}"

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from estkit.errors import UsageError, warn_once
+from estkit.formats import header
 from estkit.formats.cells import show
 from estkit.formats.chunk import NO_HEADER_HINT, Source, check_names, header_looks_like_data
-from estkit.formats.names import fold, tidy
+from estkit.formats.names import fold
+from estkit.formats.shape import Shape, is_figure
 
 QUOTED_TEXT = r'[^"]*(?:""[^"]*)*'
 
@@ -21,6 +24,7 @@ _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 50
+_QUOTED_NAMES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # As R's write.table starts by default.
 
 
 class RawRow(NamedTuple):
@@ -72,18 +76,31 @@ class Layout:
     """Where a table is, and how its rows divide.
 
     Attributes:
-        width: The fields in a row: more than the names if rows end in spare delimiters.
+        columns: The position of each name's field. The other fields are spare.
+        width: The fields in a row.
+        heads: The rows of titles and of the header, in the named columns.
         header_width: The fields in the header, those with no name too.
         aligned: Whether a run of spaces is one delimiter.
     """
 
     delimiter: str
     names: tuple[str, ...]
+    columns: Sequence[int]
     width: int
     lines_above: int
-    has_header: bool
+    shape: Shape
+    heads: Sequence[Sequence[str]] = ()
     header_width: int = 0
     aligned: bool = False
+
+    @property
+    def has_header(self) -> bool:
+        return self.header_width > 0
+
+    @property
+    def unit(self) -> str:
+        """What the file numbers."""
+        return "line" if self.delimiter else "row"
 
 
 class _Sample:
@@ -91,7 +108,8 @@ class _Sample:
 
     def __init__(self, rows: Iterable[RawRow], delimiter: str, source: Source) -> None:
         self.delimiter = delimiter
-        self.aligned = self.always_spaced = False
+        self.unit = "line" if delimiter else "row"
+        self.aligned = self.always_spaced = self.starts_quoted = False
         self._source = source
         self._expected = {fold(name) for name in source.expected.names}
         rows = (row for row in rows if row.filled)
@@ -101,15 +119,35 @@ class _Sample:
         self.regularity = widths[self.width] / max(len(self.rows), 1)
         self.header = self._named_header()
 
+    @functools.cached_property
+    def span(self) -> int:
+        """The width, less the columns that are empty but for a stray value."""
+        columns = itertools.zip_longest(*(row.cells for row in self.rows[:20]), fillvalue="")
+        used = sum(sum(bool(cell.strip()) for cell in column) > 1 for column in columns)
+        return min(used, self.width) if used > 1 else self.width
+
     def _named_header(self) -> int | None:
-        """The row with the expected names, if nothing above it could be a full row."""
+        """The row with the expected names, if the full rows above it could be part of a header."""
+        full = 0
         for index, row in enumerate(self.rows[:_MOST_TITLES]):
-            if 2 * row.filled >= self.width and self._has_names(row):
+            is_wide = 2 * row.filled >= self.width or (
+                row.filled > 1 and 2 * row.filled >= self.span
+            )
+            if is_wide and self._has_names(row) and not (full and self._is_data(row)):
                 return index
-            full = row.filled >= max(self.width - 1, 2) and len(row.cells) >= self.width
-            if full or self.width == 1 or self._source.options.skip_rows is not None:
+            full += row.filled >= max(self.width - 1, 2) and len(row.cells) >= self.width
+            if full >= (1 if self._source.expected.headerless else header.MOST_ROWS):
+                break
+            if self.width == 1 or self._source.options.skip_rows is not None:
                 break
         return None
+
+    def _is_data(self, row: RawRow) -> bool:
+        """Whether the expected names in a row are but values of their columns."""
+        named = [(i, cell) for i, cell in enumerate(row.cells) if fold(cell) in self._expected]
+        others = [other.cells for other in self.rows if other.cells != row.cells]
+        recurs = all(any(cells[i : i + 1] == [cell] for cells in others) for i, cell in named)
+        return recurs or (len(named) == 1 and sum(map(is_figure, row.cells)) in range(1, 3))
 
     def _has_names(self, row: RawRow) -> bool:
         named = [cell for cell in row.cells if fold(cell) in self._expected]
@@ -148,7 +186,7 @@ class _Sample:
                 return len(row.cells) == 1 or (
                     not self.delimiter and row.filled == 1 < self.width - 1
                 )
-            short = row.filled == 1 or row.filled == 2 < self.width / 2
+            short = row.filled == 1 or row.filled == 2 < self.span / 2
             return short and bool(row.cells[0].strip())
 
         count = sum(1 for _ in itertools.takewhile(is_title, self.rows))
@@ -169,7 +207,9 @@ class _Sample:
 
 def of_text(text: str, first_line: int, source: Source) -> Layout | None:
     """The layout of a file that starts with `text`, or None if that is blank."""
-    return _layout(max(_samples(text, source), key=_Sample.score), first_line, source)
+    sample = max(_samples(text, source), key=_Sample.score)
+    sample.starts_quoted = text.startswith('"')
+    return _layout(sample, first_line, source)
 
 
 def of_records(rows: Iterable[RawRow], source: Source) -> Layout | None:
@@ -177,13 +217,18 @@ def of_records(rows: Iterable[RawRow], source: Source) -> Layout | None:
     return _layout(_Sample(rows, "", source), 1, source)
 
 
+def picked(cells: Sequence[str], columns: Iterable[int]) -> list[str]:
+    """The cells at these positions, with "" for those that a short row lacks."""
+    return [cells[index] if index < len(cells) else "" for index in columns]
+
+
 def warn_of_unnamed(source: Source, place: str) -> None:
-    """Warns, once for a file, of a value beyond the named columns."""
+    """Warns, once for a file, of a value outside the named columns."""
     if not source.has_unnamed_values:
         source.has_unnamed_values = True
         warn_once(
-            f"{source.name}, {place} has a value in a column with no name, which is left out. "
-            "Name the column, or quote the value that has spilled into it."
+            f"{source.name}, {place} has a value in a column with no name. Such columns are left "
+            "out: name it, or quote the value that has spilled into it."
         )
 
 
@@ -192,6 +237,8 @@ def _samples(text: str, source: Source) -> Iterator[_Sample]:
     options = source.options
     quotings = [options.quoting == "standard"] if options.quoting else [True, False]
     delimiters = options.delimiter or [d for d in _DELIMITERS if d in text] + [_NO_DELIMITER]
+    if not (options.delimiter or source.expected.headerless) and _QUOTED_NAMES.match(text):
+        delimiters = " "
     for quoted, delimiter in itertools.product(quotings[: 1 + ('"' in text)], delimiters):
         if delimiter == " " and (spaced := single_spaced(text, quoted)) != text:
             sample = _Sample(records(spaced, delimiter, quoted), delimiter, source)
@@ -204,41 +251,125 @@ def _samples(text: str, source: Source) -> Iterator[_Sample]:
 
 
 def _layout(sample: _Sample, first_line: int, source: Source) -> Layout | None:
-    path = source.name
     if not sample.rows:
         return None
-    first, *body = sample.rows[sample.titles() :]
-    if first is not sample.rows[0]:
+    top = sample.titles()
+    if sample.header is None and source.expected.headerless:
+        _warn_of_titles(sample, top, first_line, source)
+        return _headerless(sample, top, first_line, source)
+
+    end, rows = top + 1, sample.rows
+    if _has_row_names(sample, top):
+        head, offset = [["", *rows[top].cells]], 1
+        source.kinds["unnamed_1"] = "ignored", "row names"
+    else:
+        top, end = (top, end) if source.options.rows_as_is else _header_rows(sample, top)
+        fields = range(max(len(row.cells) for row in rows[top:end]))
+        head, offset = [picked(row.cells, fields) for row in rows[top:end]], 0
+    body = rows[end:]
+    _warn_of_titles(sample, top, first_line, source)
+    if offset:
+        warn_once(
+            f"{source.name}: the header has one field fewer than the rows, so their first is taken "
+            "for row names, and is not an input. If that is wrong, add the missing name."
+        )
+    if len(head) > 1:
+        warn_once(
+            f"{source.name}: read {sample.unit}s {first_line + rows[top].start} to "
+            f"{first_line + rows[end - 1].start} as one header, with its groups or units. If the "
+            "header is one row, pass --rows_as_is."
+        )
+    expected = source.expected.names
+    fields = range(len(head[0]))
+    written = header.names_of(
+        head, {*map(fold, expected)}, _shape(body, fields if head[1:] else ())
+    )
+    names = {index: name or f"unnamed_{index + 1}" for index, name in enumerate(written)}
+    # Spreadsheets save columns with no name, for the sake of a margin, a stray value or none.
+    for index in (index for index in fields if not written[index] and names[index] not in expected):
+        filled = sum(bool(picked(row.cells, [index])[0].strip()) for row in body)
+        if 10 * filled <= len(body) or filled == 1 < len(body):
+            del names[index]
+    check_names([*names.values()], source.name, NO_HEADER_HINT)
+    least = max(names, default=0) + 1
+    fits = sample.used_width(body) <= len(written) and least <= sample.width
+    heads = [cells for row in rows[:end] if "".join(cells := picked(row.cells, names)).strip()]
+    return Layout(
+        sample.delimiter,
+        tuple(names.values()),
+        list(names),
+        sample.width if fits else least,
+        rows[end - 1].end,
+        _shape(body, list(names)),
+        heads,
+        len(written),
+        sample.aligned,
+    )
+
+
+def _shape(rows: Sequence[RawRow], columns: Sequence[int]) -> Shape:
+    return Shape([picked(row.cells, columns) for row in rows[:50]])
+
+
+def _header_rows(sample: _Sample, main: int) -> tuple[int, int]:
+    """The start and the end of the header that the row `main` is part of."""
+    rows, fields, top, end = sample.rows, range(sample.width), main, main + 1
+    while end - top < header.MOST_ROWS and end + 1 < len(rows):
+        head = [picked(row.cells, fields) for row in rows[top:end]]
+        row, known = picked(rows[end].cells, fields), [each.cells for each in rows[: end + 1]]
+        below = _shape([each for each in rows[end + 1 :][:50] if each.cells not in known], fields)
+        fits = len(rows[end].cells) == sample.width and rows[end].cells not in known[:-1]
+        if not (fits and header.continues(head, row, below)):
+            break
+        end += 1
+    # A row above is a title, unless the names need it to tell the columns apart.
+    while top and rows[top - 1].end == rows[top].start and end - top < header.MOST_ROWS:
+        above, shape = rows[top - 1], _shape(rows[end:], fields)
+        names = header.names_of([picked(r.cells, fields) for r in rows[top:end]], (), shape)
+        is_title = above.filled == 1 and above.cells[0].strip()
+        if is_title or len(above.cells) != sample.width or header.is_complete(names, shape):
+            break
+        top -= 1
+    return top, end
+
+
+def _has_row_names(sample: _Sample, top: int) -> bool:
+    """R's write.table starts each row with its name, for which the header has no field."""
+    first, *body = sample.rows[top:]
+    body = [row for row in body if len(row.cells) == sample.width]
+    if not len(first.cells) + 1 == sample.width == sample.used_width(body) or len(body) < 2:
+        return False
+    names = [row.cells[0].strip() for row in body]
+    is_counter = all(map(str.isdecimal, names)) and names == sorted(names, key=int)
+    # Otherwise every row may have split at a comma in one of its values.
+    is_safe = sample.delimiter != "," or sample.starts_quoted or (is_counter and int(names[0]) < 2)
+    has_ids = re.search(r"(?i)(\b|_)id$", first.cells[0].strip()) and not sample.starts_quoted
+    return is_safe and not has_ids and all(names) and len(set(names)) == len(names)
+
+
+def _warn_of_titles(sample: _Sample, count: int, first_line: int, source: Source) -> None:
+    if count:
         title = sample.rows[0]
-        lines = f"{first_line + title.start}"
-        if (last := sample.rows[sample.titles() - 1].end - 1) > title.start:
-            lines += f" to {first_line + last}"
+        lines = f"{sample.unit} {first_line + title.start}"
+        if (last := sample.rows[count - 1].end - 1) > title.start:
+            lines = f"{sample.unit}s {first_line + title.start} to {first_line + last}"
         start = show(next(filter(str.strip, title.cells)))
         warn_once(
-            f"{path}: skipped line {lines}, which starts {start}, as a title. "
+            f"{source.name}: skipped {lines}, which starts {start}, as a title. "
             "To say where the table starts, pass --skip_rows."
         )
-    if sample.header is None and source.expected.headerless:
-        given = sample.headerless_names()
-        if given is None:
-            raise UsageError(
-                f"{path}, line {first_line + first.start}: found {sample.width} columns, and "
-                f"--column_names has {len(source.expected.headerless[0])}: {show(first.cells)}\n"
-                "Give one name for each column, or pass the right --delimiter."
-            )
-        above = first.start if sample.titles() else 0
-        return Layout(sample.delimiter, given, sample.width, above, False, aligned=sample.aligned)
 
-    header = [tidy(cell) for cell in first.cells]
-    names = [name or f"unnamed_{index}" for index, name in enumerate(header, 1)]
-    # Spreadsheets save columns with no name at the end, for the sake of a stray value or none.
-    while not header[len(names) - 1] and names[-1] not in source.expected.names:
-        if 10 * sum(bool("".join(r.cells[len(names) - 1 :][:1]).strip()) for r in body) > len(body):
-            break
-        names.pop()
-    check_names(names, path, NO_HEADER_HINT)
-    fits = sample.used_width(body) <= len(header) and len(names) <= sample.width
-    width = sample.width if fits else len(names)
+
+def _headerless(sample: _Sample, top: int, first_line: int, source: Source) -> Layout:
+    first, given = sample.rows[top], sample.headerless_names()
+    if given is None:
+        raise UsageError(
+            f"{source.name}, line {first_line + first.start}: found {sample.width} columns, and "
+            f"--column_names has {len(source.expected.headerless[0])}: {show(first.cells)}\n"
+            "Give one name for each column, or pass the right --delimiter."
+        )
+    columns, above = range(len(given)), first.start if top else 0
+    shape = _shape(sample.rows[top:], columns)
     return Layout(
-        sample.delimiter, tuple(names), width, first.end, True, len(header), sample.aligned
+        sample.delimiter, given, columns, sample.width, above, shape, aligned=sample.aligned
     )

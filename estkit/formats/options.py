@@ -66,6 +66,11 @@ class ReadOptions:
     sheet: str | None = option("A workbook's sheet, by name or by number from 1.")
     skip_unlabelled: bool | None = option("Leave out the rows that have no label, and count them.")
     keep_weightless: bool | None = option("Read the rows of weight 0, which are else left out.")
+    last_row: int | None = option("The number of the line, or a sheet's row, that ends the table.")
+    rows_as_is: bool | None = option(
+        "Read every row below the header: leave out no units, totals or notes, and fill no "
+        "merged cells."
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.column_names, str):
@@ -79,8 +84,9 @@ class ReadOptions:
         for flag, choices in CHOICES.items():
             if (value := getattr(self, flag)) not in (None, *choices):
                 raise UsageError(f"--{flag} must be one of {listing(choices)}, not {value!r}.")
-        if self.skip_rows is not None and self.skip_rows < 0:
-            raise UsageError(f"--skip_rows must be 0 or more, not {self.skip_rows}.")
+        for flag in ("skip_rows", "last_row"):
+            if (getattr(self, flag) or 0) < 0:
+                raise UsageError(f"--{flag} must be 0 or more, not {getattr(self, flag)}.")
         if self.label_separator == "":
             raise UsageError("--label_separator must not be empty.")
         if self.encoding is not None:
@@ -95,6 +101,10 @@ class ReadOptions:
         object.__setattr__(self, "sheet", None if self.sheet is None else str(self.sheet))
         object.__setattr__(self, "delimiter", delimiter)
         object.__setattr__(self, "label_map", label_map)
+
+    def for_another_file(self) -> "ReadOptions":
+        """Without the places of the table in this one."""
+        return dataclasses.replace(self, skip_rows=None, last_row=None)
 
 
 def check_choice(field: str, value: str | None, owner: str) -> None:

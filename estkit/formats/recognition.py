@@ -119,7 +119,9 @@ def _read(source: Source) -> Iterator[Chunk]:
 
 def _read_text(source: Source) -> Iterator[Chunk]:
     options = source.options
-    blocks = streams.line_blocks(source.path, options.encoding, options.skip_rows or 0)
+    blocks = streams.line_blocks(
+        source.path, options.encoding, options.skip_rows or 0, options.last_row
+    )
     line, text = next(blocks, (1, ""))
     blocks = itertools.chain([(line, text)], blocks)
     head = text[:4096].replace(options.delimiter or " ", "")

@@ -117,8 +117,8 @@ def decoded(path: str, encoding: str | None) -> Iterator[str]:
             line += text.count("\n")
 
 
-def line_blocks(path: str, encoding: str | None, skip: int = 0) -> Blocks:
-    """The text after its first `skip` lines."""
+def line_blocks(path: str, encoding: str | None, skip: int = 0, last: int | None = None) -> Blocks:
+    """The text after its first `skip` lines, down to the line `last`."""
     line, pending = 1, ""
     for text in decoded(path, encoding):
         whole, newline, rest = text.rpartition("\n")
@@ -132,10 +132,15 @@ def line_blocks(path: str, encoding: str | None, skip: int = 0) -> Blocks:
             continue
         block, pending = pending + whole + newline, rest
         count = block.count("\n")
+        if last is not None and line + count > last + 1:
+            count = last + 1 - line
+            block = "".join(each + "\n" for each in block.split("\n", count)[:count])
         skipped = min(max(skip + 1 - line, 0), count)
         if skipped < count:
             yield line + skipped, block.split("\n", skipped)[-1]
         line += count
+        if last is not None and line > last:
+            return
 
 
 def numbered_lines(first: int, text: str) -> list[tuple[int, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import re
@@ -11,7 +12,6 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import IO
 from xml.etree import ElementTree
 
-import pyarrow as pa
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -21,14 +21,18 @@ from python_calamine import (
 )
 
 from estkit.errors import UsageError, listing, printable, suggestion, warn_once
-from estkit.formats import layout, limits, names, plain, streams
-from estkit.formats.chunk import Chunk, Source, listed_place
-from estkit.formats.layout import RawRow
+from estkit.formats import body, layout, limits, names, streams
+from estkit.formats.chunk import Chunk, Source
+from estkit.formats.layout import Layout, RawRow
+from estkit.formats.rows import Rows
+from estkit.formats.shape import is_figure
 
 _Rows = Iterator[tuple[int, list[object]]]
 
 _CHUNK_CELLS = 2**18
 _TOP_ROWS = 250
+_FEWEST_ROWS = 10  # Of a sheet to learn from, if there is a choice.
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c\b[^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>\s*<(?!/)')
 _FAILED_CELL = re.compile(
     rb"<c (?P<attributes>[^>]*)>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(?P<error>#[\w/!?]{1,20})<"
     rb"|<c (?P<pending>[^>]*)><f>[^<]*</f>(?:<v ?/>|<v></v>|</c>)"
@@ -50,28 +54,23 @@ def read(source: Source) -> Iterator[Chunk]:
             ) from None
     if sheet is None:
         return
-    top = list(itertools.islice(_rows(sheet, source.options.skip_rows or 0), _TOP_ROWS))
-    found = layout.of_records([_record(*row) for row in top], source)
+    top = itertools.islice(_rows(sheet, source.options.skip_rows or 0), _TOP_ROWS)
+    last = source.options.last_row
+    found = layout.of_records([_record(*row) for row in _down_to(last, top)], source)
     if found is None:
         return
-    ranges = sheet.merged_cell_ranges or ()
-    if merged := [first for (first, _), _ in ranges if first >= found.lines_above]:
-        warn_once(
-            f"{source.name}, row {min(merged) + 1} has merged cells, of which all but the first "
-            "are read as empty. Unmerge them and fill them in."
-        )
-    body = _rows(sheet, found.lines_above, failed)
-    body = _with_blank_rows(body, source, source.expected.has_empty_examples(found.names))
-    while batch := list(itertools.islice(body, max(_CHUNK_CELLS // sheet.width, 1))):
+    rows = _down_to(last, _rows(sheet, found.lines_above, failed))
+    if not source.options.rows_as_is:
+        rows = _with_merged_values(rows, sheet)
+    rows = _named_cells(rows, found, source, failed)
+    rows = _with_blank_rows(rows, source, source.expected.has_empty_examples(found.names))
+    yield from body.examples(source, found, _batches(rows, found))
+
+
+def _batches(rows: _Rows, found: Layout) -> Iterator[Rows]:
+    while batch := list(itertools.islice(rows, max(_CHUNK_CELLS // found.width, 1))):
         numbers, values = zip(*batch, strict=True)
-        columns = list(zip(*values, strict=True))
-        for spare in columns[len(found.names) :]:
-            if filled := [n for n, cell in zip(numbers, spare, strict=True) if cell is not None]:
-                layout.warn_of_unnamed(source, f"row {filled[0]}")
-        arrays = [plain.from_python(column) for column in columns[: len(found.names)]]
-        place = functools.partial(listed_place, "row", numbers)
-        has_header = found.has_header if numbers[0] <= top[-1][0] else None
-        yield Chunk(source, pa.table(arrays, found.names), place, has_header=has_header)
+        yield Rows.of_values(values, found.names, numbers)
 
 
 def _check_size(file: IO[bytes], source: Source) -> None:
@@ -85,7 +84,9 @@ def _check_size(file: IO[bytes], source: Source) -> None:
             )
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
             with archive.open(name) as part:
-                _refuse_far_cells(part.read(4096), source)
+                stated = re.findall(rb'dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+            if _area(stated) > limits.SHEET_CELLS:  # It counts the cells that have only a format.
+                _refuse_far_cells(_row_blocks(archive, name), source)
 
 
 def _failed_rows(file: IO[bytes], sheet: str, source: Source) -> set[int]:
@@ -117,27 +118,41 @@ def _sheet_xml(file: IO[bytes], sheet: str) -> Iterator[bytes]:
         entry = next(each for each in book.iterfind("*/{*}sheet") if each.get("name") == sheet)
         (link,) = (value for key, value in entry.items() if key.endswith("}id"))
         target = next(each.get("Target", "") for each in links if each.get("Id") == link)
-        with archive.open("xl/" + target.lstrip("/").removeprefix("xl/")) as part:
-            rest = b""
-            while block := part.read(streams.BLOCK_BYTES):
-                rows, _, rest = (rest + block).rpartition(b"row>")
-                yield rows
+        yield from _row_blocks(archive, "xl/" + target.lstrip("/").removeprefix("xl/"))
 
 
-def _refuse_far_cells(xml: bytes, source: Source) -> None:
-    """Refuses a sheet that spans too many cells, since Calamine allocates even empty ones."""
-    if last := re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', xml):
-        width = functools.reduce(lambda count, letter: 26 * count + letter - 64, last[1], 0)
-        if width * int(last[2]) > limits.SHEET_CELLS:
+def _row_blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    with archive.open(name) as part:
+        rest = b""
+        while block := part.read(streams.BLOCK_BYTES):
+            rows, _, rest = (rest + block).rpartition(b"row>")
+            yield rows
+
+
+def _area(cells: Sequence[tuple[bytes, bytes]]) -> int:
+    """The cells from A1 that take in those with these letters and numbers."""
+    letters = max((each for each, _ in cells), key=lambda each: (len(each), each), default=b"")
+    width = functools.reduce(lambda count, letter: 26 * count + letter - 64, letters, 0)
+    return width * max((int(number) for _, number in cells), default=0)
+
+
+def _refuse_far_cells(blocks: Iterator[bytes], source: Source) -> None:
+    """Refuses values that span too many cells, since Calamine allocates the empty ones between."""
+    furthest: list[tuple[bytes, bytes]] = []
+    for xml in blocks:
+        if cells := furthest + _FILLED_CELL.findall(xml):
+            furthest = [max(cells, key=lambda cell: (len(cell[0]), cell[0])), cells[-1]]
+        if _area(furthest) > limits.SHEET_CELLS:
+            corner = (furthest[0][0] + furthest[1][1]).decode()
             raise UsageError(
-                f"{source.name} has a sheet that reaches {(last[1] + last[2]).decode()}, beyond "
-                f"the limit of {limits.SHEET_CELLS:,} cells. Delete the rows and columns outside "
-                "the table, or save the sheet as CSV."
+                f"{source.name} has a sheet whose values reach {corner}, beyond the limit of "
+                f"{limits.SHEET_CELLS:,} cells. Delete the rows and columns outside the table, or "
+                "save the sheet as CSV."
             )
 
 
 def _sheet(book: CalamineWorkbook, source: Source) -> CalamineSheet | None:
-    """The sheet that was named, else the first with an expected column, else the first in use."""
+    """The sheet that was named, else the first of those that are most like the expected table."""
     if (wanted := source.options.sheet) is not None:
         numbered = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
         name = names.match([wanted], book.sheet_names).get(wanted) or numbered.get(wanted)
@@ -150,12 +165,10 @@ def _sheet(book: CalamineWorkbook, source: Source) -> CalamineSheet | None:
         for each in book.sheets_metadata
         if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
     ]
-    chosen, used, best = None, [], -1
+    chosen, used, best = None, [], tuple[int, ...]()
     for sheet in filter(lambda each: each.height, map(book.get_sheet_by_name, visible)):
         used.append(sheet.name)
-        top = (map(str, row) for _, row in itertools.islice(_rows(sheet, 0), 50))
-        fit = max((len(names.match(source.expected.names, row)) for row in top), default=0)
-        if fit > best:
+        if (fit := _fit(sheet, source)) > best:
             chosen, best = sheet, fit
     if chosen and len(used) > 1:
         warn_once(
@@ -163,6 +176,55 @@ def _sheet(book: CalamineWorkbook, source: Source) -> CalamineSheet | None:
             "To read another, pass --sheet."
         )
     return chosen
+
+
+def _fit(sheet: CalamineSheet, source: Source) -> tuple[int, ...]:
+    """A codebook has the names too: down a column, or above a few rows that describe them."""
+    top = [_record(*row) for row in itertools.islice(_rows(sheet, 0), 50)]
+    counts = [len(names.match(source.expected.names, row.cells)) for row in top]
+    named = max(counts, default=0)
+    if source.options.rows_as_is or not top:
+        return (named,)
+    first = counts.index(named)
+    above, below = top[:first], top[first + 1 :]
+    is_header = sum(row.filled >= top[first].filled for row in above) < 1 + (named > 1)
+    has_figures = 2 * sum(any(map(is_figure, row.cells)) for row in below) > len(below)
+    is_long = source.expected.absent_label is None and len(below) >= _FEWEST_ROWS
+    return named, is_header, is_long, has_figures
+
+
+def _down_to(last: int | None, rows: _Rows) -> _Rows:
+    return rows if last is None else itertools.takewhile(lambda row: row[0] <= last, rows)
+
+
+def _with_merged_values(rows: _Rows, sheet: CalamineSheet) -> _Rows:
+    """A merged cell's value is in each cell that it covers, unless it is a note across a row."""
+    left = (sheet.start or (0, 0))[1]  # Calamine's rows start at the first column in use.
+    starts = collections.defaultdict(list)
+    for (top, first), (bottom, last) in sheet.merged_cell_ranges or ():
+        if 0 <= first - left < sheet.width:
+            starts[top + 1].append((bottom + 1, range(first - left, last + 1 - left)))
+    covering: list[tuple[int, range, object]] = []
+    for number, row in rows:
+        covering = [each for each in covering if each[0] >= number]
+        for bottom, columns in starts.get(number, ()):
+            is_alone = sum(cell is not None for cell in row) == 1
+            covering.append((bottom, columns[:1] if is_alone else columns, row[columns[0]]))
+        for _, columns, value in covering:
+            row[columns.start : columns.stop] = [value] * len(row[columns.start : columns.stop])
+        yield number, row
+
+
+def _named_cells(rows: _Rows, found: Layout, source: Source, failed: Collection[int]) -> _Rows:
+    """A row with values only in other columns is blank."""
+    for number, row in rows:
+        if len(row) > len(found.columns):
+            whole, row = row, [row[index] for index in found.columns]
+            if len(whole) - whole.count(None) > len(row) - row.count(None):
+                layout.warn_of_unnamed(source, f"row {number}")
+            if row.count(None) == len(row) and number not in failed:
+                continue
+        yield number, row
 
 
 def _rows(sheet: CalamineSheet, skip: int, failed: Collection[int] = ()) -> _Rows:

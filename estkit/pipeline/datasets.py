@@ -70,7 +70,7 @@ class DatasetMaker:
             watched = self._model.family.watched(rows, self._run, rows.name)
         for _ in watched:
             pass
-        options = dataclasses.replace(settings.read_options, skip_rows=None)
+        options = settings.read_options.for_another_file()
         evaluation = {
             name: self.for_scoring(each, options, rows if source.copies else None)
             for name, each in settings.eval_sets.items()

@@ -145,7 +145,7 @@ def _with_inputs(stored: ScoredRows, run: Run, digest: str, data: Data | None) -
         return stored
     path, options = run.source.path, run.settings.read_options
     for first in [*run.settings.eval_sets.values()][:1]:
-        path, options = absolute(first), dataclasses.replace(options, skip_rows=None)
+        path, options = absolute(first), options.for_another_file()
     if data is None and resuming.is_unchanged(path, digest):
         data = path
     if data is None:

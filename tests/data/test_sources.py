@@ -242,18 +242,16 @@ def test_a_sheet_may_have_a_margin_or_no_header(files):
     assert len(files.load(files.workbook(data=SHEET[1:]), column_names=("x", "y"))) == 2
 
 
-def test_failed_formulas_and_merged_cells_are_warnings(files, caplog):
+def test_failed_formulas_are_missing_values(files, caplog):
     book = openpyxl.load_workbook(io.BytesIO(files.workbook(data=SHEET).read_bytes()))
-    for row in (["#DIV/0!", "a"], ["=A2*2", "b"], [4, "a"], [None, "b"]):
+    for row in (["#DIV/0!", "a"], ["=A2*2", "b"]):
         book.active.append(row)
-    book.active.merge_cells("A6:A7")
     book.save(path := files.write(b""))
-    assert [row["x"] for row in files.load(path)] == [1.5, 2, None, None, 4, None]
+    assert [row["x"] for row in files.load(path)] == [1.5, 2, None, None]
     assert "'#DIV/0!', 'a formula with no value'" in caplog.text
-    assert "row 6 has merged cells" in caplog.text
     book.active["XFD1048576"] = 1
     book.save(path)
-    with pytest.raises(UsageError, match="reaches XFD1048576"):
+    with pytest.raises(UsageError, match="reach XFD1048576"):
         files.load(path)
 
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from estkit.columns import Column, Kind, name_hints
@@ -15,8 +12,6 @@ from estkit.formats import cells, names
 from estkit.formats.chunk import INDEX, NO_HEADER_HINT, Chunk, header_looks_like_data
 from estkit.targets import classes
 
-_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*")
-
 
 def of_header(first: Chunk) -> None:
     """A name that recurs below itself is a value, as is a number or a sentence."""
@@ -24,17 +19,6 @@ def of_header(first: Chunk) -> None:
     recurring = sum(bool(pc.equal(text, name).true_count) for name, text in texts.items())
     if header_looks_like_data(first.names) or 2 * recurring > len(texts):
         warn_once(f"{first.source.name}: the first row looks like data. {NO_HEADER_HINT}")
-
-
-def of_last_row(last: Chunk) -> None:
-    """Warns if the data ends in a row of totals."""
-    values = cells.untyped(last.raw(last.names[0])) if last.names else pa.nulls(1)
-    cell = values[-1].as_py()
-    if cell and _TOTAL.fullmatch(cell) and values.to_pylist().count(cell) == 1:
-        warn_once(
-            f"{last.source.name}, {last.place(len(last) - 1)} looks like a row of totals, "
-            "and is read as an example. If it is not one, remove it."
-        )
 
 
 def of_column(column: Column, profile: Profile) -> None:

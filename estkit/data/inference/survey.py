@@ -166,7 +166,6 @@ class _Survey:
             if name := self._weight:
                 self._marks.read(numbers.to_weights, chunk, name, chunk.find(name, "weight_column"))
             self._profile(chunk)
-        doubts.of_last_row(chunk)
         if unknown := [name for name in self._set_aside if not names.match([name], self._fixed)]:
             raise UsageError(
                 f"{self._where} has no column {listing(unknown)} (--ignore). "

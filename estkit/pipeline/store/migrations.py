@@ -23,8 +23,8 @@ def _from_version_1(content: Json) -> Json:
 
 
 def _from_version_2(content: Json) -> Json:
-    """Its rows of weight 0 had their places in the split and in the batches."""
-    settings = {**content.get("settings", {}), "keep_weightless": True}
+    """Its rows of weight 0, totals and notes had their places in the split and in the batches."""
+    settings = {**content.get("settings", {}), "keep_weightless": True, "rows_as_is": True}
     source = {"first_format": 2, "has_lone_categories": True, **content.get("source", {})}
     return {**content, "settings": settings, "source": source}
 

@@ -1,0 +1,242 @@
+"""Finds totals and subtotals: rows whose numbers are the sums of a run of their neighbours.
+
+A word such as "Total" proves nothing, as a company may have that name. It only lowers the bar for
+the arithmetic, which without it must be too exact for chance.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from estkit.formats import cells
+from estkit.formats.rows import Rows
+from estkit.formats.shape import Shape
+
+_TOTAL = "totals?|totale?|totaal|totalt|sum|summe|summa|suma|somme|(ins)?gesamt|итого|合計|合计"
+_SUBTOTAL = r"(?i)^\W*((sub|sous|grand)[- ]?tota|zwischensumme|gesamtergebnis|小計|小计)"
+_ENDS_IN_TOTAL = rf"(?i)^(.{{0,60}}[^\pL])?({_TOTAL})\W*$"
+_STARTS_WITH_TOTAL = rf"(?i)^\W*({_TOTAL}|all|overall)[^\pL].{{0,60}}$|^(?i:all|overall)$"
+SUMMARY = re.compile(rf"(?i)(grand )?({_TOTAL}|average|mean|median|count|std\.? ?dev)\s*:?")
+
+_EXACT, _ROUNDED, _INCOMPLETE = 1e-9, 0.002, 0.15  # Published totals count suppressed rows too.
+_LEVELS = 4
+_LONG_RUN = 8  # In a shorter one, 1 + 2 = 3 and its multiples come about by chance.
+_WORD_COLUMNS = 6
+
+
+class Totals:
+    """Follows the sums of a table's rows, which it is given in order."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape, self._is_first = shape, True
+        self._columns = shape.amounts[:2] + shape.amounts[2:][-6:]
+        self._sums = _Sums(len(self._columns))
+
+    def below_their_parts(self, rows: Rows) -> tuple[list[int], list[int]]:
+        """The totals among the next rows, and the rows that claim to be but do not add up."""
+        if not (self._is_first or self._sums.has_totals) and len(self._columns) > 2:
+            # A sum of so many rows is proof in two columns, and parsing them all would be slow.
+            self._columns, self._sums.since = self._columns[-2:], self._sums.since[..., -2:]
+        part = _Part(rows, self._shape, self._columns, self._is_first or self._sums.has_totals)
+        self._is_first = False
+        found = list(self._sums.totals(part))
+        return found, sorted({*np.flatnonzero(part.restarts).tolist()} - {*found})
+
+    def above_their_parts(self, rows: Rows) -> list[int]:
+        """The totals of a whole table that has them first, as statistics offices write it."""
+        part = _Part(rows, self._shape, self._columns, False)
+        first, rest = part.amounts[0], part.amounts[1:]
+        # The first row may be the sum of only some of the rest.
+        ends = np.flatnonzero(_are_near(first, rest.cumsum(axis=0), _EXACT).all(axis=1))[:1] + 2
+        for end in (len(rows), *ends):
+            upwards = part.upwards(int(end))
+            if found := [end - 1 - row for row in _Sums(len(first)).totals(upwards)]:
+                return found[::-1]
+        return []
+
+
+class _Marks(NamedTuple):
+    """For each row, whether it has a word for a total, lacks a label, and says it is a total."""
+
+    named: np.ndarray
+    unlabelled: np.ndarray
+    declared: np.ndarray
+
+
+class _Part:
+    """Some rows' amounts, with 0 for a missing one; and their marks, which take longer to find."""
+
+    def __init__(self, rows: Rows, shape: Shape, columns: list[int], is_watched: bool) -> None:
+        self._rows, self._shape, self._is_watched = rows, shape, is_watched
+        self._order = slice(None)
+        self.amounts = np.zeros((len(rows), len(columns)), order="F")
+        for index, column in enumerate(columns):
+            values = rows.table.column(column).combine_chunks()
+            self.amounts[:, index] = _amounts(values, shape.has_decimal_comma)
+
+    def upwards(self, end: int) -> _Part:
+        part = _Part(self._rows, self._shape, [], False)
+        part._order = slice(end - 1, None, -1)
+        part.amounts = self.amounts[part._order]
+        return part
+
+    def may_be_totals(self, start: int, sums: np.ndarray) -> np.ndarray:
+        """Which of the rows from `start` on are near enough to their `sums` for a closer look."""
+        rows = slice(start, start + len(sums))
+        near = _are_near(self.amounts[rows], sums, _INCOMPLETE).max(axis=1)
+        if not near.any():
+            return near
+        exact = _are_near(self.amounts[rows], sums, _EXACT).max(axis=1)
+        return exact | (near & self.marks.named[rows])
+
+    @functools.cached_property
+    def restarts(self) -> np.ndarray:
+        """The rows after which a new run starts, even if they do not add up."""
+        return self.marks.declared if self._is_watched else np.zeros(len(self.amounts), bool)
+
+    @functools.cached_property
+    def is_signed(self) -> np.ndarray:
+        return self.amounts.min(axis=0) < 0
+
+    @functools.cached_property
+    def marks(self) -> _Marks:
+        rows = self._rows
+        named, unlabelled, ending, subtotal = np.zeros((4, len(rows)), bool)
+        for column in range(min(rows.table.num_columns, _WORD_COLUMNS)):
+            text = rows.words(column)
+            if (
+                found := cells.matches(text, f"{_SUBTOTAL}|{_ENDS_IN_TOTAL}|{_STARTS_WITH_TOTAL}")
+            ).any():
+                named |= found
+                subtotal |= cells.matches(text, _SUBTOTAL)
+                ending |= cells.matches(text, _ENDS_IN_TOTAL)
+        for column in self._shape.labels[:_WORD_COLUMNS]:
+            is_null = cells.mask(rows.table.column(column).combine_chunks().is_null())
+            unlabelled |= is_null | cells.mask(pc.equal(rows.words(column), ""))
+        flags = named, unlabelled, subtotal | (ending & unlabelled)
+        return _Marks(*(each[self._order] for each in flags))
+
+
+class _Sums:
+    """Running sums.
+
+    Attributes:
+        since: The sums of each column, and the counts of their terms that are not 0: since the
+            last row that claimed to be a total, the last subtotal, the last total of those, etc.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.since = np.zeros((1 + _LEVELS, 2, width))
+        self.has_totals = self._had_no_name = False
+
+    def totals(self, part: _Part) -> Iterator[int]:
+        start, size = 0, 64 if self.has_totals else len(part.amounts)
+        while start < len(part.amounts):
+            window = part.amounts[start : start + size]
+            event = self._first_event(part, start, window)
+            passed = window if event is None else window[: event[0]]
+            self.since += passed.sum(axis=0), np.count_nonzero(passed, axis=0)
+            start, size = start + len(passed), 2 * size
+            if event is None:
+                continue
+            if (level := event[1]) is None:
+                self.since[0] = 0
+            else:
+                self.since[: max(level, 1) + 1] = 0
+                self.has_totals, self._had_no_name = True, not part.marks.named[start]
+                yield start
+            start, size = start + 1, 64
+
+    def _first_event(
+        self, part: _Part, start: int, window: np.ndarray
+    ) -> tuple[int, int | None] | None:
+        """The window's first total and its level; or its first restart, which has no level."""
+        above = window.cumsum(axis=0) - window
+        since = self.since
+        levels = [n for n in range(len(since)) if n == _LEVELS or (since[n] != since[n + 1]).any()]
+        near = {n: part.may_be_totals(start, since[n, 0] + above) for n in levels}
+        restarts = part.restarts[start : start + len(window)]
+        if not len(rows := np.flatnonzero(np.any([restarts, *near.values()], axis=0))):
+            return None
+        terms = (window != 0).cumsum(axis=0) - (window != 0)
+        for row in rows.tolist():
+            for level in (n for n in levels if near[n][row]):
+                sums, counts = since[level] + (above[row], terms[row])
+                if self._is_total(part, start + row, sums, counts):
+                    # Levels with the same sums are one, and the lowest is meant.
+                    return row, next(
+                        n for n in range(level + 1) if (since[n] == since[level]).all()
+                    )
+            if restarts[row]:
+                return row, None
+        return None
+
+    def _is_total(self, part: _Part, row: int, sums: np.ndarray, terms: np.ndarray) -> bool:
+        values = part.amounts[row]
+        filled, exact = np.count_nonzero(values), _are_near(values, sums, _EXACT)
+        named, unlabelled, declared = (each[row] for each in part.marks)
+        if named:
+            rounded = _are_near(values, sums, _ROUNDED) & (terms > 1)
+            incomplete = _are_near(values, sums, _INCOMPLETE) & (terms > 4)
+            is_of_one = exact.sum() == filled and not (row and part.marks.named[row - 1])
+            return bool(
+                _digits(values[exact & (terms > 1)]) >= 3
+                or (2 * rounded.sum() >= filled and not np.isin(values[rounded], range(10)).all())
+                or (declared and incomplete.any())
+                or (exact.sum() == filled and (declared or self.has_totals))
+                or (is_of_one and _digits(values) >= 3)
+            )
+        exact &= terms > 1
+        if 2 * exact.sum() < filled:
+            return False
+        # A sum of signed numbers comes back to any small value sooner or later.
+        digits, is_long = _digits(values[exact & ~part.is_signed]), terms[exact].max() >= _LONG_RUN
+        if unlabelled or (is_long and row == len(part.amounts) - 1):
+            return digits >= 2
+        if is_long or digits >= 15:
+            return digits >= 4
+        return exact.sum() == filled and (
+            self._had_no_name or (digits >= 4 and _has_exact_total(part.amounts[row + 1 :][:100]))
+        )
+
+
+def _are_near(values: np.ndarray, sums: np.ndarray, tolerance: float) -> np.ndarray:
+    return np.abs(values - sums) < tolerance * np.abs(values)
+
+
+def _has_exact_total(amounts: np.ndarray) -> bool:
+    exact = _are_near(amounts, amounts.cumsum(axis=0) - amounts, _EXACT)
+    return bool(((exact == (amounts != 0)).all(axis=1) & exact.any(axis=1))[2:].any())
+
+
+def _digits(values: np.ndarray) -> int:
+    """The significant digits after each first one. Each makes a chance match ten times rarer."""
+    return sum(len(f"{abs(value):.8e}"[2:10].rstrip("0")) for value in values)
+
+
+def _amounts(values: pa.Array, has_decimal_comma: bool) -> np.ndarray:
+    if values.type == cells.MIXED:
+        typed = _amounts(values.flatten()[1], has_decimal_comma)
+        return typed + _amounts(cells.untyped(values), has_decimal_comma)
+    if values.type == pa.string():
+        values = _parsed(cells.without(values, ("", "NA", "?")), has_decimal_comma)
+    numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.abs(numbers) < 1e30, numbers, 0)
+
+
+def _parsed(text: pa.Array, has_decimal_comma: bool) -> pa.Array:
+    if not has_decimal_comma:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return text.cast(pa.float64())
+    mark = "," if has_decimal_comma else "."
+    text = pc.replace_substring_regex(text, rf"[^\pL\d{mark}(\x{{2212}}-]|[A-Z]+\$", "")
+    text = pc.replace_substring(pc.replace_substring_regex(text, r"[(\x{2212}]", "-"), ",", ".")
+    return cells.blank_out(text, ~cells.matches(text, r"^-?(\d+\.?\d*|\.\d+)$"))
