@@ -21,6 +21,9 @@ FAR = "far outside the training range"
 # Of the made-up rows on which an ONNX export is checked.
 UNUSUAL_SHARE, MOST_EXAMPLE_STEPS = 0.15, 12
 
+# A name for each input, in order, and the factor by which the encoder scales it.
+NamedInputs = dict[tuple[object, ...], float]
+
 # A rare id's gradient is one row's share of a batch, so with a value of 1 it would hardly move.
 _WIDE_VALUE = 12.0
 
@@ -129,8 +132,15 @@ class Encoder(abc.ABC):
         """A made-up value for each column: a usual one, or now and then an extreme or new one."""
 
     def grown(self, fitter: Fitter) -> Encoder:
-        """For a warm start: with the values that only `fitter` has seen, after its own."""
+        """For a warm start: with the columns and values that only `fitter` has seen.
+
+        Every input that it gave the model stays, under its name in `named_inputs`.
+        """
         return self
+
+    def named_inputs(self) -> dict[str, NamedInputs]:
+        """For each key of `expand` whose context numbers may grow in count, what they are."""
+        return {}
 
 
 class Fitter(abc.ABC):

@@ -41,6 +41,8 @@ _ENCODERS: dict[str, type[Encoder]] = {
     each.type: each
     for each in (NumberEncoder, CategoryEncoder, WordEncoder, SeriesEncoder, RawTextEncoder)
 }
+# Each serves all the columns of its kind.
+_SHARED_FITTERS = {NumberEncoder: NumberFitter, CategoryEncoder: CategoryFitter}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -238,9 +240,13 @@ class EncodingFitter:
         return Encoding(self._columns, tuple(encoders), self._label_scales())
 
     def extend(self, encoding: Encoding) -> Encoding:
-        """In place of `finish`, for a warm start: the same scales, and vocabularies that grow."""
-        pairs = zip(encoding.encoders, self._fitters, strict=True)
-        grown = tuple(encoder.grown(fitter) for encoder, fitter in pairs)
+        """In place of `finish`, for a warm start: its encoders, with the new columns and values."""
+        old, kinds = iter(encoding.encoders), {type(each) for each in encoding.encoders}
+        lacking = tuple(fitter for kind, fitter in _SHARED_FITTERS.items() if kind not in kinds)
+        grown = tuple(
+            each.finish() if isinstance(each, lacking) else next(old).grown(each)
+            for each in self._fitters
+        )
         # Which labels are wild is for the new rows to say.
         scales = tuple(
             tuple(

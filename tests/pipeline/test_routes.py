@@ -203,7 +203,10 @@ def test_a_row_is_refused_by_every_route(model, predictor, serve, bad):
 @pytest.mark.parametrize(
     ("change", "warning"),
     [
-        ({"city": str.upper, "open": lambda _: "ajar"}, "'city', 'open' are not among those seen"),
+        (
+            {"city": "Old {}".format, "open": lambda _: "ajar"},
+            "'city', 'open' are not among those seen",
+        ),
         ({"review": lambda _: "ganz andere Wörter hier"}, "'review' are not among those seen"),
         ({"price": lambda price: 1000 * price}, "'price' are far outside"),
         ({"day": lambda day: day.replace(year=1923)}, "'day' are far outside"),

@@ -47,7 +47,7 @@ def test_a_new_category_and_class_leave_the_old_ones_and_are_then_learned(source
     assert "New classes of 'label': 'blue'" in caplog.text
     old, new = Run.load(source), Run.load(model)
     assert new.schema.label.classes == ("green", "red", "blue")
-    assert new.encoding.encoders[0] == old.encoding.encoders[0]
+    assert new.encoding.encoders[0].edges == old.encoding.encoders[0].edges
     for name, values in old.encoding.encoders[1].vocabularies.items():
         assert new.encoding.encoders[1].vocabularies[name][: len(values)] == values
     users, counts = np.unique(newer["user"], return_counts=True)
@@ -151,3 +151,53 @@ def test_a_directory_of_format_1_is_a_source(tmp_path):
     pipeline.train(data, None, tmp_path / "new", warm_start_from=source, **STILL)
     before, after = (estkit.Predictor(p).predict(rows_of(data)) for p in (source, tmp_path / "new"))
     np.testing.assert_allclose([*map(numbers, after)], [*map(numbers, before)], atol=1e-5)
+
+
+def shop(seed, later):
+    """At first only the price and the day vary. Later prices are ten times as high."""
+    random, count = np.random.default_rng(seed), 800
+    price, cut = random.uniform(1, 9, count), random.uniform(0, 9, count) * later
+    day = np.datetime64("2021-01-01") + random.integers(0, 300, count) + 900 * later
+    offer = random.choice(["none", "gift"][: 1 + later], count)
+    agent = [f"a{n}" if later else None for n in random.integers(0, 200, count).clip(60)]
+    columns = {"price": price * 10**later, "day": day, "cut": cut, "offer": offer, "agent": agent}
+    columns["age"] = np.where(later & (price < 2), np.nan, random.normal(-50 * later, 5, count))
+    return pa.table({**columns, "y": abs(price - 5) * 3 - cut + 4 * (offer == "gift")})
+
+
+def test_new_columns_and_ranges_leave_the_predictions_and_are_then_learned(tmp_path):
+    small = {"model": "dnn", "hidden_units": [16], "ensemble_size": 2, "progress": False}
+    old, new, test = shop(0, False), shop(1, True), shop(2, True)
+    pipeline.train(old, "y", tmp_path / "a", max_steps=50, **small)
+    pipeline.train(new, None, tmp_path / "b", warm_start_from=tmp_path / "a", **STILL)
+    assert len(Run.load(tmp_path / "b").schema.features) == 6
+    for rows in (old, test):
+        before, after = (pipeline.predict_table(tmp_path / m, rows)["prediction"] for m in "ab")
+        np.testing.assert_allclose(after, before, atol=1e-3)
+
+    pipeline.train(new, None, tmp_path / "c", warm_start_from=tmp_path / "a", max_steps=400)
+    # Without the offer the error would be 2, and without the cut or the price, more.
+    assert pipeline.evaluate(tmp_path / "c", test)["rmse"] < 1
+
+
+@pytest.mark.slow
+def test_an_rnn_gains_its_first_context_and_rescales_a_sequence_that_moved(tmp_path, caplog):
+    def rows(factor, later):
+        random = np.random.default_rng(0)
+        steps = [(random.normal(5, 1, 2 + n % 3) * factor).tolist() for n in range(80)]
+        idle = {"cut": random.normal(size=80) * later, "offer": ["a", "ab"[later]] * 40}
+        idle["note"] = [f"it is row {n} here" if later else None for n in range(80)]
+        return pa.table({"steps": steps, **idle, "y": ["up", "down"] * 40})
+
+    pipeline.train(rows(1, False), "y", tmp_path / "a", max_steps=20, units=[3])
+    start = {"warm_start_from": tmp_path / "a", **STILL}
+    pipeline.train(new := rows(1, True), None, tmp_path / "b", **start)
+    assert [c.name for c in Run.load(tmp_path / "b").schema.features] == ["cut", "offer", "steps"]
+    assert "'note' was empty for the old model and varies now, but stays left out" in caplog.text
+    before, after = (probabilities(tmp_path / name, new) for name in "ab")
+    np.testing.assert_allclose(after, before, atol=1e-5)
+
+    assert "scaled anew" not in caplog.text
+    pipeline.train(rows(10, False), None, tmp_path / "c", **start)
+    assert "'steps' have moved far from the old model's, and are scaled anew" in caplog.text
+    np.testing.assert_allclose(probabilities(tmp_path / "c", rows(10, False)), before, atol=1e-4)

@@ -22,13 +22,21 @@ from estkit.columns.category.spellings import (
     boolean_synonyms,
     case_variants,
 )
-from estkit.columns.encoder import UNSEEN, Encoder, Fitter, ModelInputs, pick, repeated_columns
+from estkit.columns.encoder import (
+    UNSEEN,
+    Encoder,
+    Fitter,
+    ModelInputs,
+    NamedInputs,
+    pick,
+    repeated_columns,
+)
 from estkit.columns.graph import Arrays
 from estkit.columns.statistics import Tally
 from estkit.layers.tables import lookup
 
 MAX_VALUES = 500_000
-ONE_HOT_KEY = "one_hot"
+_ONE_HOT_KEY = "one_hot"
 MAX_ONE_HOT, _MAX_GROWN_ONE_HOT = 100, 1000
 # With fewer rows, an embedding learns their labels by heart.
 _ROWS_TO_EMBED = 200
@@ -101,7 +109,7 @@ class CategoryEncoder(Encoder):
             owner = np.repeat(np.arange(len(widths)), widths)
             value = np.concatenate([np.arange(width, dtype=np.int32) for width in widths])
             hot = tf.equal(repeated_columns(ids, owner), value)
-            inputs.add_numbers(ONE_HOT_KEY, tf.cast(hot, tf.float32))
+            inputs.add_numbers(_ONE_HOT_KEY, tf.cast(hot, tf.float32))
         for index in np.flatnonzero(widths == 0):
             count, own = int(sizes[index]), ids[:, index]
             if self.embedded is not None:
@@ -138,8 +146,27 @@ class CategoryEncoder(Encoder):
                 by_key.setdefault(key, value)
             most = _MAX_GROWN_ONE_HOT if width else MAX_VALUES
             vocabularies[name] = [*by_key.values()][:most]
-        first_sizes = self._first_sizes().tolist()
-        return dataclasses.replace(self, vocabularies=vocabularies, first_sizes=first_sizes)
+        added = {
+            name: index
+            for index, name in enumerate(fitted.vocabularies)
+            if name not in vocabularies
+        }
+        embedded = [(fitted.embedded or [])[index] for index in added.values()]
+        return dataclasses.replace(
+            self,
+            vocabularies=vocabularies | {name: fitted.vocabularies[name] for name in added},
+            unseen_shares=self.unseen_shares + [fitted.unseen_shares[i] for i in added.values()],
+            zero_padded=self.zero_padded + [name for name in fitted.zero_padded if name in added],
+            embedded=self.embedded and self.embedded + embedded,
+            first_sizes=[
+                *self._first_sizes().tolist(),
+                *fitted._sizes()[[*added.values()]].tolist(),
+            ],
+        )
+
+    def named_inputs(self) -> dict[str, NamedInputs]:
+        widths = zip(self.vocabularies, self.one_hot_widths, strict=True)
+        return {_ONE_HOT_KEY: {(name, i): 1.0 for name, width in widths for i in range(width)}}
 
     def _first_sizes(self) -> np.ndarray:
         return np.array(self.first_sizes) if self.first_sizes else self._sizes()

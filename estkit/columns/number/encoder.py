@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,7 @@ import tensorflow as tf
 
 from estkit.base import Features
 from estkit.columns.base import Column, kind_of
-from estkit.columns.encoder import Encoder, Fitter, ModelInputs, pick, repeated_columns
+from estkit.columns.encoder import Encoder, Fitter, ModelInputs, NamedInputs, pick, repeated_columns
 from estkit.columns.graph import encoder_inputs
 from estkit.columns.number.spellings import LARGEST
 from estkit.columns.statistics import Sample, mean_and_scale, tame_values
@@ -36,6 +38,8 @@ class NumberEncoder(Encoder):
             statistics have an entry for each such number.
         bin_weight: The size of the piecewise-linear bins, beside the standardised value.
         fourier_weight: That of the sines and cosines of a value's rank, which show finer detail.
+        first_bins: After a warm start, the position and the count of the bins that each number had
+            when its weights were first made. Its rank is taken among those.
     """
 
     type = "numbers"
@@ -49,6 +53,7 @@ class NumberEncoder(Encoder):
     sometimes_missing: list[int]
     bin_weight: float
     fourier_weight: float
+    first_bins: list[tuple[int, int]] | None = None
 
     def specs(self) -> dict[str, tf.TypeSpec]:
         shapes = {name: [None, n] if n > 1 else [None] for name, n in self.parts.items()}
@@ -82,9 +87,12 @@ class NumberEncoder(Encoder):
         offsets = repeated_columns(encoded["positions"], owner) - (start + at_median)
         ramps = tf.minimum(tf.maximum(offsets, -at_median), 1 - at_median)
         inputs.add_numbers("bins", ramps * (self.bin_weight / np.sqrt(bins[owner])))
-        detailed = np.flatnonzero(bins >= _FEWEST_BINS_FOR_FOURIER)
-        if self.fourier_weight and len(detailed):
-            ranks = tf.gather(encoded["positions"], detailed, axis=1) / bins[detailed]
+        if len(detailed := self._detailed()):
+            first, count = np.array(self._first_bins())[detailed].T
+            ranks = tf.gather(encoded["positions"], detailed, axis=1)
+            if self.first_bins:
+                ranks = tf.minimum(tf.maximum(ranks - first, 0), count)
+            ranks /= count
             angles = ranks[:, :, None] * (np.pi * 2.0 ** np.arange(_OCTAVES))
             angles = tf.reshape(angles, [-1, len(detailed) * _OCTAVES])
             fourier = tf.concat([tf.cos(angles), tf.sin(angles)], 1)
@@ -107,6 +115,59 @@ class NumberEncoder(Encoder):
             row[name] = pick(random, inside.tolist(), beyond.tolist())
         return row
 
+    def grown(self, fitter: Fitter) -> NumberEncoder:
+        """Where values have left the old range, there are new bins. Standard scores stay."""
+        assert isinstance(fitter, NumberFitter)
+        fitted = fitter.finish()
+        old, new = self._numbers(), fitted._numbers()
+        # Those with one part come first, and old ones keep their order.
+        parts = dict(sorted((self.parts | fitted.parts).items(), key=lambda each: each[1] > 1))
+        numbers = [
+            old[key].widened(new[key]) if key in old else new[key] for key in _number_keys(parts)
+        ]
+        return dataclasses.replace(
+            self,
+            parts=parts,
+            means=[each.mean for each in numbers],
+            scales=[each.scale for each in numbers],
+            edges=[each.edges for each in numbers],
+            median_positions=[each.median_position for each in numbers],
+            sometimes_missing=[i for i, each in enumerate(numbers) if each.is_sometimes_missing],
+            first_bins=[each.first_bins for each in numbers],
+        )
+
+    def named_inputs(self) -> dict[str, NamedInputs]:
+        keys = _number_keys(self.parts)
+        flags = [(*keys[index], "missing") for index in self.sometimes_missing]
+        bins: NamedInputs = {
+            (*key, edge): self.bin_weight / (len(edges) - 1) ** 0.5
+            for key, edges in zip(keys, self.edges, strict=True)
+            if len(edges) > 2
+            for edge in edges[:-1]
+        }
+        waves = itertools.product(
+            ("cos", "sin"), [keys[i] for i in self._detailed()], range(_OCTAVES)
+        )
+        return {
+            "numbers": dict.fromkeys([*keys, *flags], 1.0),
+            "bins": bins,
+            "waves": dict.fromkeys(waves, 1.0),
+        }
+
+    def _numbers(self) -> dict[tuple[str, int], _Number]:
+        missing = np.isin(range(len(self.means)), self.sometimes_missing).tolist()
+        fields = self.means, self.scales, self.edges, self.median_positions, missing
+        numbers = map(_Number, *fields, self._first_bins())
+        return dict(zip(_number_keys(self.parts), numbers, strict=True))
+
+    def _first_bins(self) -> list[tuple[int, int]]:
+        return self.first_bins or [(0, len(edges) - 1) for edges in self.edges]
+
+    def _detailed(self) -> np.ndarray:
+        """The numbers that have Fourier features."""
+        counts = np.array(self._first_bins())[:, 1]
+        return np.flatnonzero((counts >= _FEWEST_BINS_FOR_FOURIER) & (self.fourier_weight > 0))
+
     def _first_parts(self) -> dict[str, int]:
         """Where each column starts in the statistics. A date starts with the day itself."""
         return dict(zip(self.parts, np.cumsum([0, *self.parts.values()]).tolist(), strict=False))
@@ -122,6 +183,36 @@ class NumberEncoder(Encoder):
         high = tf.gather(edges, index + 1, batch_dims=1)
         fraction = tf.where(tf.math.is_inf(high), np.float64(0), (columns - low) / (high - low))
         return tf.transpose(tf.cast(index, tf.float64) + fraction)
+
+
+def _number_keys(parts: dict[str, int]) -> list[tuple[str, int]]:
+    """The column and the part of each number."""
+    return [(name, part) for name, count in parts.items() for part in range(count)]
+
+
+class _Number(NamedTuple):
+    """One number's entry in each of the encoder's lists."""
+
+    mean: float
+    scale: float
+    edges: list[float]
+    median_position: float
+    is_sometimes_missing: bool
+    first_bins: tuple[int, int]
+
+    def widened(self, new: _Number) -> _Number:
+        """With the `new` edges past either end, unless they hold only a tail's next few values."""
+        low, high = near_range(self.edges, self.mean, self.scale)
+        below = [edge for edge in new.edges if edge < self.edges[0]]
+        above = [edge for edge in new.edges if edge > self.edges[-1]]
+        below *= len(below) > 1 or new.edges[0] < low
+        above *= len(above) > 1 or new.edges[-1] > high
+        return self._replace(
+            edges=[*below, *self.edges, *above],
+            median_position=self.median_position + len(below),
+            is_sometimes_missing=self.is_sometimes_missing or new.is_sometimes_missing,
+            first_bins=(self.first_bins[0] + len(below), self.first_bins[1]),
+        )
 
 
 class NumberFitter(Fitter):

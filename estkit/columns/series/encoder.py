@@ -15,6 +15,7 @@ from estkit.columns.encoder import (
     FAR,
     MOST_EXAMPLE_STEPS,
     UNUSUAL_SHARE,
+    Fitter,
     ModelInputs,
     SequenceEncoder,
     SequenceFitter,
@@ -23,12 +24,14 @@ from estkit.columns.graph import Arrays, from_arrow, sequence_spec
 from estkit.columns.number.encoder import MAX_DEVIATIONS, near_range, quantile_edges
 from estkit.columns.number.spellings import LARGEST
 from estkit.columns.statistics import Sample, mean_and_scale, needs_float64, tame_values
+from estkit.errors import warn_once
 from estkit.formats.arrays import LAST_GAP
 from estkit.runtime.checks import checked
 
 _MAX_FLAT_VALUES = 8192
 # Few, since the steps of a row are alike, and so say less of the extremes than as many rows.
 _RANGE_BINS = 8
+_USUAL_DEVIATIONS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +88,23 @@ class SeriesEncoder(SequenceEncoder):
         steps[random.random(shape) < UNUSUAL_SHARE] = np.nan
         return {self.name: (steps if shape[1] > 1 else steps[:, 0]).tolist()}
 
+    def grown(self, fitter: Fitter) -> SeriesEncoder:
+        """It takes the new scales if the old ones would clip many values."""
+        assert isinstance(fitter, SeriesFitter)
+        new = fitter.finish()
+        reach = abs(np.subtract(new.means, self.means)) + _USUAL_DEVIATIONS * np.array(new.scales)
+        moved = fitter.has_values() & (reach > MAX_DEVIATIONS * np.array(self.scales))
+        if moved.any():
+            warn_once(
+                f"The values of {self.name!r} have moved far from the old model's, and are scaled "
+                "anew. So its predictions change at once, and old rows will look unusual to it."
+            )
+        means, scales = np.where(moved, [new.means, new.scales], [self.means, self.scales]).tolist()
+        pairs = zip(moved, self.ranges or (), new.ranges or (), strict=False)
+        ranges = [b if anew else (min(*a, *b), max(*a, *b)) for anew, a, b in pairs] or None
+        float64 = self.float64 or any(map(needs_float64, means, scales))
+        return dataclasses.replace(self, means=means, scales=scales, float64=float64, ranges=ranges)
+
     def _standardized(self, steps: tf.Tensor) -> tf.Tensor:
         deviations = (steps - self.means) / self.scales
         clipped = tf.clip_by_value(deviations, -MAX_DEVIATIONS, MAX_DEVIATIONS)
@@ -113,6 +133,10 @@ class SeriesFitter(SequenceFitter):
         rows = from_arrow(batch[self.name], _spec(self._width, tf.float64))
         self._count(rows.row_splits)
         self._sample.add(np.reshape(rows.values, [-1, self._width]))
+
+    def has_values(self) -> np.ndarray:
+        """For each channel."""
+        return ~np.isnan(self._sample.rows()).all(0)
 
     def finish(self) -> SeriesEncoder:
         channels = [np.zeros(1) if np.isnan(c).all() else c for c in self._sample.rows().T]

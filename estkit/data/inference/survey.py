@@ -88,6 +88,17 @@ def infer_schema(
     return survey.schema()
 
 
+def infer_again(
+    pattern: Data, schema: Schema, options: ReadOptions, wanted: Collection[str]
+) -> Schema:
+    """Other labelled data's schema, with only the `wanted` columns of this one that it has."""
+    options = dataclasses.replace(options, column_names=options.column_names or schema.column_names)
+    survey = _Survey(pattern, options, schema.label_names, [], None, schema.weight_column, "")
+    survey.wanted = wanted
+    survey.count()
+    return survey.schema()
+
+
 def _check_long_format(sequence_by: str | None, time: str | None, id_column: str | None) -> None:
     if bool(sequence_by) != bool(time) or (sequence_by and sequence_by == time):
         raise UsageError(
@@ -121,6 +132,7 @@ class _Survey:
         # Until its kind is known, a label is missing where a class would be.
         self._targets = [target_of(Label(name, Task.MULTICLASS), options) for name in labels]
         self._surveys: list[LabelSurvey] = []
+        self.wanted: Collection[str] | None = None  # The only columns to profile, if not all.
         self._rows = 0
         self._profiles: dict[str, Profile] = {}
         self._fixed: dict[str, Column] = {}  # Those whose kind a flag or the format settles.
@@ -182,7 +194,8 @@ class _Survey:
             else kinds.decide(profile, self._rows, options.date_order, self._orders.used.get(name))
             for name, profile in self._profiles.items()
         }
-        columns = _settle(verdicts, {label.aligned_with for label in labels if label.aligned_with})
+        tagged = {label.aligned_with for label in labels if label.aligned_with}
+        columns = _settle(verdicts, tagged, has_others=bool(self.wanted))
         labels = self._store_marks(columns, labels)
         schema = Schema(
             self._rows,
@@ -222,7 +235,8 @@ class _Survey:
         known_as = {found: n for n, found in names.match([*profiles, *labels], chunk.names).items()}
         aside = {found: n for n, found in names.match(self._set_aside, chunk.names).items()}
         distinct_limit = min(_DISTINCT_VALUES // max(len(chunk.names), 1), 20_000)
-        for found in chunk.names:
+        wanted = names.match(self.wanted or (), chunk.names).values()
+        for found in [*wanted, *aside] if self.wanted else chunk.names:
             name = known_as.get(found, found)
             if name in labels:
                 continue
@@ -273,7 +287,9 @@ class _Survey:
             ) from None
 
 
-def _settle(verdicts: Mapping[str, kinds.Verdict], tagged: Collection[str]) -> dict[str, Column]:
+def _settle(
+    verdicts: Mapping[str, kinds.Verdict], tagged: Collection[str], has_others: bool
+) -> dict[str, Column]:
     """Revises the verdicts that depend on the other columns."""
     columns = {name: verdict.column for name, verdict in verdicts.items()}
 
@@ -284,7 +300,7 @@ def _settle(verdicts: Mapping[str, kinds.Verdict], tagged: Collection[str]) -> d
         if columns[name].kind is not Kind.NUMERIC_SEQUENCE:
             revise(name, Kind.TOKENS)
     used = [name for name, column in columns.items() if column.kind is not Kind.IGNORED]
-    if len(used) < 2 and not tagged:
+    if len(used) < 2 and not (tagged or has_others):
         for name in used or columns:
             if last_resort := verdicts[name].last_resort:
                 revise(name, last_resort)

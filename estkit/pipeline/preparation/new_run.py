@@ -154,7 +154,7 @@ def _seen_by(parent: Run, split: Split) -> tuple[int, ...]:
     with ExitStack() as stack:
         old = split_again(str(source.path), parent, stack)
         trained_on = keys.of_inputs(old.rows.only(~old.holdout.held_out), parent.schema)
-    is_seen = np.isin(keys.of_inputs(rows, rows.schema), trained_on)
+    is_seen = np.isin(keys.of_inputs(rows, parent.schema), trained_on)
     is_moved = holdout.held_out & np.isin(holdout.units, holdout.units[is_seen])
     if is_moved.any():
         message = "%d rows are not held out after all, since %s trained on them."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import re
 import shutil
 from pathlib import Path
@@ -12,11 +13,14 @@ import tensorflow as tf
 
 from estkit import data, pretrained
 from estkit.bridge.variables import checkpoint_name
-from estkit.columns.category.encoder import ONE_HOT_KEY, CategoryEncoder
-from estkit.columns.encoder import ModelInputs
+from estkit.columns import Column, Kind, kind_of
+from estkit.columns.category.encoder import CategoryEncoder
+from estkit.columns.encoder import ModelInputs, NamedInputs
+from estkit.columns.number.encoder import NumberEncoder
 from estkit.data import Schema
+from estkit.data.inference.survey import infer_again
 from estkit.data.reading import count_labels
-from estkit.errors import UsageError
+from estkit.errors import UsageError, warn_once
 from estkit.formats import names
 from estkit.formats.files import Json
 from estkit.layers.inputs import in_order
@@ -40,12 +44,16 @@ _FIXED = ("model", "ignore", "id_column", "weight_column", "sequence_by", "loss"
 _MORE_CLASSES = ("binary", "multiclass")
 _OPTIMIZERS = ("optimizer", "linear_optimizer")
 _SPLIT = ("group_column", "time_column", "auto_group")
+_IDLE_NOTES = ("constant", "empty")
+_GROWING_ENCODERS = (NumberEncoder.type, CategoryEncoder.type)
 
 # A new class starts this far below the mean of the old logits, so it is never the prediction.
 _NEW_CLASS_MARGIN = 6.0
 _BY_CLASS = re.compile(r"^linear/|/logits/")
 _BY_ID = re.compile(r"/(embedding_)?weights$")
 _BY_WORD = re.compile(r"_words_embedding/")
+
+_log = logging.getLogger("estkit")
 
 
 def source_of(given: Settings, directory: Path) -> Run | None:
@@ -64,7 +72,7 @@ def source_of(given: Settings, directory: Path) -> Run | None:
 def inherit(
     source: Run, train_data: data.Data, label: str | None, given: Settings
 ) -> tuple[Settings, Schema]:
-    """`given` with the source's choices where it makes none; its schema with any new classes."""
+    """`given` with the source's choices where it makes none; its schema with what is new."""
     _refuse_changes(source, label, given)
     old, schema, target = source.settings, source.schema, source.schema.target
     options = trained.lasting_options(source, given.read_options)
@@ -87,7 +95,34 @@ def inherit(
         kept.append("time_column")
     inherited = {name: getattr(old, name) for name in kept if getattr(given, name) is None}
     settings = dataclasses.replace(given, read_options=options, **inherited)
-    return settings, dataclasses.replace(schema, labels=(grown,))
+    columns = schema.columns if given.schema else _columns(schema, train_data, settings)
+    return settings, dataclasses.replace(schema, columns=columns, labels=(grown,))
+
+
+def _columns(schema: Schema, train_data: data.Data, settings: Settings) -> tuple[Column, ...]:
+    """With those taken in that were left out for having one value or none, and now have more."""
+    columns = {column.name: column for column in schema.columns}
+    idle = [c.name for c in schema.columns if c.kind is Kind.IGNORED and c.note in _IDLE_NOTES]
+    groups = names.match(idle, [*filter(None, [settings.group_column])])
+    if not (idle := [name for name in idle if name not in groups]):
+        return schema.columns
+    found = infer_again(train_data, schema, settings.read_options, idle)
+    varying = {column.name: column for column in found.features}
+    for name, spelling in names.match(idle, varying).items():
+        column = varying[spelling]
+        if schema.sequence_by or kind_of(column).encoder not in _GROWING_ENCODERS:
+            warn_once(
+                f"Column {name!r} was {columns[name].note} for the old model and varies now, but "
+                "stays left out, as a warm start cannot add text, a list or a step's value. To "
+                "use it, train without --warm_start_from."
+            )
+            continue
+        _log.info(
+            "New input: %r, which was %s, is read as %s.", name, columns[name].note, column.kind
+        )
+        missing = round(column.missing / found.rows * schema.rows)  # the same share
+        columns[name] = dataclasses.replace(column, name=name, missing=missing)
+    return tuple(columns.values())
 
 
 def encoding(source: Run, fitter: EncodingFitter) -> Encoding:
@@ -95,8 +130,7 @@ def encoding(source: Run, fitter: EncodingFitter) -> Encoding:
     encoders = list(source.encoding.encoders)
     for index, each in enumerate(encoders):
         if isinstance(each, CategoryEncoder) and source.source.has_lone_categories:
-            confirmed = fitter.finish().encoders[index]
-            assert isinstance(confirmed, CategoryEncoder)
+            (confirmed,) = (e for e in fitter.finish().encoders if isinstance(e, CategoryEncoder))
             encoders[index] = without_lone_categories(each, source.source.rows, confirmed)
     return fitter.extend(dataclasses.replace(source.encoding, encoders=tuple(encoders)))
 
@@ -130,17 +164,22 @@ def copy_encoder(source: Run, directory: Path) -> None:
 def write_weights(source: Run, model: Model, spool: Spool) -> str:
     """Makes the first checkpoint of `model`, whose rows `spool` holds, and returns its path.
 
-    It has the source's averages, with room for new values and classes.
+    It has the source's averages, with room for new columns, values and classes.
     """
     directory = model.run.directory
     checkpoint = trained.exported_model(source.directory)[1]
     try:
-        shapes, inputs = _variables(model, spool)
-        grow, reader = _Growth(source, model.run, inputs), tf.train.load_checkpoint(checkpoint)
+        shapes, old, new = _variables(source, model, spool)
+        grow, reader = _Growth(source, model.run, old, new), tf.train.load_checkpoint(checkpoint)
         stored = reader.get_variable_to_shape_map().keys() - {"global_step"}
-        if unmatched := sorted(stored ^ shapes.keys()):
+        if unmatched := sorted(stored - shapes.keys()):
             raise _other_network(source, model.run, unmatched[0])
-        weights = {name: grow(name, reader.get_tensor(name), shapes[name]) for name in shapes}
+        weights = {
+            name: grow(name, reader.get_tensor(name), shape)
+            if name in stored
+            else grow.new(name, shape)
+            for name, shape in shapes.items()
+        }
         write_checkpoint({**weights, "global_step": np.int64(0)}, directory / WARM_START)
     except (OSError, tf.errors.OpError) as error:
         raise UsageError(f"Cannot write to {directory}: {failure_reason(error)}.") from None
@@ -158,7 +197,10 @@ def settings_for(run: Run) -> tf.estimator.WarmStartSettings | None:
     return tf.estimator.WarmStartSettings(path, patterns)
 
 
-def _variables(model: Model, spool: Spool) -> tuple[dict[str, list[int]], ModelInputs]:
+def _variables(
+    source: Run, model: Model, spool: Spool
+) -> tuple[dict[str, list[int]], ModelInputs, ModelInputs]:
+    """The shapes of the model's variables, the source's inputs, and the model's."""
     estimator = model.estimator()
     with tf.Graph().as_default():
         features, _ = v1.data.make_initializable_iterator(
@@ -166,21 +208,31 @@ def _variables(model: Model, spool: Spool) -> tuple[dict[str, list[int]], ModelI
         ).get_next()
         estimator.model_fn(features, None, tf.estimator.ModeKeys.PREDICT, estimator.config)
         shapes = {checkpoint_name(each): each.shape.as_list() for each in v1.global_variables()}
-        return shapes, model.run.encoding.expand(features, None)
+        old, new = (run.encoding.expand(features, None) for run in (source, model.run))
+        return shapes, old, new
 
 
 class _Growth:
     """Fills what is new so that the logits of the old classes stay as they were, on any row."""
 
-    def __init__(self, source: Run, run: Run, inputs: ModelInputs) -> None:
+    def __init__(self, source: Run, run: Run, old: ModelInputs, new: ModelInputs) -> None:
         self._source, self._run = source, run
         self._adds_classes = len(run.schema.target.classes) > len(source.schema.target.classes)
         self._exclusive = run.schema.target.exclusive
-        old, new = _one_hot_widths(source.encoding), _one_hot_widths(run.encoding)
-        # The context comes last among a layer's inputs, so indices are counted from the end.
-        columns = in_order(inputs.context_columns) if inputs.context_columns else []
-        later = sum(c.variable_shape.num_elements() for c in columns if c.name > ONE_HOT_KEY)
-        self._new_inputs = np.repeat(np.cumsum(old), new - old) - old.sum() - later
+        before, now = _context(source.encoding, old), _context(run.encoding, new)
+        places = {name: index for index, name in enumerate(now)}
+        # The context comes last among a layer's inputs, so places are counted from the end.
+        self._places = np.array([places[name] - len(now) for name in before], int)
+        self._factors = np.array([before[name] / now[name] for name in before], np.float32)
+        self._added_inputs = len(now) - len(before)
+        self._new_scopes = _scopes(new) - _scopes(old)
+
+    def new(self, name: str, shape: list[int]) -> np.ndarray:
+        """A new column's linear weights or embedding. The latter meets zeros in the next layer."""
+        if self._new_scopes.isdisjoint(name.split("/")):
+            raise _other_network(self._source, self._run, name)
+        spread = name.endswith("/embedding_weights") / shape[-1] ** 0.5
+        return np.random.default_rng(0).normal(0, spread, shape).astype(np.float32)
 
     def __call__(self, name: str, value: np.ndarray, shape: list[int]) -> np.ndarray:
         if value.ndim == len(shape) and list(value.shape) != shape:
@@ -189,20 +241,28 @@ class _Growth:
             if _BY_ID.search(name):
                 value = _with_ids(name, value, shape[0])
             elif name.endswith("/scales"):  # With zeros here too, neither would get a gradient.
-                value = self._with_inputs(value, -1, shape, 1.0)
+                value = self._with_inputs(value, -1, shape, 1.0, 1.0)
             elif name.endswith("/kernel"):
-                value = self._with_inputs(value, -2, shape, 0.0)
+                value = self._with_inputs(value, -2, shape, 0.0, self._factors)
         if list(value.shape) != shape:
             raise _other_network(self._source, self._run, name)
         return value
 
     def _with_inputs(
-        self, value: np.ndarray, axis: int, shape: list[int], fill: float
+        self,
+        value: np.ndarray,
+        axis: int,
+        shape: list[int],
+        fill: float,
+        factors: np.ndarray | float,
     ) -> np.ndarray:
-        size = value.shape[axis]
-        if shape[axis] - size != len(self._new_inputs):
+        others = value.shape[axis] - len(self._places)
+        if shape[axis] - value.shape[axis] != self._added_inputs or others < 0:
             return value
-        return np.insert(value, size + self._new_inputs, fill, axis)
+        old = np.moveaxis(value, axis, -1)
+        new = np.full([*old.shape[:-1], shape[axis]], fill, value.dtype)
+        new[..., :others], new[..., self._places] = old[..., :others], old[..., others:] * factors
+        return np.moveaxis(new, -1, axis)
 
     def _with_classes(self, name: str, value: np.ndarray, count: int) -> np.ndarray:
         if value.shape[-1] == 1:  # Two classes have one logit: the second's, less the first's.
@@ -219,9 +279,20 @@ def _with_ids(name: str, table: np.ndarray, count: int) -> np.ndarray:
     )
 
 
-def _one_hot_widths(encoding: Encoding) -> np.ndarray:
-    found = (each.one_hot_widths for each in encoding.encoders if isinstance(each, CategoryEncoder))
-    return next(found, np.zeros(0, int))
+def _context(encoding: Encoding, inputs: ModelInputs) -> NamedInputs:
+    """The numbers that a network gets for a whole row, in its order."""
+    named = {key: each for e in encoding.encoders for key, each in e.named_inputs().items()}
+    found: NamedInputs = {}
+    for column in in_order(inputs.context_columns) if inputs.context_columns else ():
+        numbered: NamedInputs = {(i,): 1.0 for i in range(column.variable_shape.num_elements())}
+        found |= {(column.name, *k): v for k, v in named.get(column.name, numbered).items()}
+    return found
+
+
+def _scopes(inputs: ModelInputs) -> set[str]:
+    """Those of the variables that exist only because of these inputs."""
+    columns = [*inputs.context_columns, *inputs.linear_columns]
+    return {column.name for column in columns} | ({"linear"} if inputs.linear_columns else set())
 
 
 def _other_network(source: Run, run: Run, variable: str) -> UsageError:
