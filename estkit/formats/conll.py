@@ -20,7 +20,7 @@ _CONLLU = ("index", "tokens", "lemma", "upos", "xpos", "feats", "head", "deprel"
 _TAG_NAMES = {"tag", "tags", "label"}
 _CHUNK_TOKENS = 2**15
 _COMMENT = re.compile(r"-DOCSTART-|# ?[\w.]+ =|# (newdoc|newpar|id)\b.{2}")
-_BIO = re.compile(r"O|[BIESLU]-\S+")
+_BIO = re.compile(r"O|[BIMESLU][-_]\S+|\S+[-_][BIMESLU]")
 _PART_OF_SPEECH = re.compile(r"[^a-z\d]{1,8}")
 
 
@@ -50,7 +50,9 @@ class _FirstLines:
 
 def recognises(source: Source, text: str) -> bool:
     """A table may have blank lines too, so unless the file is named as CoNLL it must show tags."""
-    if source.is_named("conll[ux]?|conll\\d+|iob2?|bio") or text.lstrip().startswith("-DOCSTART-"):
+    if source.is_named(
+        "conll[ux]?|conll\\d+|iob2?|bio(es)?|bmes|bilou"
+    ) or text.lstrip().startswith("-DOCSTART-"):
         return True
     if "\n" not in text or not re.search(r"\n[ \t]*\n", text[: 2**16]):
         return False

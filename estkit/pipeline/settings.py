@@ -93,7 +93,8 @@ class Settings:
         "For data with a row for each step: the column whose rows of one value are one example."
     )
     tag_scheme: str | None = option(
-        "bio, bioes, iob1 or none: the sequences of entity tags that may be predicted."
+        "bio, bioes (also for BMES and BILOU), iob1 or none: the sequences of entity tags that "
+        "may be predicted."
     )
     tolerance: float | None = option(
         "The share by which a later checkpoint may score worse than the best, and still be chosen."

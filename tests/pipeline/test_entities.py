@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from seqeval import metrics
 
-from estkit import pipeline
+from estkit import data, pipeline
 from estkit.pipeline.scoring.outcomes import SingleLabelOutcomes
 from estkit.pipeline.tasks._entities import SpanTags
 
@@ -60,6 +60,37 @@ def test_decoding_gives_the_likeliest_legal_path(classes, scheme):
 def test_other_tags_are_not_spans():
     assert SpanTags.of(["NOUN", "O", "B-PER"]) is None
     assert SpanTags.of(["E", "O", "S"]) is None
+    assert SpanTags.of(["B", "M", "S"]) is None
+    assert SpanTags.of(["B-PER", "PER-I", "O"]) is None
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        ["B-PER", "E-PER", "M-PER", "O", "S-PER"],
+        ["B-PER", "L-PER", "I-PER", "O", "U-PER"],
+        ["A-B-B", "A-B-E", "A-B-M", "O", "A-B-S"],
+        ["person_B", "person_E", "person_I", "O", "person_S"],
+    ],
+)
+def test_other_spellings_are_read_decoded_and_scored_as_bioes(spelt, tmp_path):
+    truth = [[0, 2, 1, 3], [4, 0, 1, 3]] * 10
+    path = tmp_path / "rows.txt"
+    path.write_text("".join("".join(f"7 {spelt[i]}\n" for i in row) + "\n" for row in truth))
+    assert data.infer_schema(path).label.classes == tuple(sorted(spelt))
+
+    spans, rows = SpanTags.of(spelt), np.arange(20).repeat(4)
+    assert spans.scheme([(np.ravel(truth), rows, None)]) == "bioes"
+    noise = np.random.default_rng(0).dirichlet(np.ones(5) / 4, (20, 4))
+    probabilities = tf.constant(noise + np.eye(5)[truth] / 4, tf.float32)
+    predicted = spans.decode(probabilities, tf.fill([20], 4), "bioes").numpy()
+    tags = [np.array(BIOES)[ids].tolist() for ids in (truth, predicted)]
+    assert all(is_legal(row, "bioes") for row in tags[1])
+    steps = SingleLabelOutcomes(rows, np.ones(80), np.ravel(truth), predicted.ravel(), None, None)
+    totals = spans.totals(steps)
+    assert (
+        1 > totals.summarise(totals.amounts)["entity_f1"] == pytest.approx(metrics.f1_score(*tags))
+    )
 
 
 def test_a_run_is_picked_by_entity_f1_and_predicts_legal_tags_beside_their_tokens(tmp_path):

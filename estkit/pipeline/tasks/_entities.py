@@ -1,4 +1,4 @@
-"""Tags that mark spans, such as B-PER and I-PER: which may follow which, and what they score."""
+"""Tags that mark spans, such as B-PER or PER-B: which may follow which, and what they score."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ from estkit.targets import LabelItems
 
 ENTITY_F1 = "entity_f1"
 
-_TAG = re.compile(r"O|([BIESLU])(?:[-_](.+))?")
-_SAME_AS = {"L": "E", "U": "S"}  # BILOU's letters for BIOES's
+_FORMS = (
+    re.compile(r"O|(?P<letter>[BIMESLU])(?:[-_](?P<kind>.+))?"),
+    re.compile(r"O|(?P<kind>.+)[-_](?P<letter>[BIMESLU])"),
+)
+_SAME_AS = {"M": "I", "L": "E", "U": "S"}  # BMES's and BILOU's letters for BIOES's
 _MOST_TAGS = 1000
 _FORBIDDEN = -1e9
 
@@ -24,9 +27,9 @@ _FORBIDDEN = -1e9
 class SpanTags:
     """The id after the last stands for what is outside a sequence, and acts as O does."""
 
-    def __init__(self, matches: Sequence[re.Match[str]]) -> None:
-        letters = np.array([*(_SAME_AS.get(m[1], m[1] or "O") for m in matches), "O"])
-        kinds = np.array([*(m[2] or "" for m in matches), ""])
+    def __init__(self, tags: Sequence[tuple[str, str]]) -> None:
+        letters = np.array([*(_SAME_AS.get(letter, letter) for letter, _ in tags), "O"])
+        kinds = np.array([*(kind for _, kind in tags), ""])
         self._in_span, self._is_inner = letters != "O", letters == "I"
         self._opens, self._joins = np.isin(letters, ["B", "I"]), np.isin(letters, ["I", "E"])
         self.has_ends = bool(np.isin(letters, ["E", "S"]).any())
@@ -37,11 +40,17 @@ class SpanTags:
     @classmethod
     def of(cls, classes: Sequence[str], new: Sequence[str] = ()) -> SpanTags | None:
         """None unless all the classes are such tags. A `new` one that is not acts as O does."""
-        matches = [match for name in classes if (match := _TAG.fullmatch(name))]
-        are_tags = len(matches) == len(classes) <= _MOST_TAGS
-        if not (are_tags and any(m[1] in ("B", "I") for m in matches)):
-            return None
-        return cls(matches + [m for name in new if (m := _TAG.fullmatch(name) or _TAG.match("O"))])
+        for form in _FORMS if len(classes) <= _MOST_TAGS else ():
+            tags = [_split(form, name) for name in classes]
+            letters = {tag and tag[0] for tag in tags}
+            # Without an end, B and M are likelier to be benign and malignant, or the like.
+            if (
+                None not in letters
+                and letters & {"B", "I"}
+                and ("M" not in letters or "E" in letters)
+            ):
+                return cls([_split(form, name) or ("O", "") for name in (*classes, *new)])
+        return None
 
     def scheme(self, batches: Iterable[LabelItems]) -> str:
         """That of some rows' tags. In IOB1, a span starts with I unless it touches another."""
@@ -86,3 +95,9 @@ class SpanTags:
         in_span = self._in_span[tags]
         is_first, is_last = in_span & ~continues, in_span & ~np.roll(continues, -1)
         return np.flatnonzero(is_first), np.flatnonzero(is_last)
+
+
+def _split(form: re.Pattern[str], tag: str) -> tuple[str, str] | None:
+    """Its letter and its kind, if it has this form."""
+    match = form.fullmatch(tag)
+    return (match["letter"] or "O", match["kind"] or "") if match else None
