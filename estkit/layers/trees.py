@@ -7,7 +7,7 @@ the first leaf that remains. That takes a few wide ops, where walking down takes
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,14 +51,26 @@ class Forest(NamedTuple):
         return cls(np.zeros(1, np.int32), bounds, bounds, np.ones(1, bool), tests, masks, leaves)
 
     @classmethod
-    def load(cls, checkpoint: str) -> Forest:
-        """The trees that `forest_variables` have in a checkpoint."""
-        reader = tf.train.load_checkpoint(checkpoint)
-        return cls(*(reader.get_tensor(f"{SCOPE}/{name}") for name in cls._fields))
+    def of(cls, read: Callable[[str], np.ndarray]) -> Forest:
+        """From what gives a checkpoint's arrays by their names."""
+        return cls(*(read(f"{SCOPE}/{name}") for name in cls._fields))
 
     def by_name(self) -> Mapping[str, np.ndarray]:
         """The arrays under their names in a checkpoint."""
         return {f"{SCOPE}/{name}": array for name, array in self._asdict().items()}
+
+    def between(self, before: list[float], logits_dimension: int, after: list[float]) -> Forest:
+        """With constant logits on either side of its own."""
+
+        def widened(trees: np.ndarray) -> np.ndarray:
+            rounds = trees.reshape(-1, logits_dimension, trees.shape[1])
+            wide = np.pad(rounds, [(0, 0), (len(before), len(after)), (0, 0)])
+            return wide.reshape(-1, trees.shape[1])
+
+        leaves, first_round = widened(self.leaves), [*before, *[0.0] * logits_dimension, *after]
+        leaves[: len(first_round), 0] += first_round
+        tests, masks = widened(self.tests.T).T, widened(self.masks.T).T
+        return self._replace(tests=tests, masks=masks, leaves=leaves)
 
     def joined(self, other: Forest) -> Forest:
         """These trees and then the other's, with each test listed once."""

@@ -128,7 +128,8 @@ class Booster:
             self.peer = lightgbm.Booster(settings, data)
         if self.peer and held_out:
             self.peer.add_valid(
-                data.create_valid(held_out.inputs, np.zeros(len(held_out.keys))), ""
+                data.create_valid(held_out.inputs, np.zeros(len(held_out.keys)), params=settings),
+                "",
             )
 
     def grow(self) -> float:

@@ -49,10 +49,14 @@ class Dataset:
 
 @dataclasses.dataclass(frozen=True)
 class Datasets:
-    """The first of `evaluation`, if there is any, picks the best checkpoint."""
+    """The first of `evaluation`, if there is any, picks the best checkpoint.
+
+    `split` is kept for a run that will train on its held-out rows too.
+    """
 
     training: Dataset
     evaluation: dict[str, Dataset]
+    split: Split | None = None
 
 
 class DatasetMaker:
@@ -84,7 +88,12 @@ class DatasetMaker:
                 "--threshold auto needs validation rows, and none are held out. Give a number, "
                 "a --validation_fraction or --eval_data."
             )
-        return Datasets(training, evaluation)
+        return Datasets(training, evaluation, split if settings.refit and held_out.any() else None)
+
+    def whole(self, split: Split) -> Dataset:
+        """The training and the held-out rows together."""
+        everything, seed = np.ones(split.rows.count, bool), self._run.settings.seed or 0
+        return self._dataset(split, everything, "rows", split.rows.nbytes, seed)
 
     def for_scoring(
         self, source: data.Data, options: data.ReadOptions, training: TypedRows | None = None

@@ -76,11 +76,13 @@ class Encoding:
     Attributes:
         columns: The schema's features.
         label_scales: For each label, one for each of its numbers. Classes have the default one.
+        trends: For some numbers and dates, what each logit gains for a standard deviation more.
     """
 
     columns: tuple[Column, ...]
     encoders: tuple[Encoder, ...]
     label_scales: tuple[tuple[LabelScale, ...], ...] = ((LabelScale(),),)
+    trends: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
     @property
     def label_mean(self) -> float:
@@ -96,6 +98,11 @@ class Encoding:
     def label_float64(self) -> bool:
         """Whether its predictions need float64."""
         return any(each.float64 for each in self.label_scales[0])
+
+    @property
+    def numbers(self) -> NumberEncoder | None:
+        """The encoder of the numbers and dates."""
+        return next((each for each in self.encoders if isinstance(each, NumberEncoder)), None)
 
     @property
     def sequences(self) -> list[SequenceEncoder]:
@@ -143,6 +150,14 @@ class Encoding:
             encoder.expand(encoded, inputs, None if seed is None else seed + [index, 0])  # noqa: RUF005
         return inputs
 
+    def trend(self, encoded: Features) -> tf.Tensor | None:
+        """The part of the logits that is a straight line in the `trends`' columns."""
+        if not (self.trends and self.numbers):
+            return None
+        places = list(map(self.numbers.first_parts().get, self.trends))
+        slopes = np.array(list(self.trends.values()), np.float32)
+        return tf.gather(encoded["numbers"], places, axis=1) @ slopes
+
     def examples(self, count: int) -> Iterator[files.Json]:
         """Made-up rows, with values that are usual, extreme, unseen or missing."""
         random = np.random.default_rng(0)
@@ -155,7 +170,9 @@ class Encoding:
     def save(self, path: files.PathLike) -> None:
         """Writes encoding.json."""
         encoders = [{"type": each.type, **vars(each)} for each in self.encoders]
-        files.write_json(path, _EncodingFile(encoders, self.label_scales), FORMAT_VERSION)
+        files.write_json(
+            path, _EncodingFile(encoders, self.label_scales, self.trends), FORMAT_VERSION
+        )
 
     @classmethod
     def load(cls, path: files.PathLike, schema: Schema) -> Encoding:
@@ -165,13 +182,14 @@ class Encoding:
             encoders = [msgspec.convert(e, _ENCODERS[e["type"]]) for e in content.encoders]
         except (msgspec.ValidationError, KeyError) as error:
             raise UsageError(f"{path} has a damaged encoder ({error}). Restore it.") from None
-        return cls(schema.features, tuple(encoders), content.label_scales)
+        return cls(schema.features, tuple(encoders), content.label_scales, content.trends)
 
 
 @dataclasses.dataclass(frozen=True)
 class _EncodingFile:
     encoders: list[files.Json]
     label_scales: tuple[tuple[LabelScale, ...], ...]
+    trends: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
 
 def _from_version_1(content: files.Json) -> files.Json:
@@ -255,7 +273,7 @@ class EncodingFitter:
             )
             for label in zip(encoding.label_scales, self._label_scales(), strict=True)
         )
-        return Encoding(self._columns, grown, scales)
+        return Encoding(self._columns, grown, scales, encoding.trends)
 
     def _label_scales(self) -> tuple[tuple[LabelScale, ...], ...]:
         return (tuple(map(LabelScale.of, self._labels.rows().T)),)

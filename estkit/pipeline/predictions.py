@@ -88,9 +88,8 @@ class _Predictions:
         else:
             from estkit.pipeline import trained  # They start TensorFlow.
             from estkit.pipeline.model import Model  # They start TensorFlow.
-            from estkit.pipeline.store.directory import Run  # They start TensorFlow.
 
-            run = Run.load(path)
+            run = trained.exported_run(path)
             self._model = trained.with_threshold(Model(run), threshold)
             self._options = trained.lasting_options(run, options)
             self._predictor = Predictor(path)

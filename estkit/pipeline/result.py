@@ -60,6 +60,9 @@ class Result:
         advice: What might give a better model.
         exported_values: The columns whose values the export holds, by what it holds of them.
         loss: That of a numeric label.
+        tree_rounds, tree_share: How many rounds of trees were kept, and their weight in the logits.
+        refit: Whether the export is a second model, trained on the validation rows too. The scores
+            are then those of the first.
     """
 
     export_dir: str | None
@@ -82,6 +85,9 @@ class Result:
     advice: str = ""
     exported_values: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     loss: str | None = None
+    tree_rounds: int | None = None
+    tree_share: float | None = None
+    refit: bool = False
 
     def __setstate__(self, state: Json) -> None:
         vars(self).update({"exported_values": {}} | state)  # One saved earlier may lack it.
@@ -89,6 +95,9 @@ class Result:
     def summary(self) -> str:
         """Why training stopped, the scores and the export, as text for a terminal."""
         parts = [f"Training stopped at step {self.global_step:,} because {STOPS[self.stop]}."]
+        if self.tree_share is not None:
+            trees = f"{self.tree_rounds:,} rounds of trees"
+            parts[0] += f"\n{trees} were kept, and make up {self.tree_share:.0%} of the model."
         if self.metrics:
             parts.append(self._scores())
         if decision := self.decision():
@@ -102,7 +111,12 @@ class Result:
                 f"  {kind} of {listing(names, 100)}" for kind, names in self.exported_values.items()
             )
             parts.append("\n".join(["The export holds these values from the data:", *held]))
-        if self.export_dir:
+        if self.export_dir and self.refit:
+            parts.append(
+                "These scores are from before the model learned from the validation rows too. "
+                f"The model from all the rows is in {self.export_dir}"
+            )
+        elif self.export_dir:
             parts.append(f"The model from step {self.best_step:,} is in {self.export_dir}")
         return "\n\n".join(parts)
 

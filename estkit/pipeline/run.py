@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import logging
-import math
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-import tensorflow as tf
-
 from estkit import training
 from estkit.bridge import deprecations
-from estkit.bridge.run_config import ClusterConfig
 from estkit.data import Data, notices
 from estkit.errors import UsageError
 from estkit.formats.files import PathLike
-from estkit.pipeline import new_classes, trained
+from estkit.pipeline import new_classes, stages, trained
 from estkit.pipeline.datasets import DatasetMaker, Datasets
 from estkit.pipeline.evaluation import score, tune, warn_unless_better
-from estkit.pipeline.feed import batches
+from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import new_run, resuming, warm_start
 from estkit.pipeline.result import Result, StoredResult
@@ -38,9 +33,7 @@ from estkit.pipeline.store.directory import (
 )
 from estkit.training import job, scoreboard
 from estkit.training.locking import model_directory
-
-_FEWEST_STEPS_BETWEEN, _MOST_STEPS_BETWEEN = 25, 2000
-_PATIENCE_EVALUATIONS, _PATIENCE_STEPS = 5, 500
+from estkit.training.signals import StopRequest
 
 _log = logging.getLogger("estkit")
 
@@ -96,12 +89,11 @@ def train(
             if role.is_chief:
                 _begin(model, datasets)
         stop = stack.enter_context(training.stop_signals())
-        fitted = _fit(model, datasets, strategy, progress)
-        if fitted is None:
+        if (watched := stages.fit(model, datasets, strategy, stop, progress)) is None:
             _exit_if_signalled(stop.signal)
             return None
-        result = _finish(model, datasets, fitted)
-        return dataclasses.replace(result, signal=stop.signal if fitted.stop == "signal" else None)
+        result = _finish(model, datasets, watched, stop, progress)
+        return dataclasses.replace(result, signal=stop.signal if result.stop == "signal" else None)
 
 
 def prepare(
@@ -115,6 +107,8 @@ def prepare(
             split = new_run.split_again(train_data, run, reading)
         else:
             run, split = new_run.new_run(train_data, label, directory, given, reading)
+        if run.settings.refit:
+            stack.enter_context(reading.pop_all())
         options = dataclasses.replace(run.settings.read_options, skip_rows=None)
         model = new_classes.found_in(Model(run), run.settings.eval_sets.values(), options)
         return model, DatasetMaker(model, stack).for_training(split)
@@ -130,7 +124,7 @@ def _begin(model: Model, datasets: Datasets) -> None:
 
 
 def _start_warm(model: Model, datasets: Datasets) -> None:
-    source = Run.load(str(model.run.settings.warm_start_from))
+    source = trained.exported_run(str(model.run.settings.warm_start_from))
     checkpoint = warm_start.write_weights(source, model, datasets.training.spool)
     for name, dataset in list(datasets.evaluation.items())[:1]:
         metrics = score(model, dataset, checkpoint).metrics
@@ -144,68 +138,20 @@ def _exit_if_signalled(number: int | None) -> None:
         raise SystemExit(128 + number)
 
 
-def _fit(
-    model: Model, datasets: Datasets, strategy: tf.distribute.Strategy | None, progress: bool
-) -> training.FitResult | None:
-    settings = model.run.settings
-    batch_size, seed = settings.batch_size, settings.seed
-    assert batch_size is not None and seed is not None  # noqa: PT018
-    accumulated = max(settings.params.get("accumulate_steps") or 1, 1)
-    # A multi-worker strategy knows only this task's replicas until training starts.
-    replicas = strategy.num_replicas_in_sync * training.role().trainers if strategy else 1
-    batches_per_step = accumulated * replicas
-    epoch = batches.batches_per_epoch(datasets.training.spool, batch_size) / batches_per_step
-    interval, patience, max_steps = _schedule(model, epoch)
-
-    def train_input(position: training.Position) -> tf.data.Dataset:
-        start = position.batches * accumulated * position.shards + position.shard
-        return batches.training_batches(
-            datasets.training.spool, batch_size, seed, start=start, stride=position.shards
-        )
-
-    config = ClusterConfig(
-        model_dir=str(model.run.directory),
-        tf_random_seed=seed,
-        save_checkpoints_steps=interval,
-        keep_checkpoint_max=3,
-        train_distribute=strategy,
-    )
-    return training.fit(
-        model.estimator(config, warm_start.settings_for(model.run)),
-        train_input,
-        {
-            name: functools.partial(batches.evaluation_batches, dataset.spool)
-            for name, dataset in datasets.evaluation.items()
-        },
-        max_steps=max_steps,
-        metric=model.task.selection_metric,
-        higher_is_better=model.task.higher_is_better,
-        patience=patience if patience and datasets.evaluation else None,
-        tolerance=settings.tolerance or 0.0,
-        progress=progress,
-    )
-
-
-def _schedule(model: Model, steps_per_epoch: float) -> tuple[int, int, int]:
-    """The steps between checkpoints, the patience and the last step, each as set or by default."""
-    settings, usual_limit = model.run.settings, model.family.max_steps(model.run, steps_per_epoch)
-    epoch = min(max(math.ceil(steps_per_epoch), _FEWEST_STEPS_BETWEEN), _MOST_STEPS_BETWEEN)
-    interval, patience = settings.save_checkpoints_steps or epoch, settings.patience
-    if patience is None:
-        patience = max(_PATIENCE_EVALUATIONS, math.ceil(_PATIENCE_STEPS / interval))
-    limits = settings.max_steps, math.ceil((settings.epochs or 0) * steps_per_epoch)
-    return interval, patience, min(filter(None, limits), default=usual_limit)
-
-
-def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Result:
-    """Exports the best checkpoint, scores it, and stores the result."""
+def _finish(
+    model: Model, datasets: Datasets, watched: stages.Watched, stop: StopRequest, progress: bool
+) -> Result:
+    """Scores the best checkpoint, exports it or its refit, and stores the result."""
+    fitted, trees = watched.fitted, watched.trees
     run, result = model.run, Result(None, fitted.global_step, fitted.best_step, fitted.stop)
     if (checkpoint := fitted.best_checkpoint) is None:
         return result
     (name, first), *others = (datasets.evaluation or {"training": datasets.training}).items()
     if model.needs_tuning:
         model = Model(run, tune(model, datasets, checkpoint))
-    export_dir = trained.export_best(model, checkpoint)
+    refit = stages.refit(model, datasets, watched, stop, progress)
+    exported, weights = refit or (model, checkpoint)
+    export_dir = trained.export_best(exported, weights)
 
     baseline = datasets.training.baseline
     scores = score(model, first, checkpoint, final=True, baseline=baseline, raw_too=model.averages)
@@ -215,6 +161,10 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
     result = dataclasses.replace(
         result,
         export_dir=str(export_dir),
+        stop="signal" if datasets.split and not refit else fitted.stop,
+        refit=bool(refit),
+        tree_rounds=trees.rounds if trees else None,
+        tree_share=trees.share if trees else None,
         scored_on=name,
         metrics=scores.metrics,
         raw_metrics=scores.raw_metrics,
@@ -227,7 +177,7 @@ def _finish(model: Model, datasets: Datasets, fitted: training.FitResult) -> Res
         warnings=tuple(dict.fromkeys([*run.source.warnings, *notices.so_far()])),
         loss=run.settings.loss,
         advice=model.family.advice(run),
-        exported_values=_exported_values(run),
+        exported_values=_exported_values(exported.run),
         **model.task.stated_decision(),
     )
     try:
@@ -253,6 +203,7 @@ def _exported_values(run: Run) -> dict[str, tuple[str, ...]]:
 def _describe(settings: Settings, datasets: Datasets) -> str:
     sets = {"training": datasets.training, **datasets.evaluation}
     rows = ", ".join(f"{each.spool.rows:,} {name}" for name, each in sets.items())
-    chosen = {"batch_size": settings.batch_size, **settings.params}
+    has_batches = FAMILIES[str(settings.model)].has_network
+    chosen = {**({"batch_size": settings.batch_size} if has_batches else {}), **settings.params}
     listed = ", ".join(f"{key}={value}" for key, value in chosen.items())
     return f"Rows: {rows}.\n{str(settings.model).upper()}: {listed}"

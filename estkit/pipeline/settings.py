@@ -5,7 +5,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -17,6 +17,9 @@ from estkit.formats.sources import Data
 from estkit.options import Option, documented, option, options_of
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.tasks import TASKS
+
+if TYPE_CHECKING:
+    from estkit.data import Schema
 
 _MAX_SEED = 2**31 - 1
 _TAG_SCHEMES = ("bio", "bioes", "iob1", "none")
@@ -89,6 +92,10 @@ class Settings:
         "orders the steps."
     )
     validation_fraction: float | None = option("The share of the rows to hold out; 0 for none.")
+    refit: bool | None = option(
+        "Export a second model, trained on the held-out rows too. On for tables and time_column.",
+        may_change=True,
+    )
     sequence_by: str | None = option(
         "For data with a row for each step: the column whose rows of one value are one example."
     )
@@ -171,6 +178,10 @@ class Settings:
         if isinstance(self.eval_data, Mapping):
             return dict(self.eval_data)
         return {"validation": self.eval_data}
+
+    def is_split_by_time(self, schema: "Schema") -> bool:
+        """Whether the latest rows are held out."""
+        return bool(self.time_column and not schema.sequence_by)
 
     def keywords(self) -> dict[str, Any]:
         """All that is set, as the JSON values from which `of` makes these settings again."""

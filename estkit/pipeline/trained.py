@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from estkit import training
@@ -20,7 +21,7 @@ from estkit.pipeline.evaluation import score, weights_of
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.model import Model
 from estkit.pipeline.settings import checked_threshold
-from estkit.pipeline.store.directory import BEST_EXPORTS, Run
+from estkit.pipeline.store.directory import BEST_EXPORTS, REFIT, SCORED, Run
 from estkit.predictor import Predictor
 from estkit.targets.base import Decision
 
@@ -86,8 +87,21 @@ def export_best(model: Model, checkpoint: str) -> Path:
 
 def exported_model(model_dir: PathLike) -> tuple[Model, str]:
     """The model of a directory's export, and the checkpoint inside that."""
-    run, checkpoint = Run.load(model_dir), _exported_weights(model_dir)
+    run, checkpoint = exported_run(model_dir), _exported_weights(model_dir)
     return Model(run, Decision.of_export(find_export(model_dir))), checkpoint
+
+
+def exported_run(model_dir: PathLike) -> Run:
+    """A directory's run, with the encoding that its export has."""
+    return Run.load(model_dir).refitted(find_export(model_dir) / "assets.extra")
+
+
+def scored_model(model: Model, checkpoint: str) -> tuple[Model, str]:
+    """For what `exported_model` gave: the model that never saw the validation rows."""
+    if not model.run.is_refit:
+        return model, checkpoint
+    scored = Model(Run.load(model.run.directory), model.task.decision)
+    return scored, _scored_checkpoint(scored)
 
 
 def lasting_options(run: Run, given: ReadOptions | None) -> ReadOptions:
@@ -109,8 +123,10 @@ def with_threshold(model: Model, threshold: float | None) -> Model:
 def _best_model(model_dir: PathLike) -> tuple[Model, str]:
     """As `exported_model`, for the best checkpoint, which holds the raw weights too."""
     run = Run.load(model_dir)
-    if (checkpoint := training.best_checkpoint(run.directory)) is None:
-        raise UsageError(f"{run.directory} has no checkpoint yet. Run `estkit train` again.")
+    if (checkpoint := _existing(run.directory / REFIT)) is None:
+        checkpoint = _scored_checkpoint(Model(run))
+    else:
+        run = run.refitted((run.directory / REFIT).parent)
     if not (model := Model(run)).needs_tuning:
         return model, checkpoint
     with contextlib.suppress(UsageError):
@@ -122,11 +138,25 @@ def _best_model(model_dir: PathLike) -> tuple[Model, str]:
     )
 
 
+def _scored_checkpoint(model: Model) -> str:
+    directory, has_trees = model.run.directory, model.family.has_trees
+    found = _existing(directory / SCORED) if has_trees else training.best_checkpoint(directory)
+    if found is None:
+        missing = "trees" if has_trees else "checkpoint"
+        raise UsageError(f"{directory} has no {missing} yet. Run `estkit train` again.")
+    return found
+
+
+def _existing(checkpoint: Path) -> str | None:
+    return str(checkpoint) if Path(f"{checkpoint}.index").exists() else None
+
+
 def _exported_decision(path: Path, checkpoint: str) -> Decision | None:
     """None if the export is not of that checkpoint."""
-    weights = (_exported_weights(path), checkpoint)
-    if len({tf.train.load_variable(each, "global_step") for each in weights}) > 1:
-        return None
+    exported, source = map(tf.train.load_checkpoint, (_exported_weights(path), checkpoint))
+    for name in filter(source.has_tensor, exported.get_variable_to_shape_map()):
+        if not np.array_equal(exported.get_tensor(name), source.get_tensor(name)):
+            return None
     return Decision.of_export(find_export(path))
 
 

@@ -103,6 +103,8 @@ def analyse(
     path = run.directory / VALIDATION_FILE
     is_stored = origin == own and path.exists() and (data is None or not run.settings.eval_sets)
     options, earlier = trained.lasting_options(run, read_options), notices.so_far()
+    if is_stored:
+        model, checkpoint = trained.scored_model(model, checkpoint)
     if is_stored or data is None:
         model = new_classes.given(model, run.source.new_classes)
     else:
@@ -265,6 +267,10 @@ def _learning_curves(model: Model) -> dict[str, dict[str, Curve]]:
                 points.setdefault(key, {}).setdefault(name, {})[step] = metrics.get(key, np.nan)
     if losses := read_scalars(model.run.directory, "loss"):
         points["loss"] = {"training": losses}
+    for folder in () if model.family.has_network else model.run.directory.glob("eval_*"):
+        points.setdefault("loss", {})[folder.name.removeprefix("eval_")] = read_scalars(
+            folder, "loss"
+        )
     return {
         key: {name: Curve(*np.array(sorted(each.items())).T) for name, each in sets.items()}
         for key, sets in points.items()

@@ -98,6 +98,16 @@ def await_preparation(path: Path, role: Role) -> None:
         job.leave()
 
 
+def without_steps(model_dir: Path, role: Role, stop: StopRequest) -> bool:
+    """Ends a job that has nothing for the other tasks. Returns whether this is the chief."""
+    if role.is_chief:
+        with Leader(model_dir, role, stop):
+            return True
+    with Follower(model_dir, role) as follower:
+        follower.await_start(stop, START_SECONDS)
+    return False
+
+
 class Leader:
     """The chief's side. Leaving the block tells any other tasks that the job has ended."""
 

@@ -9,16 +9,16 @@ import time
 
 from tqdm import tqdm
 
-_COUNTS = "{n_fmt}/{total_fmt} steps [{elapsed}, {remaining} left{postfix}]"
+_COUNTS = "{n_fmt}/{total_fmt} {unit} [{elapsed}, {remaining} left{postfix}]"
 _LOG_SECONDS = 10.0
 
 
 class Progress:
     """One run's progress on standard error."""
 
-    def __init__(self, step: int, max_steps: int) -> None:
+    def __init__(self, step: int, max_steps: int, unit: str = "steps") -> None:
         self._first_step = self._step = self._logged_step = step
-        self._max_steps = max_steps
+        self._max_steps, self._unit = max_steps, unit
         self._started = self._logged = time.monotonic()
         self._notes = ""
         self._bar = None
@@ -27,6 +27,7 @@ class Progress:
             self._bar = tqdm(
                 total=max_steps,
                 initial=step,
+                unit=unit,
                 bar_format="{percentage:3.0f}%|{bar}| " + _COUNTS,
                 dynamic_ncols=True,
                 miniters=1,
@@ -60,6 +61,7 @@ class Progress:
             self._max_steps,
             self._logged - self._started,
             bar_format="{percentage:3.0f}% " + _COUNTS,
+            unit=self._unit,
             postfix=self._notes,
             initial=self._first_step,
         )

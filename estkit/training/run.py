@@ -11,12 +11,13 @@ from typing import Literal
 import tensorflow as tf
 
 from estkit.bridge import deprecations
+from estkit.bridge.run_config import LocalConfig
 from estkit.errors import UsageError
 from estkit.training import cluster, role_loops
 from estkit.training.checkpoints import Checkpoint
 from estkit.training.job import Follower, Leader
 from estkit.training.locking import lock, model_directory
-from estkit.training.roles import role
+from estkit.training.roles import Role, role
 from estkit.training.scoreboard import Evaluation, Goal, Metrics
 from estkit.training.scorer import CheckpointScorer, EvalInputs
 from estkit.training.signals import stop_signals
@@ -92,7 +93,8 @@ def fit(
     ('max_steps', 1.0)
     """
     _check_arguments(eval_inputs, max_steps, patience, min_steps, tolerance)
-    task, config, model_dir = role(), estimator.config, model_directory(estimator.model_dir)
+    config, model_dir = estimator.config, model_directory(estimator.model_dir)
+    task = Role() if isinstance(config, LocalConfig) else role()
     cluster.check_layout(task, config)
     if task.type == "ps":
         cluster.serve_parameters(model_dir)

@@ -102,13 +102,13 @@ class NumberEncoder(Encoder):
     def near_ranges(self) -> dict[str, list[tuple[float, float]]]:
         return {
             name: [near_range(self.edges[index], self.means[index], self.scales[index])]
-            for name, index in self._first_parts().items()
+            for name, index in self.first_parts().items()
         }
 
     def example(self, random: np.random.Generator) -> dict[str, object]:
         """Values on and between the bins' edges, and values beyond them."""
         row = {}
-        for name, index in self._first_parts().items():
+        for name, index in self.first_parts().items():
             edges, margin = np.array(self.edges[index]), 10 * self.scales[index]
             inside = np.concatenate([edges, (edges[1:] + edges[:-1]) / 2])
             beyond = np.clip([edges[0] - margin, edges[-1] + margin], -LARGEST, LARGEST)
@@ -123,7 +123,7 @@ class NumberEncoder(Encoder):
         # Those with one part come first, and old ones keep their order.
         parts = dict(sorted((self.parts | fitted.parts).items(), key=lambda each: each[1] > 1))
         numbers = [
-            old[key].widened(new[key]) if key in old else new[key] for key in _number_keys(parts)
+            old[key].widened(new[key]) if key in old else new[key] for key in number_keys(parts)
         ]
         return dataclasses.replace(
             self,
@@ -137,7 +137,7 @@ class NumberEncoder(Encoder):
         )
 
     def named_inputs(self) -> dict[str, NamedInputs]:
-        keys = _number_keys(self.parts)
+        keys = number_keys(self.parts)
         flags = [(*keys[index], "missing") for index in self.sometimes_missing]
         bins: NamedInputs = {
             (*key, edge): self.bin_weight / (len(edges) - 1) ** 0.5
@@ -158,7 +158,7 @@ class NumberEncoder(Encoder):
         missing = np.isin(range(len(self.means)), self.sometimes_missing).tolist()
         fields = self.means, self.scales, self.edges, self.median_positions, missing
         numbers = map(_Number, *fields, self._first_bins())
-        return dict(zip(_number_keys(self.parts), numbers, strict=True))
+        return dict(zip(number_keys(self.parts), numbers, strict=True))
 
     def _first_bins(self) -> list[tuple[int, int]]:
         return self.first_bins or [(0, len(edges) - 1) for edges in self.edges]
@@ -168,7 +168,7 @@ class NumberEncoder(Encoder):
         counts = np.array(self._first_bins())[:, 1]
         return np.flatnonzero((counts >= _FEWEST_BINS_FOR_FOURIER) & (self.fourier_weight > 0))
 
-    def _first_parts(self) -> dict[str, int]:
+    def first_parts(self) -> dict[str, int]:
         """Where each column starts in the statistics. A date starts with the day itself."""
         return dict(zip(self.parts, np.cumsum([0, *self.parts.values()]).tolist(), strict=False))
 
@@ -185,7 +185,7 @@ class NumberEncoder(Encoder):
         return tf.transpose(tf.cast(index, tf.float64) + fraction)
 
 
-def _number_keys(parts: dict[str, int]) -> list[tuple[str, int]]:
+def number_keys(parts: dict[str, int]) -> list[tuple[str, int]]:
     """The column and the part of each number."""
     return [(name, part) for name, count in parts.items() for part in range(count)]
 

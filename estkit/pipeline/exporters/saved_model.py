@@ -19,7 +19,7 @@ from estkit.pipeline.encoding import pad
 from estkit.pipeline.exporters import EXPORTERS
 from estkit.pipeline.exporters._base import Exporter, whole_or_nothing
 from estkit.pipeline.model import Model
-from estkit.pipeline.store.directory import Run
+from estkit.pipeline.store.directory import ENCODING_FILE, Run
 from estkit.targets.base import DECISION_FILE
 
 
@@ -44,6 +44,9 @@ class SavedModel(Exporter):
                 assets[inputs.INPUTS_FILE], inputs.Inputs(renamed, True), inputs.FORMAT_VERSION
             )
             model.task.decision.save(assets[DECISION_FILE])
+            if model.run.is_refit:
+                assets[ENCODING_FILE] = os.path.join(scratch, ENCODING_FILE)
+                model.run.encoding.save(assets[ENCODING_FILE])
             receiver_fn = functools.partial(_receiver, model.run, names)
             path = model.estimator().export_saved_model(
                 str(export_dir), receiver_fn, assets, checkpoint_path=checkpoint

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from estkit import models
 from estkit.errors import UsageError
 from estkit.formats.files import Json
-from estkit.models.params import TrainingParams
+from estkit.models.params import ModelParams, TrainingParams
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -35,17 +35,26 @@ class Family(abc.ABC):
         params_type: The params that it takes. Those with plain values become flags and keywords.
         implied_by: The params that choose this family, where no model is named.
         tokenises: Whether it takes its step inputs as strings, under `ModelInputs.text_key`.
+        for_tables: Whether a numeric label's trends are added to its logits, and it is by default
+            trained once more on all the rows.
+        has_network, has_trees: Whether its `spec` is trained, and whether trees are grown after it.
+        fewest_steps_between, patience_steps: Of the default checkpoints and patience.
     """
 
     name: ClassVar[str]
-    params_type: ClassVar[type[TrainingParams]] = TrainingParams
+    params_type: ClassVar[type[ModelParams]] = TrainingParams
     implied_by: ClassVar[tuple[str, ...]] = ()
     tokenises: ClassVar[bool] = False
+    for_tables: ClassVar[bool] = False
+    has_network: ClassVar[bool] = True
+    has_trees: ClassVar[bool] = False
+    fewest_steps_between: ClassVar[int] = 25
+    patience_steps: ClassVar[int] = 500
 
     def __init__(self, task: Task) -> None:
         self.task = task
 
-    def suitability(self, sequences: Sequence[SequenceColumn]) -> int:
+    def suitability(self, sequences: Sequence[SequenceColumn]) -> float:
         """Where no model is named, the family with the highest is chosen."""
         return 0
 

@@ -25,8 +25,9 @@ _ENSEMBLE_EPOCHS, _ENSEMBLE_STEPS = 30, 1500
 class DNN(CannedFamily):
     name = "dnn"
     params_type = models.DNNParams
+    for_tables = True
 
-    def suitability(self, sequences: Sequence[SequenceColumn]) -> int:
+    def suitability(self, sequences: Sequence[SequenceColumn]) -> float:
         return 1
 
     def default_params(self, encoding: Encoding, rows: int) -> Json:

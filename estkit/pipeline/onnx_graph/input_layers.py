@@ -32,6 +32,7 @@ class GraphInputs:
     Attributes:
         inputs: The graph's, by name.
         forms: What makes those that hold words.
+        encoded: What `model_inputs` were expanded from.
     """
 
     def __init__(self, encoding: Encoding) -> None:
@@ -57,7 +58,8 @@ class GraphInputs:
             encoded[LENGTH_KEY] = tf.reduce_max([lengths[key] for key in keys], axis=0)
             lengths |= dict.fromkeys(keys, encoded[LENGTH_KEY])
         resized = {key: _resized(encoded[key], lengths[key]) for key in lengths}
-        return encoding.expand(encoded | resized, None)
+        self.encoded = encoded | resized
+        return encoding.expand(self.encoded, None)
 
     def _values(self) -> dict[str, tf.Tensor]:
         """What each encoder takes. The runtime takes words apart, and the graph reads the rest."""

@@ -15,11 +15,14 @@ from estkit.columns.text.spellings import MAX_WORDS
 from estkit.columns.text.words import RawTextEncoder
 from estkit.errors import UsageError
 from estkit.export.onnx_texts import FIRST_PIECES, IDS, MASK, PieceSource
+from estkit.layers.trees import Forest
 from estkit.models import parts
 from estkit.models.params import NetworkParams
 from estkit.models.transformer import max_length
-from estkit.pipeline.model import Model
-from estkit.pipeline.onnx_graph import input_layers, recurrent
+from estkit.options import options_of
+from estkit.pipeline import tree_table
+from estkit.pipeline.model import TREE_SHARE, Model, mixed
+from estkit.pipeline.onnx_graph import input_layers, recurrent, trees
 from estkit.pipeline.onnx_graph.bert import PaddedBert
 from estkit.pipeline.onnx_graph.input_layers import GraphInputs
 from estkit.pipeline.onnx_graph.tokenizer import tokenizer_json
@@ -61,6 +64,7 @@ class Network:
         self, model: Model, columns: GraphInputs, weights: Weights, dimension: int
     ) -> None:
         builders = {"dnn": self._dnn, "rnn": self._rnn, "transformer": self._transformer}
+        builders |= {"blend": self._dnn, "trees": lambda: None}
         if model.family.name not in builders:
             raise UsageError(f"the model {model.family.name!r} is not one of estkit's own")
         self._model, self._columns, self._weights = model, columns, weights
@@ -68,7 +72,12 @@ class Network:
         self.mask: tf.Tensor | None = None
         self.pieces: PieceSource | None = None
         self.tokenizer: str | None = None
-        self.logits = builders[model.family.name]()
+        encoding, summed, share = model.run.encoding, None, None
+        if model.family.has_trees:
+            table, forest = tree_table.table(encoding, columns.encoded), Forest.of(weights)
+            summed, share = trees.tree_logits(table, forest, dimension), weights(TREE_SHARE)
+        network = builders[model.family.name]()
+        self.logits = mixed(network, summed, share, encoding.trend(columns.encoded))
 
     def _dnn(self) -> tf.Tensor:
         if (net := input_layers.context(self._inputs, "dnn", self._weights)) is None:
@@ -124,6 +133,7 @@ class Network:
         return logits + (wide[:, None] if self._model.task.per_step else wide)
 
     def _params(self, params_type: type[Params], **changes: object) -> Params:
-        params = params_type.of({**self._model.run.settings.params, **changes})
+        given = {**self._model.run.settings.params, **changes}
+        params = params_type.of({key: given[key] for key in given.keys() & options_of(params_type)})
         activation = ACTIVATIONS.get(params.activation_fn, params.activation_fn)
         return dataclasses.replace(params, activation_fn=activation)

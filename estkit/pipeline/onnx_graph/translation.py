@@ -22,7 +22,7 @@ Tensors = Mapping[str, tf.Tensor]
 
 # 20 is the first with operators on strings.
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
-_DOMAINS = {"LabelEncoder": "ai.onnx.ml"}
+_DOMAINS = dict.fromkeys(("LabelEncoder", "TreeEnsembleRegressor"), "ai.onnx.ml")
 _IR_VERSION = 9
 
 

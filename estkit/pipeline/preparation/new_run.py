@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from estkit import data
 from estkit.columns.encoder import SequenceColumn
@@ -19,14 +20,15 @@ from estkit.data.wild_values import warn_of_wild_values
 from estkit.errors import UsageError
 from estkit.formats import names
 from estkit.formats.files import Json
-from estkit.pipeline import decisions
+from estkit.pipeline import decisions, trend
 from estkit.pipeline.datasets import Split
-from estkit.pipeline.encoding import EncodingFitter
+from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
 from estkit.pipeline.feed.rows import TypedRows, label_items
 from estkit.pipeline.holdout import keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
+from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import resuming, warm_start
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store.directory import Run, TrainingData, with_flags
@@ -35,6 +37,8 @@ from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Task
 from estkit.targets.classification import named_class, usual_positive
 
+_MOST_ROWS_TO_REFIT = 400_000  # Of more, under a twentieth is held out.
+_FEWEST_TO_CHOOSE_BY, _RARE_SHARE = 8, 0.08
 _SHARED_PARAMS = {"clip_norm": 5.0, "average_decay": 0.999}
 
 
@@ -57,7 +61,7 @@ def new_run(
     _check_split_settings(given, schema)
     is_settled = given.eval_sets or given.group_column or given.validation_fraction == 0
     repeated = [] if is_settled else leaks.repeated_ids(train_data, schema, given.read_options)
-    if repeated and given.auto_group is not False and not _is_split_by_time(given, schema):
+    if repeated and given.auto_group is not False and not given.is_split_by_time(schema):
         given = dataclasses.replace(given, group_column=leaks.id_to_group_by(repeated, schema))
     schema = _with_split_columns(schema, given)
     if not parent:
@@ -87,18 +91,21 @@ def new_run(
     for batch in rows.only(~holdout.held_out):
         fitter.update(batch)
         count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
+    named = given.model or _implied_family(given.params)
+    family = choose_family(named, task, fitter.sequences)
+    refit = _refits(given, schema, family, holdout)
     if parent:
-        family = FAMILIES[str(given.model)](task)
+        # What is new starts as unseen values were, so both fits can start from the same weights.
+        for batch in rows.only(holdout.held_out) if refit else ():
+            fitter.update(batch)
         encoding = warm_start.encoding(parent, fitter)
         defaults = warm_start.params(parent, family.default_params(encoding, count))
-        params = warm_start.without_ftrl(_params(defaults, given.params))
+        params = warm_start.without_ftrl(_params(family, defaults, given.params))
         warm_start.copy_encoder(parent, directory)
     else:
-        named = given.model or _implied_family(given.params)
-        family = choose_family(named, task, fitter.sequences)
         steps = family.step_inputs(fitter.sequences, named=bool(named))
         encoding = fitter.finish(steps, raw_text=family.tokenises)
-        params = _params(family.default_params(encoding, count), given.params)
+        params = _params(family, family.default_params(encoding, count), given.params)
     family.params_type.of(params)  # Refuses a mistake before the rows are spooled.
     settings = dataclasses.replace(
         given,
@@ -108,6 +115,7 @@ def new_run(
         tag_scheme=tag_scheme,
         loss=loss,
         tolerance=tolerance,
+        refit=refit,
         batch_size=given.batch_size or family.batch_size(count),
         params=params,
     )
@@ -116,7 +124,50 @@ def new_run(
     source = TrainingData(
         label, digests, count, raw_bytes, copies, warnings, path=path, seen_rows=seen
     )
-    return Run(directory, settings, source, schema, encoding), Split(rows, holdout)
+    if task.positive is not None and not task.per_step and holdout.held_out.any():
+        source = dataclasses.replace(source, has_rare_class=_has_rare_class(rows, holdout))
+    run = Run(directory, settings, source, schema, encoding)
+    if not parent:
+        encoding = _with_trends(Model(run), encoding, rows.sample(~holdout.held_out).batch)
+    return dataclasses.replace(run, encoding=encoding), Split(rows, holdout)
+
+
+def encoding_of_all(rows: TypedRows, model: Model) -> Encoding:
+    """The model's own, fitted anew on the held-out rows too."""
+    fitter = EncodingFitter(rows.schema)
+    for batch in rows:
+        fitter.update(batch)
+    recurrent = {each.name for each in model.run.encoding.sequences if each.recurrent}
+    steps = [each for each in fitter.sequences if each.name in recurrent]
+    return _with_trends(model, fitter.finish(steps, model.family.tokenises), rows.sample().batch)
+
+
+def _with_trends(model: Model, encoding: Encoding, sample: pa.RecordBatch) -> Encoding:
+    if not model.family.for_tables:
+        return encoding
+    return trend.with_trends(encoding, model.task, model.run.schema, sample)
+
+
+def _has_rare_class(rows: TypedRows, holdout: Holdout) -> bool:
+    counts = _class_counts(rows.only(holdout.held_out), rows.schema)
+    is_rare = counts.min() < min(_FEWEST_TO_CHOOSE_BY, counts.sum() * _RARE_SHARE)
+    if is_rare:
+        message = "The rarer class has %d of the validation rows, too few to choose the length by."
+        logging.getLogger("estkit").info(message, counts.min())
+    return bool(is_rare)
+
+
+def _class_counts(batches: Iterable[pa.RecordBatch], schema: Schema) -> np.ndarray:
+    counts = (np.bincount(label_items(each, schema).values, minlength=2) for each in batches)
+    return sum(counts, np.zeros(2, int))
+
+
+def _refits(given: Settings, schema: Schema, family: Family, holdout: Holdout) -> bool:
+    """The latest rows matter most. Any others are worth a second fit only where that is quick."""
+    if given.refit is not None:
+        return given.refit
+    is_quick = family.for_tables and len(holdout.held_out) < _MOST_ROWS_TO_REFIT
+    return bool(holdout.held_out.any()) and (is_quick or given.is_split_by_time(schema))
 
 
 def only_label(label: object, train_data: data.Data) -> str | None:
@@ -153,7 +204,8 @@ def _seen_by(parent: Run, split: Split) -> tuple[int, ...]:
         return ()
     with ExitStack() as stack:
         old = split_again(str(source.path), parent, stack)
-        trained_on = keys.of_inputs(old.rows.only(~old.holdout.held_out), parent.schema)
+        among = ~old.holdout.held_out | parent.is_refit
+        trained_on = keys.of_inputs(old.rows.only(among), parent.schema)
     is_seen = np.isin(keys.of_inputs(rows, parent.schema), trained_on)
     is_moved = holdout.held_out & np.isin(holdout.units, holdout.units[is_seen])
     if is_moved.any():
@@ -173,12 +225,8 @@ def _implied_family(params: Mapping[str, Any]) -> str | None:
     )
 
 
-def _is_split_by_time(settings: Settings, schema: Schema) -> bool:
-    return bool(settings.time_column and not schema.sequence_by)
-
-
 def _check_split_settings(settings: Settings, schema: Schema) -> None:
-    by_time = _is_split_by_time(settings, schema)
+    by_time = settings.is_split_by_time(schema)
     for name in ("group_column", *["time_column"] * by_time, "validation_fraction"):
         if settings.eval_sets and getattr(settings, name) is not None:
             raise UsageError(
@@ -192,8 +240,7 @@ def _positive_label(task: Task, rows: TypedRows, settings: Settings) -> str | No
         return None
     if settings.positive_label is not None:
         return named_class(task.label, settings.positive_label)
-    counts = sum(np.bincount(label_items(b, rows.schema).values, minlength=2) for b in rows)
-    return usual_positive(task.label.classes, np.asarray(counts))
+    return usual_positive(task.label.classes, _class_counts(rows, rows.schema))
 
 
 def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Schema:
@@ -246,7 +293,9 @@ def _with_split_columns(schema: Schema, settings: Settings) -> Schema:
     return schema
 
 
-def _params(defaults: Json, given: Mapping[str, Any]) -> Json:
+def _params(family: Family, defaults: Json, given: Mapping[str, Any]) -> Json:
+    if not family.has_network:
+        return {**defaults, **given}
     usual = str(defaults.get("optimizer")).lower()
     if str(given.get("optimizer", usual)).lower() != usual:
         for key in ("learning_rate", "weight_decay"):  # Another optimizer has its own.

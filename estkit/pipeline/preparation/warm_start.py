@@ -6,6 +6,7 @@ import dataclasses
 import logging
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +25,13 @@ from estkit.errors import UsageError, warn_once
 from estkit.formats import names
 from estkit.formats.files import Json
 from estkit.layers.inputs import in_order
+from estkit.layers.trees import Forest
 from estkit.models.params import TRAINING_KEYS, TrainingParams
-from estkit.pipeline import trained
+from estkit.pipeline import trained, tree_table
 from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.feed import batches
 from estkit.pipeline.feed.spool import Spool
-from estkit.pipeline.model import Model
+from estkit.pipeline.model import TREE_SHARE, Model
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store.directory import WARM_START, Run
 from estkit.pipeline.store.migrations import without_lone_categories
@@ -63,7 +65,7 @@ def source_of(given: Settings, directory: Path) -> Run | None:
     if Path(given.warm_start_from).resolve() == directory.resolve():
         raise UsageError("--warm_start_from is the run's own directory. Use a new --model_dir.")
     try:
-        return Run.load(given.warm_start_from)
+        return trained.exported_run(given.warm_start_from)
     except UsageError as error:
         problem = str(error).replace("--model_dir", "the path")
         raise UsageError(f"--warm_start_from: {problem}") from None
@@ -171,7 +173,8 @@ def write_weights(source: Run, model: Model, spool: Spool) -> str:
     try:
         shapes, old, new = _variables(source, model, spool)
         grow, reader = _Growth(source, model.run, old, new), tf.train.load_checkpoint(checkpoint)
-        stored = reader.get_variable_to_shape_map().keys() - {"global_step"}
+        trees = grow.trees(reader.get_tensor) if model.family.has_trees else {}
+        stored = reader.get_variable_to_shape_map().keys() - {"global_step", *trees}
         if unmatched := sorted(stored - shapes.keys()):
             raise _other_network(source, model.run, unmatched[0])
         weights = {
@@ -180,15 +183,15 @@ def write_weights(source: Run, model: Model, spool: Spool) -> str:
             else grow.new(name, shape)
             for name, shape in shapes.items()
         }
-        write_checkpoint({**weights, "global_step": np.int64(0)}, directory / WARM_START)
+        write_checkpoint({**weights, **trees, "global_step": np.int64(0)}, directory / WARM_START)
     except (OSError, tf.errors.OpError) as error:
         raise UsageError(f"Cannot write to {directory}: {failure_reason(error)}.") from None
     return str(directory / WARM_START)
 
 
-def settings_for(run: Run) -> tf.estimator.WarmStartSettings | None:
-    """What Estimator needs until the run has a checkpoint of its own."""
-    if run.settings.warm_start_from is None or tf.train.latest_checkpoint(run.directory):
+def settings_for(run: Run, model_dir: str) -> tf.estimator.WarmStartSettings | None:
+    """What Estimator needs until `model_dir` has a checkpoint of its own."""
+    if run.settings.warm_start_from is None or tf.train.latest_checkpoint(model_dir):
         return None
     path = str(run.directory / WARM_START)
     # By name, since the default leaves out what is not trained, such as an encoder's lower layers.
@@ -201,12 +204,13 @@ def _variables(
     source: Run, model: Model, spool: Spool
 ) -> tuple[dict[str, list[int]], ModelInputs, ModelInputs]:
     """The shapes of the model's variables, the source's inputs, and the model's."""
-    estimator = model.estimator()
+    estimator = model.network().estimator()
     with tf.Graph().as_default():
         features, _ = v1.data.make_initializable_iterator(
             batches.evaluation_batches(spool)
         ).get_next()
-        estimator.model_fn(features, None, tf.estimator.ModeKeys.PREDICT, estimator.config)
+        if model.family.has_network:
+            estimator.model_fn(features, None, tf.estimator.ModeKeys.PREDICT, estimator.config)
         shapes = {checkpoint_name(each): each.shape.as_list() for each in v1.global_variables()}
         old, new = (run.encoding.expand(features, None) for run in (source, model.run))
         return shapes, old, new
@@ -233,6 +237,21 @@ class _Growth:
             raise _other_network(self._source, self._run, name)
         spread = name.endswith("/embedding_weights") / shape[-1] ** 0.5
         return np.random.default_rng(0).normal(0, spread, shape).astype(np.float32)
+
+    def trees(self, read: Callable[[str], np.ndarray]) -> dict[str, np.ndarray]:
+        """The source's, by name. A new class gets trees of one leaf."""
+        source, model = self._source, Model(self._run)
+        if (leaves := model.tree_params.max_leaves) != Model(source).tree_params.max_leaves:
+            raise _other_network(source, self._run, f"trees of {leaves} leaves")
+        forest = tree_table.carried_over(Forest.of(read), source.encoding, self._run.encoding)
+        if self._adds_classes:
+            old = Model(source).logits_dimension
+            first = forest.leaves[:old, 0].mean() * (self._exclusive and old > 1)
+            # Two classes have one logit: the second's, less the first's.
+            before = [0.0] * (self._exclusive and old == 1)
+            after = [first - _NEW_CLASS_MARGIN] * (model.logits_dimension - old - len(before))
+            forest = forest.between(before, old, after)
+        return {**forest.by_name(), TREE_SHARE: read(TREE_SHARE)}
 
     def __call__(self, name: str, value: np.ndarray, shape: list[int]) -> np.ndarray:
         if value.ndim == len(shape) and list(value.shape) != shape:

@@ -27,6 +27,8 @@ ENCODING_FILE = "encoding.json"
 RESULT_FILE = "result.json"
 VALIDATION_FILE = "validation.arrow"
 WARM_START = Path("warm_start", "weights")
+# The checkpoints with both the network and the trees, and with all the rows.
+SCORED, REFIT = Path("final", "scored"), Path("final", "refit")
 BEST_EXPORTS = Path("export", "best")
 
 _BEFORE_A_CHECKPOINT = (*overwriting.RUN_NAMES, "events.out.tfevents.*", ".lock")
@@ -48,6 +50,8 @@ class TrainingData:
         path: Where `train_data` was last found, unless it was a frame.
         seen_rows: The positions of rows that are not held out after all, because the source of a
             warm start trained on them.
+        has_rare_class: Whether so few validation rows have one of two classes that luck would
+            choose the length. It is then fixed.
         new_classes: For each label, the classes that only its evaluation sets have.
     """
 
@@ -62,6 +66,7 @@ class TrainingData:
     has_lone_categories: bool = False
     path: str | None = None
     seen_rows: tuple[int, ...] = ()
+    has_rare_class: bool = False
     new_classes: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
@@ -73,13 +78,28 @@ class _RunFile:
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """All that is decided before the first step. No setting that shapes the model is left None."""
+    """All that is decided before the first step. No setting that shapes the model is left None.
+
+    `is_refit` says that its `encoding` is not its own file's, but that of the fit on all the rows.
+    """
 
     directory: Path
     settings: Settings
     source: TrainingData
     schema: Schema
     encoding: Encoding
+    is_refit: bool = False
+
+    @property
+    def refits_on_later_rows(self) -> bool:
+        """What is new in those makes the first fit's scores flat, and takes the second time."""
+        return bool(self.settings.refit) and self.settings.is_split_by_time(self.schema)
+
+    def refitted(self, folder: Path) -> Run:
+        """With the encoding of all the rows, if that folder has one."""
+        if not (path := folder / ENCODING_FILE).exists():
+            return self
+        return dataclasses.replace(self, encoding=Encoding.load(path, self.schema), is_refit=True)
 
     def save(self) -> None:
         content = _RunFile(self.settings.keywords(), self.source)

@@ -22,7 +22,7 @@ PREPARING = f"preparing{UNFINISHED_SUFFIX}"
 _EARLY = ("pretrained", "warm_start")
 _WITH_RUN_FILE = (SCHEMA_FILE, "encoding.json")
 _LATE = (
-    *("result.json", "validation.arrow", "graph.pbtxt", "best", "export"),
+    *("result.json", "validation.arrow", "graph.pbtxt", "best", "final", "export"),
     *("checkpoint", "checkpoint.tmp*", "model.ckpt-*", "*.index"),
 )
 RUN_NAMES = (PREPARING, *_EARLY, RUN_FILE, *_WITH_RUN_FILE, *_LATE)

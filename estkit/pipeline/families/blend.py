@@ -1,0 +1,60 @@
+"""Boosted trees beside a feed-forward network, for tables."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from estkit import models
+from estkit.formats.files import Json
+from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.families.dnn import DNN
+from estkit.pipeline.families.trees import tree_defaults
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from estkit.base import Labels
+    from estkit.columns.encoder import ModelInputs, SequenceColumn
+    from estkit.heads import Head
+    from estkit.pipeline.encoding import Encoding
+
+# Each has a tree in every round, so many would make the trees slow, or few and coarse.
+_MOST_CLASSES = 20
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BlendParams(models.DNNParams, models.TreeParams):
+    """Those of both parts."""
+
+
+@FAMILIES.add
+class Blend(DNN):
+    """Its `spec` is the network's. The `Model` mixes in the trees' logits."""
+
+    name = "blend"
+    params_type = BlendParams
+    has_trees = True
+    fewest_steps_between, patience_steps = 50, 300
+
+    def suitability(self, sequences: Sequence[SequenceColumn]) -> float:
+        return 1.5 if not sequences and len(self.task.label.classes) <= _MOST_CLASSES else 0
+
+    def spec(
+        self,
+        inputs: ModelInputs,
+        labels: Labels,
+        mode: str,
+        head: Head,
+        params: Json,
+        config: tf.estimator.RunConfig,
+    ) -> tf.estimator.EstimatorSpec:
+        own = {key: params[key] for key in params.keys() & models.DNN_KEYS}
+        return DNN(self.task).spec(inputs, labels, mode, head, own, config)
+
+    def default_params(self, encoding: Encoding, rows: int) -> Json:
+        network = super().default_params(encoding, rows)
+        if "ensemble_size" in network:  # Beside trees, a larger one adds little but time.
+            network |= {"hidden_units": [128, 64], "ensemble_size": 4}
+        return network | tree_defaults(self, encoding, rows)

@@ -1,0 +1,77 @@
+"""Boosted trees, for tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from estkit import models
+from estkit.errors import UsageError, listing
+from estkit.formats.files import Json
+from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.families._base import Family
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from estkit.base import Labels
+    from estkit.columns.encoder import ModelInputs, SequenceColumn
+    from estkit.heads import Head
+    from estkit.pipeline.encoding import Encoding
+
+MOST_LOGITS = 500
+# A prediction takes time in proportion to the number of trees.
+_MOST_ROUNDS, _MOST_TREES, _FEWEST_ROUNDS = 1000, 2000, 100
+_ROWS_FOR_LARGE_TREES = 2500
+
+
+@FAMILIES.add
+class Trees(Family):
+    """The `Model` adds the trees' logits, so here there is only the head."""
+
+    name = "trees"
+    params_type = models.TreeParams
+    for_tables = has_trees = True
+    has_network = False
+
+    def step_inputs(self, sequences: Sequence[SequenceColumn], named: bool) -> list[SequenceColumn]:
+        steps = super().step_inputs(sequences, named)
+        if texts := [each.name for each in sequences if each.holds_words]:
+            raise UsageError(
+                f"Trees cannot read the words in {listing(texts)}. Use --model blend, whose "
+                "network reads them, or --ignore them."
+            )
+        return steps
+
+    def default_params(self, encoding: Encoding, rows: int) -> Json:
+        return tree_defaults(self, encoding, rows)
+
+    def spec(
+        self,
+        inputs: ModelInputs,
+        labels: Labels,
+        mode: str,
+        head: Head,
+        params: Json,
+        config: tf.estimator.RunConfig,
+    ) -> tf.estimator.EstimatorSpec:
+        return head.create_estimator_spec(inputs.features, mode, None, labels)
+
+
+def usual_rounds(logits: int) -> int:
+    return max(min(_MOST_ROUNDS, _MOST_TREES // logits), _FEWEST_ROUNDS)
+
+
+def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:
+    if (logits := family.task.head(encoding, False).logits_dimension) > MOST_LOGITS:
+        raise UsageError(
+            f"This label needs {logits:,} trees a round, and the limit is {MOST_LOGITS}. "
+            "Use --model dnn."
+        )
+    rounds = usual_rounds(logits)
+    return {
+        "n_trees": rounds,
+        "tree_learning_rate": round(max(0.05, 15 / rounds), 3),
+        "max_leaves": 31 if rows >= _ROWS_FOR_LARGE_TREES else 16,
+        "l2_regularization": float(f"{1 / rows:.1g}"),
+    }
