@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # In place of a time zone, for a model that was trained with the zones of its dates dropped.
 IGNORED_ZONE = "ignored"
 
+Separator = Literal[",", ";", "|"]
+
 
 class Kind(str, enum.Enum):
     """The names of estkit's own kinds of column."""
@@ -30,6 +32,8 @@ class Kind(str, enum.Enum):
     NUMBER = "number"
     CATEGORY = "category"
     DATE = "date"
+    TIME = "time"
+    SET = "set"
     TEXT = "text"
     TOKENS = "tokens"
     NUMERIC_SEQUENCE = "numeric_sequence"
@@ -54,7 +58,10 @@ class Column:
         codes: Whether the category `1.0` is `1` ("plain") or not ("as_written").
         booleans: A category's words for false and true, as which any others are read.
         time_zone: The zone whose clock gives a date's hour and day; by default UTC.
+        unit: The one that its numbers may have; for durations, h:mm:ss, m:ss or h:mm.
+        separator: What stands between the members of a set; by default a comma.
         long_format: Whether each step of its lists was a row of the data. The schema sets this.
+        missing_values: The schema's, which it sets too.
     """
 
     name: str
@@ -68,7 +75,10 @@ class Column:
     codes: Literal["plain", "as_written"] = "plain"
     booleans: tuple[str, str] | None = None
     time_zone: str | None = None
+    unit: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    separator: Separator | None = None
     long_format: bool = dataclasses.field(default=False, compare=False, repr=False)
+    missing_values: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", next((k for k in Kind if k == self.kind), self.kind))

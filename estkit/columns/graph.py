@@ -11,12 +11,12 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit.base import Features
-from estkit.columns import onnx_ops, strings
+from estkit.columns import markers, onnx_ops, strings
 from estkit.columns.base import Column, ColumnKind, kind_of
 from estkit.columns.category.spellings import case_variants
 from estkit.columns.number.spellings import LARGEST
 from estkit.errors import listing
-from estkit.formats.arrays import filled, steps_of
+from estkit.formats.arrays import LAST_GAP, filled, steps_of
 from estkit.layers.tables import lookup
 from estkit.runtime.checks import checked
 
@@ -126,6 +126,16 @@ def read_plain(block: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
         return replace(block, dict.fromkeys(strings.MISSING_MARKERS, ""))
     problem = f"is infinite or beyond {LARGEST:.1e}. Send NaN if it is unknown."
     return check_cells(block, tf.abs(block) > LARGEST, names, problem)
+
+
+def without_markers(block: tf.Tensor, missing: Sequence[str]) -> tf.Tensor:
+    """As `markers.blank`. In a list of numbers, it leaves a gap that cannot pass for padding."""
+    if block.dtype == tf.string and missing:
+        return tf.where(tf.strings.regex_full_match(block, markers.pattern(missing)), "", block)
+    gap = np.nan if block.shape.rank == 2 else LAST_GAP["f"]
+    for number in sorted(set(markers.as_numbers(missing))):
+        block = tf.where(tf.equal(block, number), tf.constant(gap, block.dtype), block)
+    return block
 
 
 def check_cells(

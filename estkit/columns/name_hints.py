@@ -24,6 +24,15 @@ DATES = {
     "start", "end", "due", "expiry", "dob", "birth", "birthday", "born", "created", "updated",
     "joined", "hired", "opened", "closed", "ordered", "shipped", "signup",
 }
+CLOCKS = {
+    "clock", "at", "start", "begin", "end", "departure", "dep", "arrival", "arr", "opens", "closes",
+    "opening", "closing", "scheduled", "sunrise", "sunset", "hora", "heure", "uhrzeit",
+}
+HOURS = {"h", "hr", "hrs", "hours"}
+MINUTES = {"min", "mins", "minutes", "lap", "pace"}
+DURATIONS = HOURS | MINUTES | {
+    "duration", "took", "elapsed", "length", "runtime", "spent", "wait", "delay", "split", "dauer",
+}
 CLASSES = {
     "class", "classes", "category", "cat", "type", "kind", "id", "idx", "code", "digit", "letter",
     "speaker", "subject", "user", "author", "species", "cluster", "group", "topic", "intent",

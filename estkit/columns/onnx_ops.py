@@ -63,13 +63,13 @@ def operators_of(graph: tf.Graph) -> dict[str, Operator]:
 
 def cut(texts: tf.Tensor, mark: str) -> tuple[tf.Tensor, tf.Tensor]:
     """What comes before the first `mark`, and what comes after it."""
-    parts = _split(texts, mark, 2)
+    parts = split(texts, mark, 2)
     return parts[..., 0], parts[..., 1]
 
 
 def strip(texts: tf.Tensor) -> tf.Tensor:
     """Without plain spaces at either end."""
-    return _split(texts, "", 1)[..., 0]
+    return split(texts, "", 1)[..., 0]
 
 
 def lower(texts: tf.Tensor) -> tf.Tensor:
@@ -80,9 +80,10 @@ def lower(texts: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.reshape(lowered[1:], tf.shape(texts)), texts.shape)
 
 
-def _split(texts: tf.Tensor, mark: str, count: int) -> tf.Tensor:
-    """At least `count` parts along a new last axis, where "" stands for those that a text lacks."""
+def split(texts: tf.Tensor, mark: str, count: int | None = None) -> tf.Tensor:
+    """All the parts, or `count` of them, along a new last axis that is padded with ""."""
     specs = tf.TensorSpec([*texts.shape, None], tf.string), tf.TensorSpec(texts.shape, tf.int64)
-    parts, _ = operator("StringSplit", [texts], specs, delimiter=mark, maxsplit=count - 1)
+    limit = {"maxsplit": count - 1} if count else {}
+    parts, _ = operator("StringSplit", [texts], specs, delimiter=mark, **limit)
     spare = tf.fill(tf.shape(texts), "")[..., None]
-    return tf.concat([parts, *[spare] * count], -1)
+    return tf.concat([parts, *[spare] * (count or 1)], -1)

@@ -27,7 +27,7 @@ def read_request(columns: Iterable[Column], fed: Mapping[str, tf.Tensor]) -> dic
     found: dict[str, Feature] = {}
     for key, names in groups.items():
         kind = kind_of(key)
-        read = graph.unstack(kind.read_request(blocks[key], names))
+        read = graph.unstack(kind.read_request(_unmarked(key, blocks[key]), names))
         for name, values in zip(names, read, strict=True):
             found[name] = _without_padding(values, fed[name], name) if kind.is_list else values
     return found
@@ -38,7 +38,7 @@ def read_onnx(columns: Iterable[Column], fed: Mapping[str, tf.Tensor]) -> dict[s
     found: dict[str, tf.Tensor] = {}
     for key, names in _groups(columns).items():
         block = tf.stack([fed[name] for name in names], 1)
-        found |= zip(names, kind_of(key).read_onnx(block, names), strict=True)
+        found |= zip(names, kind_of(key).read_onnx(_unmarked(key, block), names), strict=True)
     return found
 
 
@@ -47,9 +47,14 @@ def _groups(columns: Iterable[Column]) -> dict[Column, list[str]]:
     groups = collections.defaultdict(list)
     for column in columns:
         name = column.name if kind_of(column).is_list else ""
-        alike = dataclasses.replace(column, name=name, missing=0, note="", decimal=None)
+        alike = dataclasses.replace(column, name=name, missing=0, note="", decimal=None, unit=None)
         groups[alike].append(column.name)
     return groups
+
+
+def _unmarked(column: Column, block: tf.Tensor) -> tf.Tensor:
+    are_tokens = kind_of(column).is_list and block.dtype == tf.string
+    return block if are_tokens else graph.without_markers(block, column.missing_values)
 
 
 def _within_field_limit(block: tf.Tensor, names: list[str]) -> tf.Tensor:

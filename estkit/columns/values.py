@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import collections
+import datetime
 import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from estkit.columns import markers
 from estkit.columns.base import Column, kind_of
 from estkit.columns.conventions import QUESTIONS
+from estkit.columns.number import durations
 from estkit.formats import cells, plain
 
 
@@ -61,9 +64,9 @@ def _read(column: Column, values: Sequence[object], rows: Sequence[int]) -> pa.A
     stored = getattr(column, kind.convention) if kind.convention else None
     try:
         if len(values) > 1 or not kind.convention:
-            return kind.read(_plain(values), lambda _: stored)
+            return kind.read(_plain(column, values), lambda _: stored)
         choose = functools.partial(QUESTIONS[kind.convention].alone, stored)
-        return kind.read(_plain(values), choose)
+        return kind.read(_plain(column, values), choose)
     except cells.BadCell as error:
         if len(values) == 1:
             raise cells.BadCell(rows[0], error.problem) from None
@@ -72,7 +75,7 @@ def _read(column: Column, values: Sequence[object], rows: Sequence[int]) -> pa.A
     return pa.concat_arrays([_read(column, values[each], rows[each]) for each in halves])
 
 
-def _plain(values: Sequence[object]) -> pa.Array:
+def _plain(column: Column, values: Sequence[object]) -> pa.Array:
     try:
         array = plain.from_arrow(plain.from_python(values))
     except RecursionError:
@@ -80,4 +83,6 @@ def _plain(values: Sequence[object]) -> pa.Array:
     if not cells.is_readable(array.type):
         problem = "cannot be read. Use numbers, dates, UTF-8 strings or lists of them."
         raise cells.BadCell(0, f"{cells.show(values[0])} {problem}")
-    return array
+    if any(isinstance(value, datetime.timedelta | np.timedelta64) for value in values):
+        array = durations.for_column(array, column.unit)
+    return markers.blank(array, column.missing_values)

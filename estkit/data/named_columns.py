@@ -13,7 +13,7 @@ from estkit.columns.base import IGNORED_ZONE
 from estkit.columns.date import spellings as dates
 from estkit.columns.date.inference import ZoneCounts
 from estkit.data.reading import read_typed
-from estkit.data.schema import Schema
+from estkit.data.schema import ORDERED_KINDS, Schema
 from estkit.errors import UsageError, suggestion
 from estkit.formats import names
 from estkit.formats.options import ReadOptions
@@ -33,7 +33,7 @@ def find(schema: Schema, name: str, flag: str) -> Column:
 def time_column_of(data: Data, schema: Schema, options: ReadOptions, name: str) -> Column:
     """As numbers or as dates, whatever kind the schema gives it."""
     column = find(schema, name, "time_column")
-    if column.kind in (Kind.NUMBER, Kind.DATE):
+    if column.kind in ORDERED_KINDS:
         return column
     with contextlib.suppress(UsageError):
         next(read(data, schema, options, [Column(column.name, Kind.NUMBER)]))

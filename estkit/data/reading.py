@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 
 import pyarrow as pa
 
-from estkit.columns import Column, Kind, kind_of
+from estkit.columns import Column, Kind, kind_of, markers
 from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.columns.date import spellings as dates
+from estkit.columns.number import durations
 from estkit.columns.number import spellings as numbers
 from estkit.data import long_format
 from estkit.data.notices import once_over
 from estkit.data.schema import NO_LABEL, Schema
 from estkit.data.skipping import skip_unlabelled, skip_zero_weights
+from estkit.data.strays import naming_strays
 from estkit.errors import UsageError, listing, warn_once
 from estkit.formats import cells, limits, names
 from estkit.formats.chunk import Chunk, Expected, missing_column
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
 from estkit.formats.sources import Data, name_of
-from estkit.targets import Label, target_of
+from estkit.targets import Label, Target, target_of
+from estkit.targets.base import Task
 
 BATCH_ROWS = 4096
 _BATCH_BYTES = 2**26
@@ -89,7 +94,11 @@ def _read(
         raise UsageError(NO_LABEL)
     expected = _expected(schema, options, labelled)
     converter = Converter(data, schema, options, expected, labelled)
-    yield from map(converter.convert, converter.examples())
+    for chunk in (chunks := converter.examples()):
+        with converter.naming_strays(chunk, chunks):
+            batch = converter.convert(chunk)
+        yield batch
+    markers.warn_of(name_of(data), converter.marked)
     if absent := converter.never_seen:
         warn_once(f"No row of {name_of(data)} has {listing(sorted(absent))}; read as missing.")
     for name, errors in converter.errors.items():
@@ -128,6 +137,7 @@ class Converter:
         marks: The decimal mark of each column.
         never_seen: The features that no chunk has had.
         errors: The spreadsheet errors in each column.
+        marked: How many of the `missing_values` each has.
     """
 
     def __init__(
@@ -138,6 +148,8 @@ class Converter:
         expected: Expected,
         labelled: bool,
     ) -> None:
+        schema = schema.with_missing_values(options.missing_values)
+        options = dataclasses.replace(options, missing_values=schema.missing_values)
         self._data, self._options = data, options
         self._chunks = functools.partial(read_chunks, options=options, expected=expected)
         self._features = schema.features
@@ -148,6 +160,9 @@ class Converter:
         self._known = [*(column.name for column in schema.columns), *self._required]
         self.never_seen = {column.name for column in self._features}
         self.errors: dict[str, set[str]] = collections.defaultdict(set)
+        self.marked: collections.Counter[str] = collections.Counter()
+        self._units = {c.name: c.unit for c in self._features if c.kind is Kind.NUMBER}
+        self._units |= units_of(self.targets)
 
         asked = {c.name: kind_of(c).convention for c in schema.columns if c.kind != Kind.IGNORED}
         marks = {
@@ -172,6 +187,10 @@ class Converter:
             chunks = skip_zero_weights(chunks, self._weight, self.marks, name_of(self._data))
         return chunks
 
+    def naming_strays(self, chunk: Chunk, later: Iterable[Chunk]) -> AbstractContextManager[None]:
+        """Around the reading of `chunk`."""
+        return naming_strays(chunk, later, self._units, self.marks, self._options.missing_values)
+
     def convert(self, chunk: Chunk) -> pa.RecordBatch:
         found = names.match(dict.fromkeys([*self._known, *filter(None, [self._id])]), chunk.names)
         features = [column.name for column in self._features]
@@ -189,18 +208,22 @@ class Converter:
         if weight := self._weight:
             typed[weight] = self.marks.read(numbers.to_weights, chunk, weight, found[weight])
         for target in self.targets:
-            name = target.label.name
-            typed[name] = self.marks.read(target.read, chunk, name, chunk.find(name, "label"))
+            name, own = target.label.name, chunk.find(target.label.name, "label")
             with chunk.locating(name):
+                values = _values(chunk, own, target.label.unit)
+                typed[name] = target.read(values, self.marks.of(chunk, name, own))
                 self._refuse_misaligned(target.label, typed)
         if not typed:
             raise UsageError("The schema ignores every column, so there is nothing to read.")
         return pa.RecordBatch.from_pydict(typed)
 
     def feature(self, column: Column, chunk: Chunk, found: str | None) -> pa.Array:
-        values, name, kind = chunk.values(found), column.name, kind_of(column)
+        values, name, kind = _values(chunk, found, column.unit), column.name, kind_of(column)
         convention = self._orders if kind.convention == "date_order" else self.marks
         with chunk.locating(name):
+            if missing := column.missing_values:
+                self.marked[name] += markers.count(values, missing)
+                values = markers.blank(values, missing)
             typed = kind.read(values, convention.of(chunk, name, found))
         unsure = column.kind is Kind.DATE and not (column.date_order or self._options.date_order)
         if unsure and dates.may_start_with_year(cells.untyped(values)[:100]).any():
@@ -221,6 +244,16 @@ class Converter:
                 row = int((counts != steps).argmax())
                 problem = f"{counts[row]} tags for the {steps[row]} steps of {sequence!r}."
                 raise cells.BadCell(row, f"{problem} Give one a step.")
+
+
+def units_of(targets: Iterable[Target]) -> dict[str, str | None]:
+    """Of the labels that are read as numbers."""
+    return {t.label.name: t.label.unit for t in targets if t.name == Task.REGRESSION}
+
+
+def _values(chunk: Chunk, name: str | None, unit: str | None) -> pa.Array:
+    values = chunk.values(name)
+    return durations.for_column(values, unit) if chunk.holds_durations(name) else values
 
 
 def _even_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

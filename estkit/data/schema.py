@@ -13,6 +13,7 @@ import msgspec
 
 from estkit.columns import KINDS, Column, Kind, kind_of
 from estkit.columns.base import IGNORED_ZONE
+from estkit.columns.number import durations
 from estkit.errors import UsageError, listing, printable, suggestion
 from estkit.formats import files, limits
 from estkit.formats.chunk import TextFormat
@@ -21,6 +22,8 @@ from estkit.targets import TARGETS, Label, Target, target_of
 
 FORMAT_VERSION = 3
 NO_LABEL = "The schema has no label. Name the column to predict with --label."
+
+ORDERED_KINDS = (Kind.NUMBER, Kind.DATE, Kind.TIME)
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -35,6 +38,7 @@ class Schema:
         text_format: What a later file of bare words or lines is read as.
         sequence_by: For data with a row for each step, the id of a sequence. `rows` counts those.
         time_column: The column, not an input, that orders those steps.
+        missing_values: Further markers for a missing value, in any column.
 
     >>> schema = Schema(2, (Column("age", Kind.NUMBER),), Label("y", "binary", ("no", "yes")))
     >>> print(schema.describe())
@@ -53,6 +57,7 @@ class Schema:
     text_format: TextFormat | None = None
     sequence_by: str | None = None
     time_column: str | None = None
+    missing_values: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -67,6 +72,7 @@ class Schema:
         time_column: str | None = None,
         *,
         labels: Iterable[Label] = (),
+        missing_values: Iterable[str] = (),
     ) -> None:
         labels = tuple(labels if label is ... else filter(None, [label]))
         given = locals()
@@ -75,11 +81,14 @@ class Schema:
         self.__post_init__()
 
     def __post_init__(self) -> None:
-        is_long = bool(self.sequence_by)
+        is_long, markers = bool(self.sequence_by), tuple(dict.fromkeys(self.missing_values))
         columns = (
-            c if c.long_format == is_long else dataclasses.replace(c, long_format=is_long)
+            c
+            if (c.long_format, c.missing_values) == (is_long, markers)
+            else dataclasses.replace(c, long_format=is_long, missing_values=markers)
             for c in self.columns
         )
+        object.__setattr__(self, "missing_values", markers)
         object.__setattr__(self, "columns", tuple(columns))
         object.__setattr__(self, "column_names", tuple(self.column_names or ()) or None)
         if len(self.columns) > limits.COLUMNS:
@@ -105,12 +114,12 @@ class Schema:
 
     def _check_long_format(self) -> None:
         kinds = {column.name: column.kind for column in self.columns}
-        is_timed = kinds.get(str(self.time_column)) in (Kind.NUMBER, Kind.DATE)
+        is_timed = kinds.get(str(self.time_column)) in ORDERED_KINDS
         is_narrow = all(column.width == 1 for column in self.features)
         if not (self.sequence_by and self.sequence_by == self.id_column and is_timed and is_narrow):
             raise UsageError(
-                'In long format, "sequence_by" is also the "id_column", "time_column" is a number '
-                "or a date, and every column has width 1."
+                'In long format, "sequence_by" is also the "id_column", "time_column" is a number, '
+                "a date or a time, and every column has width 1."
             )
 
     @property
@@ -143,14 +152,21 @@ class Schema:
         used = (c for c in self.columns if c.kind is not Kind.IGNORED and c.name not in reserved)
         return tuple(sorted(used, key=lambda column: (fold(column.name), column.name)))
 
+    def with_missing_values(self, markers: Sequence[str]) -> Schema:
+        """With these besides its own."""
+        if not markers:
+            return self
+        return dataclasses.replace(self, missing_values=(*self.missing_values, *markers))
+
     def to_dict(self) -> files.Json:
         """The content of the schema's file. Ways of reading appear only where they are set."""
         content = json.loads(json.dumps(files.to_json(dataclasses.asdict(self), FORMAT_VERSION)))
+        for column in content["columns"]:
+            del column["long_format"], column["missing_values"]
         for record in (content, *content["labels"], *content["columns"]):
-            record.pop("long_format", None)
             record.pop("new_classes", None)
             for key in _WAYS_OF_READING:
-                if record.get(key) in (None, "plain"):
+                if record.get(key) in (None, "plain", []):
                     record.pop(key, None)
         if len(self.labels) > 1:
             return content
@@ -185,14 +201,16 @@ class Schema:
             if column.name not in rest:
                 width = f"{column.width} numbers a step" if column.width > 1 else ""
                 missing = f"{column.missing:,} missing" if column.missing else ""
-                notes = _join(width, missing, column.note)
+                split = column.separator and f"split at {column.separator!r}"
+                notes = _join(width, _in(column.unit), split, missing, column.note)
                 table.append((column.name, str(column.kind), notes))
         for kind, count in collections.Counter(c.kind for c in features[limit:]).items():
             table.append((f"{count:,} more", str(kind), ""))
         for label in self.labels:
             classes = label.classes and f"{len(label.classes)} classes: {listing(label.classes, 5)}"
             follows = label.aligned_with and f"one for each step of {label.aligned_with!r}"
-            table.append((label.name, f"{label.task} label", _join(classes, follows, label.note)))
+            notes = _join(classes, follows, _in(label.unit), label.note)
+            table.append((label.name, f"{label.task} label", notes))
         shown = [[printable(cell).replace("\n", "\\n") for cell in row] for row in table]
         first, second = (max(len(row[cell]) for row in shown) for cell in (0, 1))
         lines = (f"{a:{first}}  {b:{second}}  {c}".rstrip() for a, b, c in shown)
@@ -206,6 +224,9 @@ _WAYS_OF_READING = (
     "codes",
     "booleans",
     "time_zone",
+    "unit",
+    "separator",
+    "missing_values",
     "text_format",
     "sequence_by",
     "time_column",
@@ -223,6 +244,10 @@ def check_one_label(names: Sequence[str]) -> None:
 def _refuse_repeats(names: Iterable[str], what: str) -> None:
     if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
         raise UsageError(f"{listing(repeated)} may be given as a {what} only once.")
+
+
+def _in(unit: str | None) -> str | None:
+    return f"in seconds, from {unit}" if unit in durations.UNITS else unit and f"in {unit}"
 
 
 def _join(*notes: object) -> str:

@@ -92,7 +92,7 @@ class ColumnInput:
 
     def from_rows(self, rows: Sequence[Row], first_index: int) -> np.ndarray:
         values = [row.get(self.column.name) for row in rows]
-        if not self._kind.is_list and all(map(self._kind.is_plain, values)):
+        if not self._kind.is_list and self._are_plain(values):
             return np.array(values, self._dtype)
         return self._read(values, lambda row: f"rows[{first_index + row}][{self.column.name!r}]")
 
@@ -101,7 +101,7 @@ class ColumnInput:
         decoded = decode_strings(array) if array.dtype == object else array
         is_short = array.ndim < 2 or array.shape[1] <= limits.SEQUENCE_STEPS
         if array.dtype == object:
-            is_plain = all(map(self._kind.is_plain, decoded.tolist()))
+            is_plain = self._are_plain(decoded.tolist())
         else:
             is_plain = not (np.abs(array) > LARGEST).any()
         if is_short and is_plain:
@@ -111,6 +111,12 @@ class ColumnInput:
             values = [row[:n] for row, n in zip(values, padded_lengths(decoded), strict=True)]
         place = f"The model refused the rows: Column {self.column.name} in row"
         return self._read(values, lambda row: f"{place} {row} of the request")
+
+    def _are_plain(self, values: Iterable[object]) -> bool:
+        """A graph finds the `missing_values` itself, unless ONNX's runtime takes a text apart."""
+        if self.column.missing_values and self._kind.encoder == "words":
+            return False
+        return all(map(self._kind.is_plain, values))
 
     def _read(self, values: Sequence[object], place: Callable[[int], str]) -> np.ndarray:
         try:

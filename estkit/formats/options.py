@@ -1,6 +1,7 @@
 """What a user may say about a file, where detection cannot tell or is wrong."""
 
 import codecs
+import csv
 import dataclasses
 import re
 import shlex
@@ -45,6 +46,11 @@ def parse_label_map(text: str) -> dict[str, str]:
     return mapping
 
 
+def parse_markers(text: str) -> list[str]:
+    """Reads `a,b`. A marker that has a comma goes in double quotes."""
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+
+
 @documented
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
@@ -59,6 +65,12 @@ class ReadOptions:
     quoting: str | None = option("'standard', or 'none' if quotation marks are ordinary text.")
     date_order: str | None = option("'dmy', 'mdy' or 'ymd', for dates such as 01/02/24.")
     skip_rows: int | None = option("The number of lines above the table.")
+    missing_values: tuple[str, ...] = option(
+        "More markers for a missing value, in any column: a,b,c.",
+        (),
+        type=list[str | int | float],
+        parse=parse_markers,
+    )
     label_map: Mapping[str, str] = option(
         "Labels to replace as they are read: old=new,old=new.", factory=dict, parse=parse_label_map
     )
@@ -98,6 +110,9 @@ class ReadOptions:
                 ) from None
         label_map = {tidy(str(old)): tidy(str(new)) for old, new in (self.label_map or {}).items()}
         object.__setattr__(self, "column_names", names or None)
+        markers = self.missing_values or ()
+        markers = parse_markers(markers) if isinstance(markers, str) else markers
+        object.__setattr__(self, "missing_values", tuple(tidy(str(each)) for each in markers))
         object.__setattr__(self, "sheet", None if self.sheet is None else str(self.sheet))
         object.__setattr__(self, "delimiter", delimiter)
         object.__setattr__(self, "label_map", label_map)

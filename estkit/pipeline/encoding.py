@@ -26,6 +26,7 @@ from estkit.columns.graph import value_spec
 from estkit.columns.number.encoder import NumberEncoder, NumberFitter
 from estkit.columns.number.spellings import LARGEST
 from estkit.columns.series.encoder import SeriesEncoder, SeriesFitter
+from estkit.columns.sets.encoder import SetEncoder, SetFitter
 from estkit.columns.statistics import Sample, mean_and_scale, needs_float64, tame_range
 from estkit.columns.text.words import RawTextEncoder, WordEncoder, WordFitter
 from estkit.data import Schema
@@ -39,7 +40,14 @@ LENGTH_KEY = "length"
 _UNSEEN_IN_VERSION_1 = 0.2
 _ENCODERS: dict[str, type[Encoder]] = {
     each.type: each
-    for each in (NumberEncoder, CategoryEncoder, WordEncoder, SeriesEncoder, RawTextEncoder)
+    for each in (
+        NumberEncoder,
+        CategoryEncoder,
+        WordEncoder,
+        SeriesEncoder,
+        RawTextEncoder,
+        SetEncoder,
+    )
 }
 # Each serves all the columns of its kind.
 _SHARED_FITTERS = {NumberEncoder: NumberFitter, CategoryEncoder: CategoryFitter}
@@ -300,4 +308,6 @@ def _fitters(schema: Schema) -> list[Fitter]:
         if fitter := {SeriesEncoder.type: SeriesFitter, WordEncoder.type: WordFitter}.get(encoder):
             # Keys become variable names, which allow fewer characters than column names do.
             fitters.append(fitter(column, f"sequence_{index}"))
+        elif encoder == SetEncoder.type:
+            fitters.append(SetFitter(column, f"set_{index}"))
     return fitters

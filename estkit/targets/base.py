@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.columns import strings
+from estkit.columns import markers, strings
 from estkit.errors import UsageError, listing
 from estkit.formats import cells, files
 from estkit.formats.files import Json
@@ -64,6 +64,7 @@ class Label:
         note: Why this task was chosen, where another would have been possible.
         decimal: As for a column.
         new_classes: Those that only rows to be scored have. They are never predicted, nor stored.
+        unit: As for a column. Predictions are bare numbers in it, or seconds.
     """
 
     name: str
@@ -74,6 +75,7 @@ class Label:
     note: str = ""
     decimal: str | None = None
     new_classes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    unit: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", next((t for t in Task if t == self.task), self.task))
@@ -217,7 +219,8 @@ class Target(abc.ABC):
     # Reading
 
     def text(self, values: pa.Array) -> pa.Array:
-        """The values as stripped strings, after the options' `label_map`."""
+        """The values as stripped strings, after the options' `missing_values` and `label_map`."""
+        values = markers.blank(values, self.options.missing_values)
         return cells.replace(strings.normalize(values), self.options.label_map)
 
     def missing(self, values: pa.Array, decimal: cells.Choose) -> np.ndarray:
@@ -227,10 +230,10 @@ class Target(abc.ABC):
         return self._is_marker(self.text(values))
 
     def _is_marker(self, text: pa.Array) -> np.ndarray:
-        markers = set(strings.MISSING_MARKERS).difference(
+        usual = set(strings.MISSING_MARKERS).difference(
             self.classes, self.options.label_map.values()
         )
-        return cells.mask(cells.without(text, markers).is_null())
+        return cells.mask(cells.without(text, usual).is_null())
 
     @abc.abstractmethod
     def read(self, values: pa.Array, decimal: cells.Choose) -> pa.Array:

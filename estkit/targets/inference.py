@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.columns import lists, name_hints, strings
+from estkit.columns import lists, markers, name_hints, strings
 from estkit.columns.base import few_strays
 from estkit.columns.conventions import DECIMAL, Convention
 from estkit.columns.number import spellings as numbers
+from estkit.columns.number.inference import UnitCounts, are_varied
 from estkit.errors import UsageError
 from estkit.formats import cells, limits, names
 from estkit.formats.chunk import Chunk
@@ -88,10 +89,12 @@ class LabelColumn:
         note: str = "",
         separator: str | None = None,
         aligned_with: str | None = None,
+        unit: str | None = None,
     ) -> Target:
         separator = separator or self.options.label_separator
         options = dataclasses.replace(self.options, label_separator=separator)
-        return kind(Label(self.name, kind.name, aligned_with=aligned_with, note=note), options)
+        label = Label(self.name, kind.name, aligned_with=aligned_with, note=note, unit=unit)
+        return kind(label, options)
 
     def is_recognized_by(self, kind: type[Target]) -> bool:
         """Judges by the first chunk."""
@@ -113,12 +116,33 @@ class LabelColumn:
         return self._scan[1]
 
     def is_split_at(self, separator: str) -> bool:
-        return _are_lists(self.counts, separator, self._decimal == ",")
+        return not self._is_measure and _are_lists(self.counts, separator, self._decimal == ",")
+
+    def unit(self, certain: bool) -> str | None:
+        """That of its numbers. Unless `certain`, a few values such as "5 stars" are classes."""
+        units, bare = self._units
+        varied = certain or are_varied(len(self.counts), self.counts.total())
+        return (units.unit(self.name, bare, varied) if varied else None) or units.sign
+
+    @property
+    def _is_measure(self) -> bool:
+        return self.unit(False) not in (None, self._units[0].sign)
+
+    @functools.cached_property
+    def _units(self) -> tuple[UnitCounts, int]:
+        """Among its different values, and how many of those are bare numbers."""
+        units, values = UnitCounts(), pa.array(list(self.counts), pa.string())
+        units.has_durations = self._first.holds_durations(self._first.find(self.name, "label"))
+        parsed, words = numbers.parse(values, numbers.point)
+        units.add(values, words & ~cells.matches(values, r"^[-\d., ]+$"))
+        return units, int((words | cells.mask(parsed.is_valid())).sum()) - units.count
 
     @functools.cached_property
     def quantity(self) -> Quantity:
         if self.text_format == "fasttext" or self.name in self._first.source.categories:
             return Quantity(False)
+        if self._is_measure:
+            return Quantity(True)
         decimal, is_typed = self._decimal, self._scan[2]
         if given := "." if is_typed else self.options.decimal:
             return _quantity(self.name, self.counts, lambda _: given)
@@ -154,6 +178,7 @@ class LabelColumn:
         return self._marks.of_others(self._first, self._first.find(self.name))
 
     def _text(self, values: pa.Array) -> pa.Array:
+        values = markers.blank(values, self.options.missing_values)
         return cells.replace(strings.normalize(values), self.options.label_map)
 
 

@@ -25,8 +25,10 @@ class Regression(Target):
     @classmethod
     def infer(cls, column: LabelColumn, certain: bool) -> Target | None:
         if certain:
-            return column.read_as(cls)
-        return column.read_as(cls, column.quantity.note) if column.quantity.holds else None
+            return column.read_as(cls, unit=column.unit(certain))
+        if column.quantity.holds:
+            return column.read_as(cls, column.quantity.note, unit=column.unit(certain))
+        return None
 
     def missing(self, values: pa.Array, decimal: cells.Choose) -> np.ndarray:
         parsed, words = self._parse(values, decimal)
@@ -34,7 +36,7 @@ class Regression(Target):
 
     def read(self, values: pa.Array, decimal: cells.Choose) -> pa.Array:
         parsed, words = self._parse(values, decimal)
-        cells.refuse(words, values, "is not a number. Correct it, or pass --task multiclass.")
+        numbers.refuse_words(words, values, self.label.unit, "pass --task multiclass")
         cells.refuse(cells.mask(parsed.is_null()), values, f"is a missing label. {FILL_IN}")
         numbers.refuse_infinities(parsed, values)
         return parsed
@@ -52,4 +54,4 @@ class Regression(Target):
             typed = kept & cells.mask(cells.untyped(values).is_null())
             found = numbers.parse(cells.blank_out(text, ~typed), numbers.point)[0]
             values = cells.mixed(text, found)
-        return numbers.parse(values, decimal)
+        return numbers.parse(values, decimal, self.label.unit, self.options.missing_values)

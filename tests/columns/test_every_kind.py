@@ -11,6 +11,7 @@ import tensorflow as tf
 import estkit
 from estkit import columns, data, pipeline
 from tests.columns import outside
+from tests.onnx.support import bare_run
 from tests.routes import numbers
 from tests.routes import routes as routes
 from tests.stored.examples import write
@@ -24,7 +25,18 @@ VALUES = {
     "tokens": (["no"], ["yes", "café"], [[" yes", "cafe\u0301"], "yes café"]),
     "numeric_sequence": ([0.5], [1.5, None, 2.5], ["[1.5, null, 2.5]"]),
     "compass": ("↑", "↙", [" ↙"]),
+    "time": ("06:15", "20:30", ["8:30 PM", "20:30:00.0", "\uff12\uff10:30", "08:30p.m."]),
+    "set": (
+        "wifi",
+        "pool,gym,wifi",
+        ["Gym, WIFI, pool,gym,new", '{wifi,"pool",gym}', ["gym", "pool", "wifi"]],
+    ),
+    "weight": ("0.5 kg", "12 kg", [12, "12.0KG"]),
+    "took": ("0:05:00", "26:00:30", [93630, "1 days 02:00:30", "P1DT2H30S", "26h 30s"]),
 }
+# Numbers with a unit, which a graph takes bare.
+BARE = {"0.5 kg": 0.5, "12 kg": 12, "0:05:00": 300, "26:00:30": 93630}
+KINDS = {name: name for name in VALUES} | {"weight": "number", "took": "number"}
 LISTS = ("tokens", "numeric_sequence")
 PLAIN = {kind: values[0] for kind, values in VALUES.items()}
 every_kind = pytest.mark.parametrize("kind", VALUES)
@@ -35,6 +47,8 @@ def examples(count, seed):
     rows = []
     for flags in random.integers(2, size=(count, len(VALUES))).tolist():
         row = {kind: VALUES[kind][flag] for kind, flag in zip(VALUES, flags, strict=True)}
+        if flags[list(VALUES).index("set")]:
+            row["set"] = ",".join(random.permutation(row["set"].split(",")))
         rows.append(row | {"label": sum(flags) + random.normal(0, 0.01)})
     return rows
 
@@ -45,6 +59,7 @@ def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kinds")
     train = write(folder / "train.jsonl", examples(400, seed=0))
     settings = {"model": "dnn", "dropout": 0, "learning_rate": 0.01, "progress": False}
+    settings["missing_values"] = ["n.d.", -999]
     pipeline.train(train, "label", folder / "model", max_steps=25, **settings)
     pipeline.train(train, "label", folder / "model", max_steps=200, **settings)
     return folder / "model"
@@ -61,6 +76,7 @@ def graph(model):
         for key, spec in signature.structured_input_signature[1].items():
             gap = "" if spec.dtype == tf.string else math.nan
             value = [gap if v is None else v for v in row[key] or []] if key in LISTS else row[key]
+            value = BARE.get(value, value) if key in ("weight", "took") else value
             feeds[key] = tf.constant([gap if value is None else value], spec.dtype)
         return float(signature(**feeds)["prediction"][0])
 
@@ -68,9 +84,9 @@ def graph(model):
 
 
 def test_every_kind_is_here_and_is_inferred(model):
-    assert set(VALUES) == set(columns.KINDS)
+    assert set(KINDS.values()) == set(columns.KINDS)
     schema = data.Schema.load(model / "schema.json")
-    assert {column.name: column.kind for column in schema.features} == {k: k for k in VALUES}
+    assert {column.name: column.kind for column in schema.features} == KINDS
 
 
 @every_kind
@@ -87,11 +103,41 @@ def test_each_spelling_and_a_gap_get_one_answer_on_every_route(routes, graph, ki
         expected = pytest.approx(graph(PLAIN | {kind: value and usual}), abs=1e-4)
         for name, route in routes.items():
             assert numbers(route([row])) == [expected], (name, value)
-        if type(value) is type(usual):  # The graph's input has one type.
+        if type(value) is type(usual) and KINDS[kind] == kind:  # The graph's input has one type.
             assert graph(row) == expected, value
 
 
-@pytest.mark.parametrize("kind", ["number", "date", "numeric_sequence", "compass"])
+def test_a_marker_from_training_is_a_gap_on_every_route(routes, graph):
+    singles = [name for name in VALUES if name not in LISTS]
+    expected = graph(PLAIN | dict.fromkeys(singles) | {"numeric_sequence": [0.5, None, 1.5]})
+    for marker in ("n.d.", -999, "-999.0"):
+        row = PLAIN | dict.fromkeys(singles, marker) | {"numeric_sequence": [0.5, marker, 1.5]}
+        for name, route in routes.items():
+            assert numbers(route([row])) == [pytest.approx(expected, abs=1e-4)], (name, marker)
+    row = PLAIN | {name: -999 if KINDS[name] == "number" else "n.d." for name in singles}
+    assert graph(row | {"numeric_sequence": [0.5, -999, 1.5]}) == expected
+
+
+def test_the_onnx_graph_alone_reads_times_sets_cases_and_markers(model, routes, graph):
+    export = estkit.Predictor(model.parent / "onnx").export
+    row = PLAIN | {"time": "8:05:30", "set": "GYM, new,pool", "category": "ZÜRICH", "number": -999}
+    arrays = estkit.Predictor(export).arrays([row | {"date": "2024-01-01"}])
+    arrays |= {
+        key: np.array([row[key]], arrays[key].dtype)
+        for key in ("time", "set", "category", "number")
+    }
+    found = export._texts.run(lambda feeds: bare_run(export.export_dir, feeds), arrays)
+    assert found["prediction"][0] == pytest.approx(graph(row | {"date": "2024-01-01"}), abs=1e-4)
+
+
+def test_another_unit_is_refused_on_every_route(routes):
+    for name, route in routes.items():
+        refusal = AssertionError if name == "server" else estkit.UsageError
+        with pytest.raises(refusal, match=r"12 lb.* is in .*lb.*column is in .*kg"):
+            list(route([PLAIN | {"weight": "12 lb"}]))
+
+
+@pytest.mark.parametrize("kind", ["number", "date", "time", "took", "numeric_sequence", "compass"])
 def test_a_bad_value_is_named_on_every_route(routes, kind):
     for name in routes.keys() - {"server"}:
         with pytest.raises(estkit.UsageError, match=rf"{kind}'.*'soon'"):

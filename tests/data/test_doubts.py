@@ -23,7 +23,7 @@ def infer(files, name, values):
     ("name", "values", "warning"),
     [
         ("x", ["<5", "low", "tbd", "n.d.", *NUMBERS[4:]], "looks like numbers.*'<5'.*--schema"),
-        ("x", [f"CHF {each}" for each in NUMBERS], "looks like numbers.*--schema"),
+        ("x", [*"abcde", *(f"{n} kg" for n in NUMBERS[5:])], "looks like numbers.*'a'.*--schema"),
         ("x", ["soon", "later", "never", *DAYS[3:]], "looks like dates.*'soon'.*--schema"),
         ("x", [f"{day} at teatime" for day in DAYS], "looks like dates.*--schema"),
         ("x", [f"{day[-2:]} März 2021" for day in DAYS], "looks like dates"),

@@ -17,7 +17,8 @@ _BOOLEAN_WORDS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
 # What `to_categories` replaces whole, with "" for missing.
 CATEGORY_SPELLINGS = types.MappingProxyType(dict.fromkeys(strings.MISSING_MARKERS, "") | _BOOLEANS)
 # One gap makes pandas write every code of a column as a float. 1.000 may be a thousand.
-CODE_RULE = (r"^(-?\d+)[.,](?:0|00|0000+)$", r"\1")
+ZERO_DECIMALS = "(?:[.,](?:0|00|0000+))"
+CODE_RULE = (rf"^(-?\d+){ZERO_DECIMALS}$", r"\1")
 LEADING_ZEROS = (r"^0+([0-9]+)$", r"\1")
 
 

@@ -25,7 +25,7 @@ FIRST_YEAR = 1969  # Two-digit years lie in the century from this one, as in POS
 # Missing, besides the usual markers. Databases write zeros for a date that is not set.
 NO_DATE = rf"^(?:NaT|None|-|0000[-/]00[-/]00(?:[ T][0:.]+Z?)?|{numbers.SPREADSHEET_ERROR})$"
 # Every date has this, and few numbers do.
-HINT = r"\d[-/.] ?\d\d?[-/.] ?\d|\d.*[-/ ]\d\d|\d{4}[-/ ]?\pL|\pL\.?[-/ ]?\d{4}"
+HINT = r"\d[-/.] ?\d\d?[-/.] ?\d|\d.*[-/ ]\d\d|^\d{4}[-/ ]?[A-Za-z年]|^[A-Za-z]{3,9}[-/., ]*\d{4}$"
 
 MAX_OFFSET_HOURS = 18
 # The zones of RFC 5322, and others with one usual meaning. IST, with three, is not among them.

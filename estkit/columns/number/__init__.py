@@ -1,4 +1,4 @@
-"""Numbers."""
+"""Numbers, durations among them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Number(ColumnKind):
     convention = "decimal"
 
     def read(self, values: pa.Array, choose: cells.Choose) -> pa.Array:
-        return spellings.to_numbers(values, choose)
+        return spellings.to_numbers(values, choose, self.column.unit, self.column.missing_values)
 
     def is_plain(self, value: object) -> bool:
         return value is None or (isinstance(value, int | float) and abs(value) <= spellings.LARGEST)

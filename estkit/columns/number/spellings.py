@@ -1,16 +1,19 @@
-"""Numbers, with either decimal mark and with grouping, currency or per cent signs."""
+"""Numbers, with either decimal mark and with grouping and units."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.columns import strings
+from estkit.columns import markers, strings
+from estkit.columns.number import durations, units
 from estkit.formats import cells
 
 # The further markers could be categories, but among numbers they can only mean "no value".
-ABSENT = (*strings.MISSING_MARKERS, "-", "--", ".", "None", "none", "na", "NAN", "Null")
+ABSENT = (*strings.MISSING_MARKERS, "-", "--", ".", "None", "none", "na", "NAN", "Null", "NaT")
 # What a spreadsheet shows for a formula that failed, in any language, or for a narrow column.
 SPREADSHEET_ERROR = r"#[¡¿]?[\p{Lu}/0]+[!?]|#NV|#N/[BD]|###+|Err:\d+"
 
@@ -21,11 +24,15 @@ _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _INCONCLUSIVE = r"^[+-]?(\d*|[1-9]\d{0,2}\.\d{3})$"
 _IP_ADDRESS = r"^(1?\d?\d|2[0-4]\d|25[0-5])(\.(1\d\d|2[0-4]\d|25[0-5])){3}$"
 # Money seldom has three decimals, so these are thousands: $68,050 and 68.050 €.
-_MONEY = {".": r"\p{Sc} ?-?\d+,\d{3}\)?$", ",": r"€ ?-?\d+\.\d{3}\)?$|\d\.\d{3} ?€"}
+_MONEY = {
+    ".": r"(\p{Sc}|USD|GBP|INR|Rs\.?) ?-?\d+,\d{3}\)?$",
+    ",": r"(€|EUR|R\$|Rp\.?) ?-?\d+\.\d{3}\)?$|\d\.\d{3} ?(€|EUR|kr|TL)",
+}
 
 
 def _pattern(mark: str, grouping: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}([{grouping}{_SPACES}]\d{{3}})+"
+    grouped += r"|[1-9]\d?(,\d\d)+,\d{3}" * (mark == ".")  # India's 5,50,000
     digits = rf"((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)"
     return rf"^[+-]?({digits}([eE][+-]?\d+)?|(?i:inf|infinity))$"
 
@@ -47,7 +54,7 @@ def examine(text: pa.Array) -> cells.Evidence:
         return first
     if cells.matches(text, _INCONCLUSIVE).sum() == len(text) - text.null_count:
         return cells.Evidence(None, bool(cells.matches(text, r"\.").any()), ".")
-    bare = _bare(cells.without(text, ABSENT)).drop_null()
+    bare = _bare(units.split(cells.without(text, ABSENT))[0]).drop_null()
     with_point = int(cells.matches(bare, _PATTERNS["."]).sum())
     with_comma = int(cells.matches(bare, _PATTERNS[","]).sum())
     if with_comma > with_point:
@@ -80,19 +87,49 @@ def _bare(text: pa.Array) -> pa.Array:
     return text
 
 
-def parse(values: pa.Array, decimal: cells.Choose) -> tuple[pa.Array, np.ndarray]:
-    """The values as float64, null where there is no number, and which of those are words."""
+def tidy(values: pa.Array) -> pa.Array:
+    """Single values as the text from which numbers are read, with null for a missing one."""
+    return cells.without(strings.narrow(strings.normalize(values)), ABSENT)
+
+
+def parse(
+    values: pa.Array, decimal: cells.Choose, unit: str | None = None, missing: Sequence[str] = ()
+) -> tuple[pa.Array, np.ndarray]:
+    """The values as float64, null where there is no number, and which of those are words.
+
+    A number may have the `unit` or none. With no `unit`, it may have any currency or per cent sign.
+    """
+    numbers, words = _parse(markers.blank(values, missing), decimal, unit)
+    return markers.blank(numbers, missing), words  # A graph sees only the 0 of 0 kg.
+
+
+def _parse(
+    values: pa.Array, decimal: cells.Choose, unit: str | None
+) -> tuple[pa.Array, np.ndarray]:
     none = np.zeros(len(values), bool)
     if values.type == cells.MIXED:
-        numbers, words = parse(cells.untyped(values), decimal)
+        numbers, words = _parse(cells.untyped(values), decimal, unit)
         return pc.coalesce(numbers, values.flatten()[1]), words
     if cells.is_number(values.type) or pa.types.is_boolean(values.type):
         return _without_nan(values.cast(pa.float64(), safe=False)), none
-    text = cells.without(strings.narrow(strings.normalize(values)), ABSENT)
+    text = tidy(values)
+    if unit in durations.UNITS:
+        seconds = durations.to_seconds(text, unit)
+        numbers, words = _parse(cells.blank_out(text, seconds.is_valid()), decimal, "s")
+        return pc.coalesce(seconds, numbers), words
     mark = decimal(text) if cells.may_contain(text, b".", b",") else "."
+    if unit is None:
+        return _from_text(text, mark, values)
+    bare, found = units.split(text)
+    foreign = units.are_other_than(found, unit)
+    numbers, words = _from_text(cells.blank_out(bare, foreign), mark, values)
+    return numbers, words | foreign
+
+
+def _from_text(text: pa.Array, mark: str | None, values: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if mark != "," or not cells.may_contain(text, b".", b","):
         try:
-            return _without_nan(text.cast(pa.float64())), none
+            return _without_nan(text.cast(pa.float64())), np.zeros(len(text), bool)
         except pa.ArrowInvalid:
             pass
     text = _bare(text)
@@ -123,12 +160,26 @@ def spreadsheet_errors(values: pa.Array) -> list[str]:
     return strings.normalize(found).unique().to_pylist()
 
 
-def to_numbers(values: pa.Array, decimal: cells.Choose) -> pa.Array:
+def to_numbers(
+    values: pa.Array, decimal: cells.Choose, unit: str | None = None, missing: Sequence[str] = ()
+) -> pa.Array:
     """Finite float64 numbers, with null for a missing one."""
-    numbers, words = parse(values, decimal)
-    cells.refuse(words, values, "is not a number. Correct it, or leave it empty if it is unknown.")
+    numbers, words = parse(values, decimal, unit, missing)
+    refuse_words(words, values, unit, "leave it empty if it is unknown")
     refuse_infinities(numbers, values)
     return numbers
+
+
+def refuse_words(words: np.ndarray, values: pa.Array, unit: str | None, other_fix: str) -> None:
+    """Refuses the first of the `words` that `parse` found."""
+    if not words.any():
+        return
+    first, problem = tidy(values.filter(words)[:1]), "is not a number"
+    if unit in durations.UNITS:
+        problem = "is not a duration such as 1:20:05 or 1h 20m"
+    elif unit and units.are_other_than(found := units.split(first)[1], unit).any():
+        problem = f"is in {found[0].as_py()!r}, and its column is in {unit!r}"
+    cells.refuse(words, values, f"{problem}. Correct it, or {other_fix}.")
 
 
 def to_weights(values: pa.Array, decimal: cells.Choose) -> pa.Array:
@@ -139,10 +190,14 @@ def to_weights(values: pa.Array, decimal: cells.Choose) -> pa.Array:
     return weights
 
 
+def are_infinite(numbers: pa.Array) -> np.ndarray:
+    """Which are beyond float32, in which models compute."""
+    return cells.mask(pc.greater(pc.abs(numbers), LARGEST))
+
+
 def refuse_infinities(numbers: pa.Array, values: pa.Array) -> None:
-    """Refuses what float32, in which models compute, cannot hold."""
     cells.refuse(
-        cells.mask(pc.greater(pc.abs(numbers), LARGEST)),
+        are_infinite(numbers),
         values,
         f"is infinite or beyond {LARGEST:.1e}. Correct it, or leave it empty if it is unknown.",
     )

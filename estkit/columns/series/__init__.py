@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from estkit.columns import lists, strings
-from estkit.columns.base import KINDS, ColumnKind, Kind
+from estkit.columns.base import KINDS, Column, ColumnKind, Kind
 from estkit.columns.number import spellings as numbers
 from estkit.formats import cells
 
@@ -26,7 +26,7 @@ class NumericSequence(ColumnKind):
     arrow_type = pa.list_(pa.float64())
 
     def read(self, values: pa.Array, choose: cells.Choose) -> pa.Array:
-        return _to_sequences(values, self.column.width)
+        return _to_sequences(values, self.column)
 
     def read_request(self, block: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
         from estkit.columns.series import encoder
@@ -38,7 +38,8 @@ class NumericSequence(ColumnKind):
         return [super().read_request(block, names)[:, 0]]
 
 
-def _to_sequences(values: pa.Array, width: int) -> pa.Array:
+def _to_sequences(values: pa.Array, column: Column) -> pa.Array:
+    width, mark = column.width, (column.long_format and column.decimal) or "."
     rows = values if pa.types.is_list(values.type) else lists.as_lists(strings.to_text(values))
     counts, items = cells.lengths(rows), rows.flatten()
     if items.null_count == len(items):  # With no values to show it, these are steps.
@@ -56,5 +57,5 @@ def _to_sequences(values: pa.Array, width: int) -> pa.Array:
     cells.refuse(counts % width != 0, rows, f"does not divide into steps of {width} numbers.")
     lists.refuse_long(counts // width)
     with cells.items_of_lists(counts):
-        flat = numbers.to_numbers(items, numbers.point)
+        flat = numbers.to_numbers(items, lambda _: mark, column.unit, column.missing_values)
     return cells.nest(flat.fill_null(np.nan), counts)

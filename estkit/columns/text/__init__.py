@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from estkit.columns import lists, strings
+from estkit.columns import lists, markers, strings
 from estkit.columns.base import KINDS, ColumnKind, Kind
 from estkit.columns.category import Category
 from estkit.formats import cells
@@ -41,7 +41,8 @@ class Tokens(ColumnKind):
         lists.refuse_long(steps := cells.lengths(rows))
         with cells.items_of_lists(steps):
             if self.column.long_format:
-                tokens = Category(self.column).read(rows.flatten(), choose).fill_null(lists.GAP)
+                items = markers.blank(rows.flatten(), self.column.missing_values)
+                tokens = Category(self.column).read(items, choose).fill_null(lists.GAP)
             else:
                 tokens = strings.normalize(rows.flatten()).fill_null("")
         return cells.nest(tokens, steps)
@@ -55,4 +56,5 @@ class Tokens(ColumnKind):
 
         if not self.column.long_format:
             return block
+        block = graph.without_markers(block, self.column.missing_values)
         return graph.replace(Category(self.column).read_request(block, names), {"": lists.GAP})

@@ -26,7 +26,7 @@ def of_column(column: Column, profile: Profile) -> None:
     if column.kind in (Kind.NUMBER, Kind.DATE):
         warn_of_spreadsheet_errors(column.name, profile.spreadsheet_errors)
     if column.kind is Kind.NUMBER:
-        doubt = _of_numbers(profile)
+        doubt = None if column.unit else _of_numbers(profile)
     elif profile.numbers.words and column.kind in (Kind.CATEGORY, Kind.TEXT, Kind.IGNORED):
         doubt = _of_strings(column, profile)
     elif column.note == name_hints.ROW_COUNTER:
@@ -39,7 +39,7 @@ def of_column(column: Column, profile: Profile) -> None:
     else:
         doubt = None
     if doubt:
-        quoted = [*map(repr, profile.numbers.strays + profile.distinct.few())]
+        quoted = [*map(repr, profile.numbers.units.strays + profile.distinct.few())]
         quoted += [cells.show(profile.dates.stray)] if profile.dates.stray else []
         warn_once(f"Column {column.name!r} {doubt}", quoted)
 
@@ -77,15 +77,12 @@ def _of_strings(column: Column, profile: Profile) -> str | None:
             f"mostly looks like dates, but {how}, since some are in no known form{example}. "
             f"Write them as 2024-01-31 14:30:00. {keep}"
         )
-    if 2 * text.with_unit > text.count and profile.distinct.ratio > 0.5:
+    measures = counts.units.explained * (profile.distinct.are_varied and not counts.units.are_codes)
+    if counts.count + measures > counts.words - measures or 2 * text.like_numbers > text.count:
         return (
-            f"seems to hold numbers with units, such as '12 kg', and {how}. Remove the units to "
-            f"have it read as numbers. {keep}"
-        )
-    if counts.count > counts.words or 2 * text.like_numbers > text.count:
-        return (
-            f"mostly looks like numbers, but {how}, since it has {listing(counts.strays, 3)}. "
-            f"Correct or empty those, or see --decimal. {keep}"
+            f"mostly looks like numbers or times, but {how}, since it has "
+            f"{listing(counts.units.strays)}. Correct those, or see --missing_values and "
+            f"--decimal. {keep}"
         )
     is_category = column.kind is Kind.CATEGORY or (column.kind is Kind.TEXT and text.mean_words < 2)
     if is_category and (pairs := classes.near_duplicates(profile.distinct.few())):

@@ -39,13 +39,13 @@ def decide(
     for kind, count in profile.recognized.items():
         if few_strays(count, profile.present - count):
             return Verdict(Column(name, kind, missing=missing), doubtful=count < profile.present)
-    if _holds_numbers(profile):
+    if _holds_numbers(profile) and not profile.numbers.units.has_durations:
         return _number(profile, rows)
     dates = profile.dates
     if few_strays(dates.count, strays := max(dates.others, profile.numbers.count)):
         column = dates.column(name, rows, given_order, shown_order)
         return Verdict(column, doubtful=strays > 0 or not dates.all_read_as(column.date_order))
-    return _string(profile, missing)
+    return _measure(profile, rows) or _string(profile, missing)
 
 
 def _ignored(name: str, note: str, last_resort: Kind | None = None) -> Verdict:
@@ -59,6 +59,8 @@ def _holds_numbers(profile: Profile) -> bool:
         return counts.count > 0
     if last_word(profile.name) in name_hints.CODES or (counts.whole and counts.padded):
         return False
+    if counts.whole and counts.distinct_words.count > 10 and profile.distinct.ratio >= 0.99:
+        return False  # Ids, some of which have a letter.
     measured = profile.distinct.count > 20 or not counts.whole
     placeholders = measured and counts.distinct_words.count <= 3 and counts.count > counts.words
     return placeholders or few_strays(counts.count, counts.words)
@@ -67,7 +69,7 @@ def _holds_numbers(profile: Profile) -> bool:
 def _number(profile: Profile, rows: int) -> Verdict:
     name, counts, word = profile.name, profile.numbers, last_word(profile.name)
     missing = rows - counts.count
-    if counts.whole and not counts.words:
+    if counts.whole and not counts.units.count:
         unique = profile.distinct.ratio >= 0.99
         row_name = name.startswith("__index") or name_hints.ROWS.issuperset(
             names.words(name) or [name]
@@ -81,7 +83,22 @@ def _number(profile: Profile, rows: int) -> Verdict:
         if _counts_rows(profile):
             return _ignored(name, name_hints.ROW_COUNTER, Kind.NUMBER)
     infinite = max(-counts.low, counts.high) > numbers.LARGEST
-    return Verdict(Column(name, Kind.NUMBER, missing=missing), counts.words > 0 or infinite)
+    column = Column(name, Kind.NUMBER, missing=missing, unit=counts.units.sign)
+    return Verdict(column, counts.words > 0 or infinite or counts.units.are_mixed)
+
+
+def _measure(profile: Profile, rows: int) -> Verdict | None:
+    """Times of day, durations, or numbers with a unit."""
+    name, counts, units = profile.name, profile.numbers, profile.numbers.units
+    if last_word(name) in name_hints.CODES or counts.words > units.count:
+        return None
+    present, varied = counts.count + counts.words, profile.distinct.are_varied
+    bare, missing = present - units.count, rows - present
+    if units.hold_times(name, bare, varied):
+        return Verdict(Column(name, Kind.TIME, missing=missing), doubtful=True)
+    if unit := units.unit(name, bare, varied):
+        return Verdict(Column(name, Kind.NUMBER, missing=missing, unit=unit), doubtful=True)
+    return None
 
 
 def _counts_rows(profile: Profile) -> bool:
@@ -106,6 +123,12 @@ def _string(profile: Profile, missing: int) -> Verdict:
         return Verdict(Column(name, kind, missing=missing), doubtful=True)
     if distinct.ratio >= 0.99 and last_word(name) in name_hints.IDS:
         return _ignored(name, "id")
+    if (
+        last_word(name) not in name_hints.TEXTS
+        and not profile.is_categorical
+        and (separator := text.separator)
+    ):
+        return Verdict(Column(name, Kind.SET, missing=missing, separator=separator))
     if (
         (words >= 4 and (distinct.count > 50 or distinct.ratio > 0.2))
         or (words >= 3 and varied)

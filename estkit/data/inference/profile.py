@@ -10,19 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from estkit.columns import KINDS, lists, strings
+from estkit.columns.base import Separator
 from estkit.columns.category.spellings import to_categories
 from estkit.columns.date import spellings as dates
 from estkit.columns.date.inference import DateCounts
 from estkit.columns.number import spellings as numbers
+from estkit.columns.number.inference import UnitCounts, are_varied
+from estkit.columns.sets import spellings as sets
 from estkit.formats import cells
 
 _DISTINCT_BYTES = 2**22
-_TEXT_SAMPLE = 5000
+_TEXT_SAMPLE, _SET_SAMPLE = 5000, 1000
 _PATIENCE = 200  # Values to see before giving up on a kind, if most are not of it.
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _NUMBER_RUN = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)? +){5}[\d\s.eE+-]+$"  # Longer than a phone number.
-_NUMBER_WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d\s.,]{1,8}$"
-_LIKE_A_NUMBER = r"^(?:[A-Z]{3} |[A-Z]\$ ?)?[+-]?\d+(?:[.,]\d+)?(?: [A-Z]{3})?$"
+_LIKE_A_NUMBER = r"^[+-]?\d+(?:[.,]\d+)?$"
 _LIKE_A_DATE = (
     r"(?i)^.{0,12}\b(\d{1,4}[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}"
     r"|\d\d?\.?[- ]\pL{3,9}\.?[- ](19|20)\d\d|(19|20)\d{6}T\d"
@@ -62,6 +64,10 @@ class Distinct:
     def ratio(self) -> float:
         return self.count / max(self.seen, 1)
 
+    @property
+    def are_varied(self) -> bool:
+        return are_varied(self.count, self.seen)
+
 
 class NumberCounts:
     """How many values are numbers, and of what sort."""
@@ -71,13 +77,16 @@ class NumberCounts:
         self.whole = self.rising = True
         self.low, self.high = math.inf, -math.inf
         self.distinct_words = Distinct(10)
-        self.strays: list[str] = []
+        self.units = UnitCounts()
 
     def add(self, values: pa.Array, decimal: cells.Choose) -> None:
-        if self.words > max(_PATIENCE, self.count) and values.type == pa.string():
+        explained = self.units.explained
+        is_hopeless = self.words - explained > max(_PATIENCE, self.count + explained)
+        if is_hopeless and values.type == pa.string():
             self.words += len(values) - values.null_count
             return
         parsed, words = numbers.parse(values, decimal)
+        self.units.add(values, words)
         found = parsed.drop_null().to_numpy()
         self.count += len(found)
         self.rising = self.rising and bool((found > np.append(self.high, found[:-1])).all())
@@ -88,25 +97,28 @@ class NumberCounts:
             strays = strings.normalize(values.filter(words))
             self.words += len(strays)
             self.distinct_words.add(strays)
-            self.strays = self.strays or [each[:30] for each in pc.unique(strays)[:3].to_pylist()]
         if self.whole:
-            self.padded += int(cells.matches(cells.untyped(values), r"^0\d+$").sum())
+            self.padded += int(cells.matches(cells.untyped(values), r"^[0\x{FF10}]\pN+$").sum())
 
 
 class TextCounts:
     """What the first strings look like."""
 
     def __init__(self) -> None:
-        self.count = self.with_digits = self.with_unit = self.number_runs = 0
+        self.count = self.with_digits = self.number_runs = 0
         self.like_numbers = self.like_dates = 0
         self._words = 0.0
+        self._sample = pa.array([], pa.string())
 
     def add(self, text: pa.Array) -> None:
         if self.count < _TEXT_SAMPLE:
-            text = pc.utf8_slice_codeunits(text.drop_null()[:_TEXT_SAMPLE], 0, 200)
+            text = text.drop_null()[:_TEXT_SAMPLE]
+            if cells.may_contain(text, *map(str.encode, sets.SEPARATORS)):
+                seen = [self._sample, pc.utf8_slice_codeunits(text.unique(), 0, 1000)]
+                self._sample = pa.concat_arrays(seen).unique()[:_SET_SAMPLE]
+            text = pc.utf8_slice_codeunits(text, 0, 200)
             self.count += len(text)
             self.with_digits += int(cells.matches(text, r"\d").sum())
-            self.with_unit += int(cells.matches(text, _NUMBER_WITH_UNIT).sum())
             self.number_runs += int(cells.matches(text, _NUMBER_RUN).sum())
             self.like_numbers += int(cells.matches(text, _LIKE_A_NUMBER).sum())
             self.like_dates += int(cells.matches(text, _LIKE_A_DATE).sum())
@@ -115,6 +127,11 @@ class TextCounts:
                 self._words += (
                     pc.count_substring_regex(text, _UNSPACED_SCRIPTS).to_numpy().sum() / 2
                 )
+
+    @property
+    def separator(self) -> Separator | None:
+        """What stands between the members, if the strings are sets."""
+        return sets.separator_of(self._sample)
 
     @property
     def mean_words(self) -> float:

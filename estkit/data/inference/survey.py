@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import itertools
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
-from estkit.columns import Column, Kind, name_hints
+import pyarrow as pa
+
+from estkit.columns import Column, Kind, markers, name_hints
 from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.columns.number import spellings as numbers
 from estkit.data.inference import doubts, kinds
 from estkit.data.inference.profile import Profile
 from estkit.data.inference.sequences import long_schema
 from estkit.data.notices import once
-from estkit.data.reading import Converter
+from estkit.data.reading import Converter, units_of
 from estkit.data.schema import Schema
 from estkit.data.skipping import skip_unlabelled, skip_zero_weights
+from estkit.data.strays import naming_strays
 from estkit.errors import UsageError, listing, printable, suggestion
-from estkit.formats import limits, names
+from estkit.formats import cells, limits, names
 from estkit.formats.chunk import Chunk, Expected, check_names
 from estkit.formats.options import ReadOptions
 from estkit.formats.recognition import read_chunks
@@ -134,6 +138,7 @@ class _Survey:
         self._surveys: list[LabelSurvey] = []
         self.wanted: Collection[str] | None = None  # The only columns to profile, if not all.
         self._rows = 0
+        self._marked: collections.Counter[str] = collections.Counter()
         self._profiles: dict[str, Profile] = {}
         self._fixed: dict[str, Column] = {}  # Those whose kind a flag or the format settles.
 
@@ -171,10 +176,12 @@ class _Survey:
 
     def count(self) -> None:
         """Checks the labels and weights, and makes a profile of every other column."""
-        for chunk in self._weighted(self._labelled()):
+        units, missing = units_of(self._targets), self._options.missing_values
+        for chunk in (chunks := self._weighted(self._labelled())):
             self._rows += len(chunk)
-            for survey in self._surveys:
-                survey.add(chunk, self._marks)
+            with naming_strays(chunk, chunks, units, self._marks, missing):
+                for survey in self._surveys:
+                    survey.add(chunk, self._marks)
             if name := self._weight:
                 self._marks.read(numbers.to_weights, chunk, name, chunk.find(name, "weight_column"))
             self._profile(chunk)
@@ -205,6 +212,10 @@ class _Survey:
             weight_column=self._weight,
             column_names=options.column_names,
             text_format=self._source.text_format,
+            missing_values=options.missing_values,
+        )
+        markers.warn_of(
+            name_of(self._data), {c.name: self._marked[c.name] for c in schema.features}
         )
         for name, column in columns.items():
             doubts.of_column(column, self._profiles[name])
@@ -212,7 +223,7 @@ class _Survey:
             reasons = listing(f"{column.name}: {column.note}" for column in columns.values())
             message = f"{self._where} has no column to learn {listing(self.labels)} from. {reasons}"
             raise UsageError(message.strip())
-        self._confirm(schema, [columns[n] for n, verdict in verdicts.items() if verdict.doubtful])
+        self._confirm(schema, [c for c in schema.columns if verdicts[c.name].doubtful])
         return schema
 
     def _weighted(self, chunks: Iterator[Chunk], quiet: bool = False) -> Iterator[Chunk]:
@@ -249,11 +260,18 @@ class _Survey:
                 self._fixed[name] = Column(name, kind, note=note)
             else:
                 profiles[name].is_categorical |= found in chunk.source.categories
+                profiles[name].numbers.units.has_durations |= chunk.holds_durations(found)
                 choices = (each.of(chunk, name, found) for each in (self._marks, self._orders))
                 with chunk.locating(name):
-                    profiles[name].add(chunk.raw(found), *choices)
+                    profiles[name].add(self._unmarked(name, chunk.raw(found)), *choices)
         if len(profiles) >= limits.COLUMNS:
             check_names([*profiles, *labels], chunk.source.name)
+
+    def _unmarked(self, name: str, values: pa.Array) -> pa.Array:
+        if not (missing := self._options.missing_values) or not cells.is_readable(values.type):
+            return values
+        self._marked[name] += markers.count(values, missing)
+        return markers.blank(values, missing)
 
     def _store_marks(self, columns: dict[str, Column], labels: list[Label]) -> list[Label]:
         """A column that needed no decimal mark gets the one that the others agree on."""
@@ -276,10 +294,11 @@ class _Survey:
             return
         converter = Converter(self._data, schema, self._options, self._expected, labelled=False)
         try:
-            for chunk in self._weighted(self._labelled()):
+            for chunk in (chunks := self._weighted(self._labelled())):
                 found = names.match(self._profiles, chunk.names)
-                for column in doubtful:
-                    converter.feature(column, chunk, found.get(column.name))
+                with converter.naming_strays(chunk, chunks):
+                    for column in doubtful:
+                        converter.feature(column, chunk, found.get(column.name))
         except UsageError as error:
             raise UsageError(
                 f"{error}\nOr leave the column out with --ignore; a --schema file can give it "

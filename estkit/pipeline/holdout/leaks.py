@@ -60,7 +60,7 @@ def warn_of_label_leaks(sample: pa.RecordBatch, schema: Schema, copies: bool) ->
     leaking = [
         column.name
         for column in schema.features
-        if column.kind in (Kind.NUMBER, Kind.DATE, Kind.CATEGORY)
+        if column.kind in (Kind.NUMBER, Kind.DATE, Kind.TIME, Kind.CATEGORY)
         and _is_leak(*_neighbours(sample[column.name], column.kind), targets, is_class)
     ]
     if leaking:

@@ -133,7 +133,8 @@ class Run:
 
 
 def with_flags(schema: Schema, options: ReadOptions) -> Schema:
-    """Puts a run's --decimal and --date_order in its schema, where later data finds them."""
+    """Puts a run's --decimal, --date_order and --missing_values where later data finds them."""
+    schema = schema.with_missing_values(options.missing_values)
 
     def settled(column: Column) -> Column:
         is_weight, is_used = column.name == schema.weight_column, column.kind != Kind.IGNORED
