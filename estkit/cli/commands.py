@@ -117,7 +117,7 @@ def commands() -> dict[str, Command]:
     for name, table in (("model", pipeline.FAMILIES), ("task", pipeline.TASKS)):
         run[name] = dataclasses.replace(run[name], help=f"{', '.join(['auto', *table])}.")
     columns = [
-        Option("label", "The column to predict.", type=Repeated),
+        Option("label", "The column to predict. Repeat it for several.", type=Repeated),
         *map(
             run.pop, ("task", "ignore", "id_column", "weight_column", "sequence_by", "time_column")
         ),

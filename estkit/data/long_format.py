@@ -47,8 +47,9 @@ class Sequences:
         """Each sequence's first value that is not missing, and the first row that has another."""
         values = self.rows[name]
         keys = values
-        if pa.types.is_list(values.type):  # Several labels, in any order.
-            keys = pa.array([str(sorted(each)) for each in values.to_pylist()])
+        if pa.types.is_list(values.type):  # Classes may come in any order, unlike a vector.
+            order = list if pa.types.is_floating(values.type.value_type) else sorted
+            keys = pa.array([str(order(each)) for each in values.to_pylist()])
         places = np.where(cells.mask(keys.is_valid()), np.arange(len(values)), len(values))
         firsts = np.minimum.reduceat(places, self._starts)
         firsts = np.where(firsts < len(values), firsts, self._starts)

@@ -69,11 +69,12 @@ def read_typed(
     return once_over(_even_batches(batches))
 
 
-def count_labels(pattern: Data, schema: Schema, options: ReadOptions) -> collections.Counter[str]:
+def count_labels(
+    pattern: Data, schema: Schema, options: ReadOptions, name: str
+) -> collections.Counter[str]:
     """How often each spelling of a class occurs, whether or not the schema has that class."""
     converter = row_converter(pattern, schema, options)
-    (target,), counts = converter.targets, collections.Counter[str]()
-    name = target.label.name
+    target, counts = converter.targets[schema.label_names.index(name)], collections.Counter[str]()
     for chunk in converter.examples():
         counts.update(converter.marks.read(target.tally, chunk, name, chunk.find(name, "label")))
         if len(counts) > limits.CLASSES:  # Enough for `Schema` to refuse them.

@@ -125,7 +125,10 @@ class Schema:
     @property
     def label(self) -> Label | None:
         """The only label, if there is any. With several, this is an error."""
-        check_one_label(self.label_names)
+        if len(self.labels) > 1:
+            raise UsageError(
+                f"There are several labels, {listing(self.label_names)}. Use `labels`."
+            )
         return self.labels[0] if self.labels else None
 
     @property
@@ -139,6 +142,11 @@ class Schema:
         if self.label is None:
             raise UsageError(NO_LABEL)
         return target_of(self.label)
+
+    @property
+    def targets(self) -> list[Target]:
+        """That of each label."""
+        return [target_of(label) for label in self.labels]
 
     @property
     def _reserved(self) -> list[str]:
@@ -168,6 +176,9 @@ class Schema:
             for key in _WAYS_OF_READING:
                 if record.get(key) in (None, "plain", []):
                     record.pop(key, None)
+        for label in content["labels"]:
+            if label["width"] is None:
+                del label["width"]
         if len(self.labels) > 1:
             return content
         content["labels"] = next(iter(content["labels"]), None)
@@ -231,14 +242,6 @@ _WAYS_OF_READING = (
     "sequence_by",
     "time_column",
 )
-
-
-def check_one_label(names: Sequence[str]) -> None:
-    if len(names) > 1:
-        raise UsageError(
-            f"A model has one label, and there are {len(names)}: {listing(names)}. Train a model "
-            "for each, and --ignore the other labels so that they are not its inputs."
-        )
 
 
 def _refuse_repeats(names: Iterable[str], what: str) -> None:

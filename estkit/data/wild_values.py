@@ -32,7 +32,7 @@ def warn_of_wild_values(
 
     Typed rows do not know their lines, so the source is read again if there is one to name.
     """
-    labels = (Column(name, Kind.NUMBER) for name in schema.label_names)
+    labels = (Column(e.name, Kind.NUMERIC_SEQUENCE, e.width or 1) for e in schema.labels)
     limits = {
         column: np.transpose([tame_range(channel) for channel in found[0].T])
         for column in (*schema.features, *labels)

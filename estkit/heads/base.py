@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -143,7 +144,8 @@ class Head(abc.ABC):
             summaries[self._summary_key("regularization_loss")] = penalty
         with tf.compat.v1.get_default_graph().name_scope(None):
             for key, value in summaries.items():
-                tf.compat.v1.summary.scalar(key, value)
+                # TensorFlow's own cleaning of a name lets other alphabets through, to fail later.
+                tf.compat.v1.summary.scalar(re.sub(r"[^-\w/.]", "_", key, flags=re.ASCII), value)
 
         train_op = _train_op(loss, optimizer, trainable_variables, train_op_fn)
         if update_ops is None:

@@ -13,7 +13,7 @@ import tensorflow as tf
 from estkit import data
 from estkit.columns.graph import GraphFunction, from_arrow
 from estkit.errors import UsageError
-from estkit.pipeline.feed.batches import LABEL_KEY, POSITION_KEY, WEIGHT_KEY
+from estkit.pipeline.feed.batches import POSITION_KEY, WEIGHT_KEY, label_key
 from estkit.pipeline.feed.rows import RowSample, TypedRows, label_items
 from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.holdout import leaks
@@ -119,22 +119,30 @@ class DatasetMaker:
         return Dataset(spool, sample, split.holdout.units[sample.positions], baseline)
 
     def _baseline(self, rows: TypedRows, among: np.ndarray) -> np.ndarray | None:
-        task, encoding, totals, weight = self._model.task, self._run.encoding, np.zeros(1), 0.0
-        for batch in rows.only(among):
-            labels = task.without_wild(label_items(batch, rows.schema), encoding)
-            totals, weight = totals + task.target.totals(labels), weight + labels.row_weights.sum()
-        return task.baseline_logits(totals, weight, encoding) if weight else None
+        found = []
+        for part in self._model.task.parts:
+            task, encoding = part.task, part.encoding(self._run.encoding)
+            totals, weight = np.zeros(1), 0.0
+            for batch in rows.only(among):
+                labels = task.without_wild(label_items(batch, rows.schema, task.target), encoding)
+                totals = totals + task.target.totals(labels)
+                weight += labels.row_weights.sum()
+            if not weight or (logits := task.baseline_logits(totals, weight, encoding)) is None:
+                return None
+            found.append(logits)
+        return np.concatenate(found)
 
     def _spool(self, rows: TypedRows, among: np.ndarray, shards: int, seed: int) -> Spool:
         """Encodes the rows that a mask picks."""
         task, weight_column = self._model.task, self._run.schema.weight_column
-        columns = {LABEL_KEY: task.label.name}
-        specs = {**self._encode.output_specs, LABEL_KEY: task.label_spec}
+        tasks = {label_key(part.name): part.task for part in task.parts}
+        columns = {key: each.label.name for key, each in tasks.items()}
+        specs = self._encode.output_specs | {key: each.label_spec for key, each in tasks.items()}
         specs[POSITION_KEY] = tf.TensorSpec([None], tf.int64)
         if weight_column:
             columns[WEIGHT_KEY] = weight_column
             specs[WEIGHT_KEY] = tf.TensorSpec([None], tf.float32)
-        aligned_keys = self._run.encoding.step_keys + [LABEL_KEY] * task.target.per_step
+        aligned_keys = self._run.encoding.step_keys + list(tasks) * task.per_step
         spool = Spool(specs, shards, seed, aligned_keys)
         positions = np.flatnonzero(among)
         for batch in rows.only(among):

@@ -235,8 +235,8 @@ class EncodingFitter:
     """Learns vocabularies and scales from the training rows."""
 
     def __init__(self, schema: Schema) -> None:
-        self._target, self._columns = schema.target, schema.features
-        self._fitters, self._labels = _fitters(schema), Sample(1)
+        self._columns, self._fitters = schema.features, _fitters(schema)
+        self._labels = {target: Sample(target.label.width or 1) for target in schema.targets}
 
     @property
     def sequences(self) -> list[SequenceColumn]:
@@ -246,8 +246,10 @@ class EncodingFitter:
     def update(self, batch: pa.RecordBatch) -> None:
         for fitter in self._fitters:
             fitter.update(batch)
-        if self._target.is_number:
-            self._labels.add(batch[self._target.label.name].to_numpy()[:, None])
+        for target, sample in self._labels.items():
+            if target.is_number:
+                items = target.items(batch[target.label.name], np.ones(len(batch)))
+                sample.add(items.values.reshape(len(batch), -1))
 
     def finish(
         self, step_inputs: Collection[SequenceColumn] = (), raw_text: bool = False
@@ -284,7 +286,7 @@ class EncodingFitter:
         return Encoding(self._columns, grown, scales, encoding.trends)
 
     def _label_scales(self) -> tuple[tuple[LabelScale, ...], ...]:
-        return (tuple(map(LabelScale.of, self._labels.rows().T)),)
+        return tuple(tuple(map(LabelScale.of, each.rows().T)) for each in self._labels.values())
 
 
 def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor]:
@@ -301,7 +303,7 @@ def _fitters(schema: Schema) -> list[Fitter]:
     encoders = {column: kind_of(column).encoder for column in schema.features}
     fitters: list[Fitter] = []
     if numbers := [column for column in encoders if encoders[column] == NumberEncoder.type]:
-        fitters.append(NumberFitter(numbers, schema.target.is_number))
+        fitters.append(NumberFitter(numbers, any(each.is_number for each in schema.targets)))
     if categories := [column for column in encoders if encoders[column] == CategoryEncoder.type]:
         fitters.append(CategoryFitter(categories))
     for index, (column, encoder) in enumerate(encoders.items()):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +12,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from estkit import moving_average, training
-from estkit.base import Features
+from estkit.base import Features, Labels
 from estkit.bridge.run_config import LocalConfig
 from estkit.data import Kind, Schema
 from estkit.errors import warn_once
@@ -27,10 +26,9 @@ from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.intervals import Interval
 from estkit.pipeline.scoring.metrics import CONFUSION
 from estkit.pipeline.scoring.outcomes import Outcomes
-from estkit.pipeline.tasks._base import Task
-from estkit.pipeline.tasks._scoring import ScoringHook
+from estkit.pipeline.tasks._base import Part, Task
+from estkit.pipeline.tasks._scoring import Scoring
 from estkit.runtime import padding
-from estkit.targets import LabelItems
 from estkit.targets.base import Decision
 
 _BASELINE = "baseline/"
@@ -41,13 +39,13 @@ _GAIN_BY_CHANCE = 0.02
 
 
 class Scores(NamedTuple):
-    """A metric that is undefined is None. `outcomes` are those of the data set's sample."""
+    """A metric that is undefined is None. `outcomes` are each label's, for the sample."""
 
     metrics: Json
     baseline: Json
     raw_metrics: Json
     confusion: list[list[int]] | None
-    outcomes: Outcomes | None
+    outcomes: list[Outcomes | None]
     intervals: dict[str, Interval]
 
 
@@ -67,21 +65,28 @@ def score(
         baseline: Logits that are the same for every row, which are scored beside the model.
         raw_too: Whether to score the weights before averaging as well, in a second pass.
     """
-    hook = ScoringHook(model.task, model.run.encoding, dataset.sample.positions if final else None)
+    scoring = Scoring(model.task, model.run.encoding, dataset.sample.positions if final else None)
 
     def model_fn(
-        features: Features, labels: tf.Tensor, mode: str, config: tf.estimator.RunConfig
+        features: Features, labels: Labels, mode: str, config: tf.estimator.RunConfig
     ) -> tf.estimator.EstimatorSpec:
-        spec = hook.attach(model.head_spec(features, labels, mode, config), features, labels, final)
+        spec = model.head_spec(features, labels, mode, config)
+        spec = scoring.attach(spec, features, labels, final)
         return spec if baseline is None else _with_baseline(spec, model, baseline, features, labels)
 
     def evaluate(path: str) -> Scores:
         found, examples = evaluator.evaluate(path), {"examples": dataset.spool.rows}
-        confusion, outcomes = found.pop(CONFUSION, None), hook.outcomes()
+        parts, outcomes = model.task.parts, scoring.outcomes()
+        confusion, *others = [found.pop(part.metric(CONFUSION), None) for part in parts]
         names = [name for name in found if name.startswith(_BASELINE)]
         constant = finite({name.removeprefix(_BASELINE): found.pop(name) for name in names})
         metrics, constant = finite(found) | examples, constant and constant | examples
-        return Scores(metrics, constant, {}, confusion, outcomes, _intervals(outcomes, dataset))
+        intervals = {
+            part.metric(name): ends
+            for part, own in zip(parts, outcomes, strict=True)
+            for name, ends in _intervals(own, dataset).items()
+        }
+        return Scores(metrics, constant, {}, None if others else confusion, outcomes, intervals)
 
     estimator = tf.estimator.Estimator(model_fn, config=LocalConfig.at(str(model.run.directory)))
     with training.Evaluator(estimator, lambda: evaluation_batches(dataset.spool)) as evaluator:
@@ -97,20 +102,30 @@ def tune(model: Model, datasets: Datasets, checkpoint: str) -> Decision:
 
     It takes a pass of its own, because a task's head depends on both.
     """
-    if not datasets.evaluation:
+    if not datasets.evaluation:  # A threshold that is auto has been refused by now.
         warn_once(
             "No rows are held out, so the quantiles are calibrated on the training rows, and new "
             "rows will fall outside them too often. Give a --validation_fraction or --eval_data."
         )
     dataset = next(iter(datasets.evaluation.values()), datasets.training)
-    outcomes, task = score(model, dataset, checkpoint, final=True).outcomes, model.task
-    if not (task.takes_threshold and model.run.settings.threshold == "auto"):
-        return task.calibrated(outcomes) if outcomes else task.decision
+    found, decisions = score(model, dataset, checkpoint, final=True).outcomes, {}
+    for task, outcomes in zip((part.task for part in model.task.parts), found, strict=True):
+        decision = task.calibrated(outcomes) if outcomes else task.decision
+        if task.takes_threshold and model.run.settings.threshold == "auto":
+            decision = decision.with_all(threshold=_best_threshold(task, outcomes))
+        decisions[task.label.name] = decision
+    return Decision.of_labels(decisions)
+
+
+def _best_threshold(task: Task, outcomes: Outcomes | None) -> float:
     events = outcomes.events() if outcomes else None
     if threshold := events and curves.best_f1_threshold(events):
-        return task.decision.with_threshold(threshold)
-    warn_once("--threshold auto found no positive among the validation rows, and leaves it at 0.5.")
-    return task.decision
+        return threshold
+    warn_once(
+        "--threshold auto found no positive among the validation rows, and leaves it at 0.5 for "
+        f"{task.label.name!r}."
+    )
+    return Decision.threshold
 
 
 @contextlib.contextmanager
@@ -136,22 +151,22 @@ def _with_baseline(
     model: Model,
     logits: np.ndarray,
     features: Features,
-    labels: tf.Tensor,
+    labels: Labels,
 ) -> tf.estimator.EstimatorSpec:
     """Constant logits go through the task's head, so each metric means what it does for a model."""
     # It predicts the commoner class, whatever the model's threshold.
-    plain = dataclasses.replace(model.task.decision.tuned_as(Decision()), tag_scheme=None)
-    task = type(model.task)(model.run.schema, plain)
+    task = model.task.under(model.task.decision.tuned_as(Decision()).with_all(tag_scheme=None))
     encoding, axes = model.run.encoding, 1 + task.per_step
-    head = task.head(encoding, False)
-    if mask_key := getattr(head, "input_sequence_mask_key", None):
-        features = {**features, mask_key: padding.is_present(labels)}
-    shape = tf.concat([tf.shape(labels)[:axes], [len(logits)]], 0)
+    head, first = task.head(encoding, False), task.parts[0].labels(labels)
+    for each in getattr(head, "heads", [head]):
+        if mask_key := getattr(each, "input_sequence_mask_key", None):
+            features = {**features, mask_key: padding.is_present(first)}
+    shape = tf.concat([tf.shape(first)[:axes], [len(logits)]], 0)
     constant = tf.broadcast_to(tf.constant(logits, tf.float32), shape)
     constant.set_shape([None] * axes + [len(logits)])
     mode, targets = tf.estimator.ModeKeys.EVAL, task.targets(labels, encoding)
     own = head.create_estimator_spec(features, mode, constant, targets)
-    own = ScoringHook(task, encoding).attach(own, features, labels)
+    own = Scoring(task, encoding).attach(own, features, labels)
     ops = own.eval_metric_ops | {"loss": tf.compat.v1.metrics.mean(own.loss)}
     return spec._replace(
         eval_metric_ops=spec.eval_metric_ops | {_BASELINE + name: ops[name] for name in ops},
@@ -163,24 +178,26 @@ def warn_unless_better(
     model: Model, scores: Scores, scored_on: str, sample: pa.RecordBatch
 ) -> None:
     """Compares with rules that need no training. `sample` has some or all of the scored rows."""
-    _compare_with_constant(model.task, scores.metrics, scores.baseline, scored_on)
-    if scores.outcomes and scores.baseline.get("rmse") is not None:
-        labels = model.task.without_wild(label_items(sample, model.run.schema), model.run.encoding)
-        _compare_with_inputs(sample, model.run.schema, labels, scores.outcomes.predicted)
+    for part, outcomes in zip(model.task.parts, scores.outcomes, strict=True):
+        _compare_with_constant(part, scores, scored_on)
+        if outcomes and scores.baseline.get(part.metric("rmse")) is not None:
+            _compare_with_inputs(model, part, sample, outcomes.predicted)
 
 
-def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on: str) -> None:
+def _compare_with_constant(part: Part, scores: Scores, scored_on: str) -> None:
     """Compares the selection metric and, at the default threshold, the main score too."""
+    task, metrics, baseline = part.task, part.metrics(scores.metrics), part.metrics(scores.baseline)
     rule = task.baseline_rule
 
     def warn(verdict: str, name: str, advice: str) -> None:
         warn_once(
-            f"The model {verdict} the baseline, which always predicts {rule}: its {name} on "
-            f"{scored_on} is {metrics[name]:.4g}, against {baseline[name]:.4g}. {advice}"
+            f"The model {verdict} the baseline, which always predicts {rule}: its "
+            f"{part.metric(name)} on {scored_on} is {metrics[name]:.4g}, against "
+            f"{baseline[name]:.4g}. {advice}"
         )
 
     chosen, main = task.selection_metric, task.headline_metrics[0]
-    if any(scores.get(name) is None for scores in (metrics, baseline) for name in (chosen, main)):
+    if any(found.get(name) is None for found in (metrics, baseline) for name in (chosen, main)):
         return
     gain = (metrics[chosen] - baseline[chosen]) * (1 if task.higher_is_better else -1)
     is_tied = main != chosen and task.decision.threshold == 0.5 and metrics[main] <= baseline[main]
@@ -194,10 +211,13 @@ def _compare_with_constant(task: Task, metrics: Json, baseline: Json, scored_on:
 
 
 def _compare_with_inputs(
-    sample: pa.RecordBatch, schema: Schema, labels: LabelItems, predicted: np.ndarray
+    model: Model, part: Part, sample: pa.RecordBatch, predicted: np.ndarray
 ) -> None:
     """A model of a number should beat copying an input, such as the last value of a series."""
-    if not labels.weights.any():
+    schema, task = model.run.schema, part.task
+    labels = label_items(sample, schema, task.target)
+    labels = task.without_wild(labels, part.encoding(model.run.encoding))
+    if task.label.width or not labels.weights.any():
         return
 
     def rmse_of(values: np.ndarray) -> float:
@@ -211,8 +231,8 @@ def _compare_with_inputs(
     error, name = min(errors, default=(np.inf, ""))
     if error < (rmse := rmse_of(predicted)):
         warn_once(
-            f"The model does not beat the baseline of repeating {name}: its rmse is {rmse:.4g}, "
-            f"against {error:.4g}. Try the change from that value as the label."
+            f"The model does not beat the baseline of repeating {name}: its {part.metric('rmse')} "
+            f"is {rmse:.4g}, against {error:.4g}. Try the change from that value as the label."
         )
 
 

@@ -21,8 +21,8 @@ from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.feed import drift
 from estkit.pipeline.feed.batches import WEIGHT_KEY
 from estkit.pipeline.store.directory import Run
-from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._scoring import ScoringHook
+from estkit.pipeline.tasks._scoring import Scoring
+from estkit.pipeline.tasks._several import task_of
 from estkit.runtime import seeds
 from estkit.targets.base import Decision
 
@@ -37,9 +37,9 @@ class Model:
 
     def __init__(self, run: Run, tuned: Decision | None = None) -> None:
         self.run, settings = run, run.settings
-        decision = decision_of(settings)
+        decision = decision_of(settings, run.schema)
         decision = decision.tuned_as(tuned or decision)
-        self.task = TASKS[str(settings.task)](run.schema, decision)
+        self.task = task_of(run.schema, settings.task, decision)
         self.family = FAMILIES[str(settings.model)](self.task)
         self._has_trees = self.family.has_trees
 
@@ -121,7 +121,7 @@ class Model:
         if mode == tf.estimator.ModeKeys.TRAIN:
             return spec
         if mode == tf.estimator.ModeKeys.EVAL:
-            return ScoringHook(self.task, self.run.encoding).attach(spec, features, labels)
+            return Scoring(self.task, self.run.encoding).attach(spec, features, labels)
         outputs = dict(self.task.outputs(spec.predictions, self.run.encoding))
         signature = tf.estimator.export.PredictOutput(outputs)
         return spec._replace(predictions=outputs, export_outputs={"serving_default": signature})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping
 
 from estkit import data
@@ -18,14 +19,15 @@ def found_in(model: Model, sources: Iterable[data.Data], options: data.ReadOptio
     Where most labels are unknown, they are likelier to be written otherwise than to be new. Those
     are left for the reader to refuse, with its advice, as are misspellings of a known class.
     """
-    if not isinstance(task := model.task, ClassTask):
+    tasks = [part.task for part in model.task.parts if isinstance(part.task, ClassTask)]
+    if not tasks:
         return model
-    found: list[str] = []
-    for source in sources:
-        counts = count_labels(source, model.run.schema, options)
+    found: dict[str, list[str]] = {}
+    for source, task in itertools.product(sources, tasks):
+        counts = count_labels(source, model.run.schema, options, task.label.name)
         new = task.target.new_among(counts)
         if 0 < (count := sum(new.values())) <= counts.total() / 2:
-            found += new
+            found[task.label.name] = list(dict.fromkeys([*found.get(task.label.name, ()), *new]))
             warn_once(
                 f"{data.name_of(source)}: {count:,} of {counts.total():,} labels in "
                 f"{task.label.name!r} are of a class that training lacked: "
@@ -33,7 +35,7 @@ def found_in(model: Model, sources: Iterable[data.Data], options: data.ReadOptio
                 "probability of 0, so the log loss is undefined. If one is a known class under "
                 "another name, pass --label_map."
             )
-    return given(model, {task.label.name: list(dict.fromkeys(found))} if found else {})
+    return given(model, found)
 
 
 def given(model: Model, new_classes: Mapping[str, list[str]]) -> Model:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -13,11 +12,8 @@ from estkit.export.folders import holds_export
 from estkit.formats.files import Json, PathLike
 from estkit.pipeline.settings import checked_threshold
 from estkit.predictor import Predictor
-from estkit.targets import Target, target_of
+from estkit.targets import Target, several, target_of
 from estkit.targets.base import Decision
-
-if TYPE_CHECKING:
-    from estkit.pipeline.tasks._base import Task
 
 _PREDICTION_ROWS = 256
 _OUTPUTS = ("prediction", "probabilities")
@@ -80,11 +76,13 @@ class _Predictions:
     def __init__(self, path: PathLike, options: ReadOptions | None, threshold: float | None):
         self._options, self._decides = options or ReadOptions(), threshold is not None
         self._model = None
-        self._outputs: Task | Target
+        self._outputs: several.Decoder
         if holds_export(path):
             self._predictor = Predictor(path)
-            self._schema, self._outputs = _described(self._predictor, threshold)
-            self._target = self._outputs
+            self._schema, self._targets = _described(self._predictor, threshold)
+            first, *others = self._targets
+            named = {target.label.name: target for target in self._targets}
+            self._outputs = several.Several(named) if others else first
         else:
             from estkit.pipeline import trained  # They start TensorFlow.
             from estkit.pipeline.model import Model  # They start TensorFlow.
@@ -94,7 +92,7 @@ class _Predictions:
             self._options = trained.lasting_options(run, options)
             self._predictor = Predictor(path)
             self._schema, self._outputs = run.schema, self._model.task
-            self._target = self._model.task.target
+            self._targets = [part.task.target for part in self._model.task.parts]
 
     def rows(self, data: Data) -> Iterator[Json]:
         for copied, predicted in self._parts(data):
@@ -104,7 +102,7 @@ class _Predictions:
                 yield ids | outputs
 
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
-        return as_batches(self._parts(data), self._target, name_of(data))
+        return as_batches(self._parts(data), self._targets, name_of(data))
 
     def _parts(self, data: Data) -> Iterator[Part]:
         copied = _copied_columns(self._schema)
@@ -121,26 +119,26 @@ class _Predictions:
         return map(self._outputs.readable, decided)
 
 
-def _described(predictor: Predictor, threshold: float | None) -> tuple[Schema, Target]:
+def _described(predictor: Predictor, threshold: float | None) -> tuple[Schema, list[Target]]:
     """What an export says of itself."""
     schema = predictor.schema
-    if schema is None or schema.label is None:
+    if schema is None or not schema.labels:
         raise UsageError(
             f"{predictor.export_dir} is not from `estkit train`, so it does not say how a file is "
             "read. Give its rows to estkit.Predictor, or to `estkit serve`."
         )
     decision = Decision.of_export(predictor.export_dir)
     if threshold is not None:
-        decision = decision.with_threshold(checked_threshold(threshold))
-    target = target_of(schema.label, decision=decision)
-    if threshold is not None and not target.takes_threshold:
-        raise target.inapplicable("threshold", target.name)
-    return schema, target
+        decision = decision.with_all(threshold=checked_threshold(threshold))
+    targets = [target_of(label, decision=decision.of(label.name)) for label in schema.labels]
+    if threshold is not None and not any(target.takes_threshold for target in targets):
+        raise targets[0].inapplicable("threshold", targets[0].name)
+    return schema, targets
 
 
 def _copied_columns(schema: Schema) -> dict[str, str]:
     """The columns that go beside a prediction, by their keys there: the id, and tagged tokens."""
-    tagged = schema.target.label.aligned_with
+    tagged = schema.labels[0].aligned_with
     are_tokens = any(c.name == tagged and c.kind is Kind.TOKENS for c in schema.features)
     tokens = {"tokens": tagged} if tagged and are_tokens else {}
     if (name := schema.id_column) is None:
@@ -151,11 +149,13 @@ def _copied_columns(schema: Schema) -> dict[str, str]:
     return {f"{name}_id": name, **tokens}
 
 
-def as_batches(parts: Iterable[Part], target: Target, where: str) -> Iterator[pa.RecordBatch]:
-    """The first part decides the types that `target` does not. With no parts there is no row."""
+def as_batches(
+    parts: Iterable[Part], targets: Sequence[Target], where: str
+) -> Iterator[pa.RecordBatch]:
+    """The first part decides the types that `targets` do not. With no parts there is no row."""
     schema = None
     for copied, rows in parts:
-        outputs = target.columns(rows)
+        outputs = several.columns(targets, rows)
         # A class may have any name, and so may the id.
         given = {key + "_id" * (key in outputs): column for key, column in copied.items()}
         columns = given | outputs
@@ -168,7 +168,7 @@ def as_batches(parts: Iterable[Part], target: Target, where: str) -> Iterator[pa
         arrays = [_conformed(columns.get(field.name, absent), field, where) for field in schema]
         yield pa.RecordBatch.from_arrays(arrays, schema=schema)
     if schema is None:
-        yield pa.record_batch(target.columns([]))
+        yield pa.record_batch(several.columns(targets, []))
 
 
 def _settled(kind: pa.DataType) -> pa.DataType:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +64,9 @@ class Result:
         tree_rounds, tree_share: How many rounds of trees were kept, and their weight in the logits.
         refit: Whether the export is a second model, trained on the validation rows too. The scores
             are then those of the first.
+
+    With several labels, `positive_label`, `threshold` and `loss` are dicts by label, metrics are
+    named like `rmse/a`, and there is no confusion matrix.
     """
 
     export_dir: str | None
@@ -79,12 +83,12 @@ class Result:
     headline_metrics: tuple[str, ...] = ()
     baseline_metrics: Json = dataclasses.field(default_factory=dict)
     intervals: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
-    positive_label: int | str | None = None
-    threshold: float | None = None
+    positive_label: dict[str, int | str] | int | str | None = None
+    threshold: dict[str, float] | float | None = None
     warnings: tuple[str, ...] = ()
     advice: str = ""
     exported_values: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
-    loss: str | None = None
+    loss: dict[str, str] | str | None = None
     tree_rounds: int | None = None
     tree_share: float | None = None
     refit: bool = False
@@ -122,17 +126,12 @@ class Result:
 
     def decision(self) -> str:
         """A sentence on a number's loss, or on the positive class and the threshold, if any."""
-        if self.loss:
-            return f"The loss is {_LOSSES[self.loss]}. --loss chooses another."
-        if self.threshold is None:
-            return ""
-        rule = f"is predicted where its probability is above {self.threshold}."
-        if self.positive_label is None:
-            return f"A label {rule}"
-        return (
-            f"Precision, recall and F1 describe the positive class, {self.positive_label!r}, "
-            f"which {rule}"
+        stated: list[Any] = [self.loss, self.positive_label, self.threshold]
+        labels = dict.fromkeys(name for each in stated if isinstance(each, dict) for name in each)
+        lines = (
+            f"{name}: {_decision(*((each or {}).get(name) for each in stated))}" for name in labels
         )
+        return "\n".join(lines) or _decision(*stated)
 
     def _scores(self) -> str:
         heading = f"{self.scored_on}, averaged" if self.raw_metrics else self.scored_on
@@ -146,7 +145,10 @@ class Result:
         shown = [(name, scores) for name, scores in [*columns.items(), *others] if scores]
         names = [name for name in self.headline_metrics or self.metrics if name in self.metrics]
         rows = [
-            [name, *(formatted(scores[name]) if name in scores else "" for _, scores in shown)]
+            [
+                printable(name),
+                *(formatted(scores[name]) if name in scores else "" for _, scores in shown),
+            ]
             for name in dict.fromkeys([*names, "examples"])
         ]
         return _table([["", *(name for name, _ in shown)], *rows])
@@ -187,6 +189,17 @@ class StoredResult:
     @classmethod
     def load(cls, path: Path) -> StoredResult:
         return files.read_json(path, cls, _FORMAT_VERSION)
+
+
+def _decision(loss: str | None, positive_label: object, threshold: float | None) -> str:
+    if loss:
+        return f"The loss is {_LOSSES[loss]}. --loss chooses another."
+    if threshold is None:
+        return ""
+    rule = f"is predicted where its probability is above {threshold}."
+    if positive_label is None:
+        return f"A label {rule}"
+    return f"Precision, recall and F1 describe the positive class, {positive_label!r}, which {rule}"
 
 
 def formatted(score: object) -> str:

@@ -27,6 +27,7 @@ from estkit.pipeline.store.directory import (
     RESULT_FILE,
     RUN_FILE,
     VALIDATION_FILE,
+    LabelNames,
     Run,
     claim,
     holds_run,
@@ -52,8 +53,8 @@ def train(
 
     Args:
         train_data: A file, a glob or a folder of Parquet; or a frame or an Arrow table.
-        label: The column to predict. It may be None with `schema`, on resuming, and for
-            CoNLL and fastText files.
+        label: The column to predict, or a list of several. It may be None with `schema`, on
+            resuming, and for CoNLL and fastText files.
         model_dir: Where the checkpoints, the settings and the export go.
         progress: Whether to show a progress bar on standard error.
         **settings: The fields of `Settings`, and any other flag of `estkit train`.
@@ -70,7 +71,7 @@ def train(
     >>> estkit.Predictor(result.export_dir).predict([{"x": 9.0}])[0]["prediction"]
     'high'
     """
-    label, settings = new_run.only_label(label, train_data), with_text_names(settings, train_data)
+    label, settings = new_run.label_names(label, train_data), with_text_names(settings, train_data)
     given, directory, role = Settings.of(settings), model_directory(model_dir), training.role()
     given = dataclasses.replace(given, params=checked_params(given.params))
     if role.type == "ps":
@@ -97,7 +98,7 @@ def train(
 
 
 def prepare(
-    train_data: Data, label: str | None, directory: Path, given: Settings, stack: ExitStack
+    train_data: Data, label: LabelNames, directory: Path, given: Settings, stack: ExitStack
 ) -> tuple[Model, Datasets]:
     """A new or resumed run's model and rows. The rows stay open until `stack` closes."""
     with ExitStack() as reading:
@@ -169,7 +170,7 @@ def _finish(
         metrics=scores.metrics,
         raw_metrics=scores.raw_metrics,
         eval_metrics={name: scores.metrics, **other_metrics},
-        classes=model.task.label.scored_classes,
+        classes=run.schema.labels[0].scored_classes if len(run.schema.labels) == 1 else (),
         confusion=scores.confusion,
         headline_metrics=model.task.headline_metrics,
         baseline_metrics=scores.baseline,

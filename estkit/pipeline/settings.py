@@ -32,7 +32,8 @@ ONE_COLUMN = ("id_column", "weight_column", "group_column", "time_column", "sequ
 class Settings:
     """The optional arguments of `train`. What is left as None is chosen from the data.
 
-    The fields of `read_options` and the keys of `params` are keywords of `train` too:
+    The fields of `read_options` and the keys of `params` are keywords of `train` too. With
+    several labels, `loss`, `positive_label` and `tag_scheme` may each be a dict by label.
 
     >>> settings = Settings.of({"epochs": 3, "decimal": ",", "learning_rate": 0.01})
     >>> settings.epochs, settings.read_options.decimal, settings.params
@@ -69,16 +70,16 @@ class Settings:
     params: Mapping[str, Any] = option(
         "The model_fn's params, as plain JSON values.", factory=dict, type=None
     )
-    positive_label: int | str | None = option(
+    positive_label: Mapping[str, int | str] | int | str | None = option(
         "Of two classes, the one that precision, recall and the threshold describe.",
-        type=bool | int | float | str | None,
+        type=dict[str, bool | int | float | str] | bool | int | float | str | None,
     )
     threshold: float | str | None = option(
         "The probability above which it, or each of many labels, is predicted; or auto, for the "
         "best F1 on the validation rows.",
         may_change=True,
     )
-    loss: str | None = option(
+    loss: dict[str, str] | str | None = option(
         "For a number: squared, absolute, huber, or with a log link, poisson or gamma."
     )
     quantiles: Sequence[float] | None = option(
@@ -99,7 +100,7 @@ class Settings:
     sequence_by: str | None = option(
         "For data with a row for each step: the column whose rows of one value are one example."
     )
-    tag_scheme: str | None = option(
+    tag_scheme: dict[str, str] | str | None = option(
         "bio, bioes (also for BMES and BILOU), iob1 or none: the sequences of entity tags that "
         "may be predicted."
     )
@@ -128,11 +129,11 @@ class Settings:
         for name in ("validation_fraction", "tolerance"):
             if not 0 <= (share := getattr(self, name) or 0) < 1:
                 raise UsageError(f"{name} must be 0 or more and below 1, such as 0.1, not {share}.")
-        if self.tag_scheme not in (None, *_TAG_SCHEMES):
-            hint = suggestion(self.tag_scheme, _TAG_SCHEMES)
-            raise UsageError(f"There is no tag_scheme {self.tag_scheme!r}. {hint}")
-        if self.loss not in (None, *_LOSSES):
-            raise UsageError(f"There is no loss {self.loss!r}. {suggestion(self.loss, _LOSSES)}")
+        for name, known in (("tag_scheme", _TAG_SCHEMES), ("loss", _LOSSES)):
+            given = getattr(self, name)
+            for value in given.values() if isinstance(given, Mapping) else [given]:
+                if value not in (None, *known):
+                    raise UsageError(f"There is no {name} {value!r}. {suggestion(value, known)}")
         if self.quantiles:
             object.__setattr__(self, "quantiles", sorted(self.quantiles))
         for chosen, table in ((self.model, FAMILIES), (self.task, TASKS)):

@@ -115,8 +115,10 @@ def with_threshold(model: Model, threshold: float | None) -> Model:
     """The model under a user's threshold, if there is one."""
     if threshold is None:
         return model
-    decision = model.task.decision.with_threshold(checked_threshold(threshold))
-    model.task.check_settings(None, threshold)
+    decision = model.task.decision.with_all(threshold=checked_threshold(threshold))
+    if not model.task.takes_threshold:
+        task = model.task.parts[0].task
+        raise task.target.inapplicable("threshold", task.name)
     return Model(model.run, decision)
 
 

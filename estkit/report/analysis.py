@@ -28,11 +28,15 @@ from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import migrations
 from estkit.pipeline.store.directory import RESULT_FILE, VALIDATION_FILE, Run
+from estkit.pipeline.tasks._base import Part
 from estkit.report import mistakes
 from estkit.report.importance import Importance, RowScorer, importances
 from estkit.report.mistakes import ClassScores, Mistake
 from estkit.training.events import read_scalars
 from estkit.training.scoreboard import stored_history
+
+_SCORES = ("metrics", "raw_metrics", "baseline_metrics", "intervals")
+_DECISIONS = ("loss", "positive_label", "threshold")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Analysis:
         residuals: The true value less the prediction, against the prediction.
         confusion: The count of each pair of a true and a predicted class.
         importance: The rise in `importance_metric` when columns are shuffled, greatest first.
+        labels: With several labels, the analysis of each. Those have the figures from `roc` on.
     """
 
     name: str
@@ -76,6 +81,7 @@ class Analysis:
     importance: list[Importance] = dataclasses.field(default_factory=list)
     importance_metric: str = ""
     mistakes: list[Mistake] = dataclasses.field(default_factory=list)
+    labels: dict[str, Analysis] = dataclasses.field(default_factory=dict)
 
 
 @notices.once()
@@ -113,8 +119,8 @@ def analyse(
     if is_stored:
         sample = _with_inputs(ScoredRows.load(path), run, own, data)
         if not result.stop:  # The stored predictions are those of an earlier export.
-            sample = dataclasses.replace(sample, outcomes=None)
-        if sample.batch and not sample.outcomes:
+            sample = dataclasses.replace(sample, outcomes=[None] * len(sample.outcomes))
+        if sample.batch and not all(sample.outcomes):
             sample = dataclasses.replace(sample, outcomes=scorer(sample.batch))
         origin += sample.positions.tobytes().hex()
     elif data is not None:
@@ -131,14 +137,40 @@ def analyse(
         run.source.rows,
         run.source.copies,
         result,
-        model.task.baseline_rule,
+        "; ".join(dict.fromkeys(part.task.baseline_rule for part in model.task.parts)),
         _learning_curves(model),
     )
     if sample is None:
         return analysis
     digest = hashlib.sha256(origin.encode()).hexdigest()
     analysis = dataclasses.replace(analysis, rows_digest=digest)
-    return _with_row_figures(analysis, model, scorer, sample)
+    is_scored = sample.batch and any(each and each.weights.any() for each in sample.outcomes)
+    ranked = importances(model, scorer, sample.batch) if is_scored else None
+    first, *others = found = [
+        _with_row_figures(
+            _of_label(analysis, part), part, sample, ranked[part.index] if ranked else []
+        )
+        for part in model.task.parts
+    ]
+    labels = dict(zip(run.schema.label_names, found, strict=True))
+    return dataclasses.replace(analysis, rows=first.rows, labels=labels) if others else first
+
+
+def _of_label(analysis: Analysis, part: Part) -> Analysis:
+    """With that label alone in the schema, and its scores under their own names."""
+    if not part.name:
+        return analysis
+    result, schema = analysis.result, analysis.schema
+    own: Json = {key: part.metrics(getattr(result, key)) for key in _SCORES}
+    own |= {key: (getattr(result, key) or {}).get(part.name) for key in _DECISIONS}
+    own |= {"eval_metrics": {name: part.metrics(m) for name, m in result.eval_metrics.items()}}
+    return dataclasses.replace(
+        analysis,
+        schema=dataclasses.replace(schema, labels=(schema.labels[part.index],)),
+        result=dataclasses.replace(result, headline_metrics=part.task.headline_metrics, **own),
+        baseline_rule=part.task.baseline_rule,
+        learning_curves={},
+    )
 
 
 def _with_inputs(stored: ScoredRows, run: Run, digest: str, data: Data | None) -> ScoredRows:
@@ -228,9 +260,9 @@ def _scored(
 
 
 def _with_row_figures(
-    analysis: Analysis, model: Model, scorer: RowScorer, sample: ScoredRows
+    analysis: Analysis, part: Part, sample: ScoredRows, importance: list[Importance]
 ) -> Analysis:
-    outcomes, classes = sample.outcomes, model.task.label.scored_classes
+    outcomes, classes = sample.outcomes[part.index], part.task.label.scored_classes
     if outcomes is None or not outcomes.weights.any():
         return analysis
     figures: Json = {}
@@ -246,9 +278,9 @@ def _with_row_figures(
     return dataclasses.replace(
         analysis,
         rows=len(sample.positions),
-        importance=importances(model, scorer, sample.batch) if sample.batch else [],
-        importance_metric=model.task.error(outcomes)[0],
-        mistakes=mistakes.worst(outcomes, sample, model.run.schema),
+        importance=importance,
+        importance_metric=part.task.error(outcomes)[0],
+        mistakes=mistakes.worst(outcomes, sample, analysis.schema),
         **figures,
     )
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -50,37 +51,46 @@ class RowScorer:
 
         self._outputs = GraphFunction(encoding.specs(), outputs, checkpoint)
 
-    def __call__(self, batch: pa.RecordBatch, without_wild: bool = False) -> Outcomes | None:
-        """None for a task that gives no outcomes."""
-        parts = []
+    def __call__(self, batch: pa.RecordBatch, without_wild: bool = False) -> list[Outcomes | None]:
+        """For each label; None if its task gives no outcomes."""
+        run, parts = self._model.run, self._model.task.parts
+        found: list[list[Outcomes]] = [[] for _ in parts]
         for start in range(0, len(batch), self._size):
-            rows = batch.slice(start, self._size)
-            labels = label_items(rows, self._model.run.schema)
-            if without_wild:
-                labels = self._model.task.without_wild(labels, self._model.run.encoding)
-            if (part := self._model.task.outcomes(self._outputs(rows), labels)) is None:
-                return None
-            parts.append(dataclasses.replace(part, rows=part.rows + start))
-        return concatenate(parts)
+            outputs = self._outputs(rows := batch.slice(start, self._size))
+            for part, kept in zip(parts, found, strict=True):
+                labels = label_items(rows, run.schema, part.task.target)
+                if without_wild:
+                    labels = part.task.without_wild(labels, part.encoding(run.encoding))
+                if own := part.task.outcomes(part.outputs(outputs), labels):
+                    kept.append(dataclasses.replace(own, rows=own.rows + start))
+        return [concatenate(kept) if kept else None for kept in found]
 
 
-def importances(model: Model, score: RowScorer, batch: pa.RecordBatch) -> list[Importance]:
-    """Of every input, greatest first: alone or, in a wide table, in a block that matters little."""
-    trials = _Trials(model, score, batch)
+def importances(model: Model, score: RowScorer, batch: pa.RecordBatch) -> list[list[Importance]]:
+    """For each label, that of every input, greatest first.
+
+    In a wide table, the inputs that matter little are in blocks.
+    """
+    trials, found = _Trials(model, score, batch), []
     names = tuple(column.name for column in model.run.schema.features)
-    if len(names) <= _MOST_ONE_BY_ONE:
-        found = [trials.measure((name,), _REPEATS) for name in names]
-    else:
-        found = _search(trials, names)
-    return sorted(found, key=lambda each: -each.increase)
+    for part in model.task.parts:
+        measure = functools.partial(trials.measure, part.index)
+        if len(names) <= _MOST_ONE_BY_ONE:
+            own = [measure((name,), _REPEATS) for name in names]
+        else:
+            own = _search(measure, names)
+        found.append(sorted(own, key=lambda each: -each.increase))
+    return found
 
 
-def _search(trials: _Trials, names: tuple[str, ...]) -> list[Importance]:
+def _search(
+    measure: Callable[[tuple[str, ...], int], Importance], names: tuple[str, ...]
+) -> list[Importance]:
     blocks: list[tuple[float, Importance]] = []
     singles: list[Importance] = []
     parts, done = _divided(names, _FIRST_BLOCKS), 0
     while True:
-        for each in (trials.measure(part, 1) for part in parts):
+        for each in (measure(part, 1) for part in parts):
             if len(each.columns) == 1:
                 singles.append(each)
             else:
@@ -90,7 +100,7 @@ def _search(trials: _Trials, names: tuple[str, ...]) -> list[Importance]:
             break
         parts = _divided(heapq.heappop(blocks)[1].columns, _PARTS)
     singles.sort(key=lambda each: -each.increase)
-    confirmed = [trials.measure(each.columns, _REPEATS) for each in singles[:_CONFIRMED]]
+    confirmed = [measure(each.columns, _REPEATS) for each in singles[:_CONFIRMED]]
     return [*confirmed, *singles[_CONFIRMED:], *(each for _, each in blocks)]
 
 
@@ -107,19 +117,19 @@ class _Trials:
         self._batch = batch.take(np.sort(chosen[: min(most, _CELLS // len(schema.features))]))
         self._columns = dict(zip(self._batch.schema.names, self._batch.columns, strict=True))
         self._widths = _step_widths(model, self._batch)
-        self._error = self._error_of(self._batch)
+        self._errors = functools.cache(self._errors_with)  # The labels share their trials.
 
-    def measure(self, names: Sequence[str], repeats: int) -> Importance:
-        errors = []
-        for seed in range(repeats):
-            shuffled = {name: self._shuffled(name, seed) for name in names}
-            errors.append(self._error_of(pa.record_batch(self._columns | shuffled)))
-        return Importance(tuple(names), float(np.mean(errors) - self._error), float(np.std(errors)))
+    def measure(self, label: int, names: tuple[str, ...], repeats: int) -> Importance:
+        errors = [self._errors(names, seed)[label] for seed in range(repeats)]
+        increase = np.mean(errors) - self._errors((), 0)[label]
+        return Importance(names, float(increase), float(np.std(errors)))
 
-    def _error_of(self, batch: pa.RecordBatch) -> float:
-        outcomes = self._score(batch, without_wild=True)
-        assert outcomes is not None
-        return self._task.error(outcomes)[1]
+    def _errors_with(self, names: tuple[str, ...], seed: int) -> list[float]:
+        """Each label's, when these columns are shuffled."""
+        shuffled = {name: self._shuffled(name, seed) for name in names}
+        found = self._score(pa.record_batch(self._columns | shuffled), without_wild=True)
+        pairs = zip(self._task.parts, found, strict=True)
+        return [part.task.error(outcomes)[1] if outcomes else 0.0 for part, outcomes in pairs]
 
     def _shuffled(self, name: str, seed: int) -> pa.Array:
         values, random = self._columns[name], np.random.default_rng(seed + 1)

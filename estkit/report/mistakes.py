@@ -69,7 +69,7 @@ def worst(outcomes: Outcomes, sample: ScoredRows, schema: Schema) -> list[Mistak
 
     def as_label(values: np.ndarray) -> object:
         if not len(names):
-            return float(values[0])
+            return values.tolist() if schema.target.label.width else float(values[0])
         if values.ndim == 2:
             return names[values[0]].tolist()
         return names[values].tolist() if per_step else names[values[0]]

@@ -6,9 +6,9 @@ import abc
 import collections
 import dataclasses
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,7 @@ _FLAG_NEEDS = {
 DECISION_FILE = "decision.json"
 
 _DECISION_VERSION = 2
+_WIDEST = 10_000
 
 
 class Task(str, enum.Enum):
@@ -65,6 +66,7 @@ class Label:
         decimal: As for a column.
         new_classes: Those that only rows to be scored have. They are never predicted, nor stored.
         unit: As for a column. Predictions are bare numbers in it, or seconds.
+        width: For a vector of numbers, how many each row has.
     """
 
     name: str
@@ -76,6 +78,7 @@ class Label:
     decimal: str | None = None
     new_classes: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     unit: str | None = None
+    width: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", next((t for t in Task if t == self.task), self.task))
@@ -104,6 +107,7 @@ class Decision:
         quantiles: Those of a number that are predicted too, in rising order.
         shifts: What calibration adds to each quantile, for each number of the label. They are in
             the label's own unit, or its root or logarithm, so they hold whatever its scale.
+        labels: With several labels, the decision of each, in place of all of the above.
     """
 
     positive_label: str | None = None
@@ -112,13 +116,27 @@ class Decision:
     loss: str | None = None
     quantiles: tuple[float, ...] = ()
     shifts: tuple[tuple[float, ...], ...] = ()
+    labels: dict[str, Decision] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of_labels(cls, labels: Mapping[str, Decision]) -> Decision:
+        """One for all of these, by name."""
+        return cls(labels=dict(labels)) if len(labels) > 1 else next(iter(labels.values()))
+
+    def of(self, label: str) -> Decision:
+        """One label's own."""
+        return self.labels.get(label, self)
 
     def tuned_as(self, other: Decision) -> Decision:
         """With what the other has of all that validation rows may choose."""
-        return dataclasses.replace(self, threshold=other.threshold, shifts=other.shifts)
+        labels = {name: own.tuned_as(other.of(name)) for name, own in self.labels.items()}
+        tuned = dataclasses.replace(self, threshold=other.threshold, shifts=other.shifts)
+        return Decision(labels=labels) if labels else tuned
 
-    def with_threshold(self, threshold: float) -> Decision:
-        return dataclasses.replace(self, threshold=threshold)
+    def with_all(self, **changes: Any) -> Decision:
+        """With these fields replaced for every label."""
+        labels = {name: own.with_all(**changes) for name, own in self.labels.items()}
+        return Decision(labels=labels) if labels else dataclasses.replace(self, **changes)
 
     def save(self, path: files.PathLike) -> None:
         files.write_json(path, self, _DECISION_VERSION)
@@ -149,7 +167,7 @@ class Target(abc.ABC):
 
     Attributes:
         name: Its value of a label's `task`, and the name of the `pipeline.Task` that learns it.
-        is_number: Whether `read` gives one float64 for each row.
+        is_number: Whether `read` gives a float64 for each row, or a list of the label's `width`.
         class_counts: The fewest and the most classes that a label may have.
         exclusive: Whether its classes rule each other out.
         per_step: Whether there is one label for each step of a sequence.
@@ -177,6 +195,13 @@ class Target(abc.ABC):
                 f"A {self.name} label has {most if fewest == most else f'{fewest} to {most:,}'} "
                 f"classes, and {self.label.name!r} has {count:,}: {listing(self.classes)}. "
                 "Choose another task, or merge classes with --label_map."
+            )
+        if (width := self.label.width) is not None and self.name != Task.REGRESSION:
+            raise UsageError('A label has a "width" only if its task is regression.')
+        if width is not None and not 0 < width <= _WIDEST:
+            raise UsageError(
+                f"A label's vector has 1 to {_WIDEST:,} numbers, and {self.label.name!r} has "
+                f"{width:,}."
             )
         if self.per_step != (self.label.aligned_with is not None):
             raise UsageError('A label has "aligned_with" if, and only if, its task is tagging.')

@@ -61,6 +61,8 @@ class Multilabel(_ClassList):
 
     @classmethod
     def infer(cls, column: LabelColumn, certain: bool) -> Target | None:
+        if column.vectors.are_likely and not certain:
+            return None
         if column.options.label_separator or column.holds_lists:
             return column.read_as(cls)
         used = [mark for mark in cls._separators if any(mark in each for each in column.counts)]
@@ -110,7 +112,7 @@ class Tagging(_ClassList):
 
     @classmethod
     def infer(cls, column: LabelColumn, certain: bool) -> Target | None:
-        if column.text_format == "fasttext" and not certain:
+        if not certain and (column.text_format == "fasttext" or column.vectors.are_certain):
             return None
         if sequence := column.aligned_input(certain or column.text_format == "conll"):
             return column.read_as(cls, "", column.options.label_separator or " ", sequence)
@@ -126,11 +128,11 @@ class Tagging(_ClassList):
 
 
 def _refuse_vectors(items: pa.Array, width: int) -> None:
-    """Lists of one length may be indicators or several targets, which are not lists of classes."""
+    """Lists of one length may be indicators or a vector, which are not lists of classes."""
     indicators = width > 2 and cells.matches(items, r"^([01](\.0)?|true|false)$").all()
     if indicators or np.mean(cells.matches(items, r"^-?\d+\.\d+$")) > 0.5:
         raise cells.BadCell(
             0,
             f"each label is a vector of {width} numbers. List only the classes that apply, "
-            'such as ["a", "c"] or [0, 2]; for regression, give one number.',
+            'such as ["a", "c"] or [0, 2]; to predict the numbers, pass --task regression.',
         )

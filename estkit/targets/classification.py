@@ -215,11 +215,17 @@ def usual_positive(classes: Sequence[str], counts: np.ndarray) -> str:
     return affirmative[0] if len(affirmative) == 1 else classes[int(counts[1] <= counts[0])]
 
 
-def named_class(label: Label, given: object) -> str:
-    """The class that a user's `positive_label` stands for."""
+def class_meant(label: Label, given: object) -> str | None:
+    """The class that a user's value stands for, if any."""
     written = str(given).strip()
     same = (name for name in label.classes if identity(name) == identity(written))
-    if (found := written if written in label.classes else next(same, None)) is None:
+    return written if written in label.classes else next(same, None)
+
+
+def named_class(label: Label, given: object) -> str:
+    """As `class_meant`, for a `positive_label`, which must be one."""
+    written = str(given).strip()
+    if (found := class_meant(label, given)) is None:
         raise UsageError(
             f"--positive_label {written!r} is not a class of {label.name!r}. "
             f"{suggestion(written, label.classes)}"

@@ -72,6 +72,20 @@ class Quantity(NamedTuple):
     note: str = ""
 
 
+class Vectors(NamedTuple):
+    """What a label's lists show of being vectors of numbers.
+
+    Attributes:
+        width: Their commonest length. None if there are no lists.
+        are_likely: Whether they would be odd as lists of classes.
+        are_certain: Whether they would be odd as tags too, as they have fractions.
+    """
+
+    width: int | None = None
+    are_likely: bool = False
+    are_certain: bool = False
+
+
 class LabelColumn:
     """Reads only as far as it is asked to. `inputs` are the columns that tags may follow."""
 
@@ -90,10 +104,13 @@ class LabelColumn:
         separator: str | None = None,
         aligned_with: str | None = None,
         unit: str | None = None,
+        width: int | None = None,
     ) -> Target:
         separator = separator or self.options.label_separator
         options = dataclasses.replace(self.options, label_separator=separator)
-        label = Label(self.name, kind.name, aligned_with=aligned_with, note=note, unit=unit)
+        label = Label(
+            self.name, kind.name, aligned_with=aligned_with, note=note, unit=unit, width=width
+        )
         return kind(label, options)
 
     def is_recognized_by(self, kind: type[Target]) -> bool:
@@ -114,6 +131,13 @@ class LabelColumn:
     @property
     def holds_lists(self) -> bool:
         return self._scan[1]
+
+    @functools.cached_property
+    def vectors(self) -> Vectors:
+        """Judges by the first chunk."""
+        values = self._first.values(self._first.find(self.name, "label"))
+        with self._first.locating(self.name):
+            return _vectors(lists.as_lists(values)) if lists.are_lists(values) else Vectors()
 
     def is_split_at(self, separator: str) -> bool:
         return not self._is_measure and _are_lists(self.counts, separator, self._decimal == ",")
@@ -208,6 +232,23 @@ def _aligned(chunk: Chunk, name: str, inputs: Sequence[str], certain: bool) -> s
     best = max(sorted(scores, key=names.fold), key=scores.__getitem__, default=None)
     needed = 0.3 if certain else 0.6 if listed else 0.9
     return best if best is not None and scores[best][0] >= needed else None
+
+
+def _vectors(rows: pa.Array) -> Vectors:
+    rows = rows.drop_null()
+    lengths, items = cells.lengths(rows), rows.flatten()
+    width = int(np.bincount(lengths, minlength=1).argmax())
+    if not (width and cells.is_number(items.type)):
+        return Vectors(width or None)
+    values, usual = items.to_numpy(zero_copy_only=False), np.mean(lengths == width)
+    if (values % 1 > 0).any():  # A few of another length are then mistakes, to be named.
+        are_even = bool(usual >= (0.8 if width > 1 else 1))
+        return Vectors(width, are_even, are_even)
+    if usual < 1 or width == 1 or np.isin(values, [0, 1]).all():
+        return Vectors(width)
+    repeats = (np.diff(np.sort(values.reshape(-1, width))) == 0).any(1).mean()
+    are_many = len(np.unique(values)) > max(20, len(rows) / 10)
+    return Vectors(width, bool(repeats > 0.05 or are_many))
 
 
 def _are_lists(counts: collections.Counter[str], separator: str, decimal_comma: bool) -> bool:

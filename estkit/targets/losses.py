@@ -21,11 +21,12 @@ _RATINGS = {"grade", "level", "quality", "rating", "relevance", "score", "stars"
 
 def choose(label: Label, given: str | None, read: Callable[[], Iterable[LabelItems]]) -> str:
     """Checks the `given` loss, or picks one. `read` gives all the labels, each time anew."""
+    width = label.width or 1
 
     def batches() -> Iterator[np.ndarray]:
-        return (each.values.reshape(-1, 1)[each.row_weights > 0] for each in read())
+        return (each.values.reshape(-1, width)[each.row_weights > 0] for each in read())
 
-    sample = Sample(1)
+    sample = Sample(width)
     for values in batches():
         sample.add(values)
     low, high = np.transpose([tame_range(values) for values in sample.rows().T])

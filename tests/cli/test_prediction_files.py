@@ -76,7 +76,7 @@ def test_an_export_alone_predicts_as_its_directory_does(given):
 
 
 def columns(label, *parts):
-    return pa.Table.from_batches(as_batches(parts, target_of(label), "new.jsonl")).to_pydict()
+    return pa.Table.from_batches(as_batches(parts, [target_of(label)], "new.jsonl")).to_pydict()
 
 
 def test_lists_have_their_type_even_if_the_first_are_empty():

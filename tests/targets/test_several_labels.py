@@ -1,4 +1,4 @@
-"""A schema has any number of labels, and a run has one."""
+"""A schema has any number of labels."""
 
 import dataclasses
 import json
@@ -8,8 +8,6 @@ import pytest
 
 from estkit import UsageError, data, pipeline
 from estkit.data import Column, Label, Schema, Task
-from tests.cli.running import run
-from tests.stored.examples import write
 
 ROWS = [
     {"x": n * 1.5, "leak": n % 5, "sold": "ny"[n % 2], "price": n / 4, "tags": ["a", "b"][: n % 3]}
@@ -59,16 +57,6 @@ def test_an_earlier_file_has_its_label_or_none(version, tmp_path):
     for label, expected in ((given, (Label("y", Task.REGRESSION),)), (None, ())):
         (tmp_path / "schema.json").write_text(json.dumps(content | {"label": label}))
         assert Schema.load(tmp_path / "schema.json").labels == expected
-
-
-def test_inspect_takes_several_and_train_refuses_them(tmp_path):
-    path, model = write(tmp_path / "rows.jsonl", ROWS), tmp_path / "model"
-    flags, message = ["--label=sold", "--label=price"], "one label, and there are 2: 'sold'"
-    (tmp_path / "schema.json").write_text(run("inspect", *flags, data=path).out)
-    assert message in run("train", *flags, train_data=path, model_dir=model).err
-    with pytest.raises(UsageError, match=message):
-        pipeline.train(path, None, model, schema=tmp_path / "schema.json")
-    assert not model.exists()
 
 
 def test_a_schema_takes_only_an_ignore_that_agrees_with_it(tmp_path):

@@ -41,7 +41,7 @@ def watched(batches: Iterable[pa.RecordBatch], run: Run, where: str) -> Iterator
         rows += len(batch)
         yield batch
     if long:
-        is_tagged = run.schema.target.per_step
+        is_tagged = run.schema.targets[0].per_step
         effect = "it reads those in parts" if is_tagged else "it leaves out the rest of each"
         most = description.architecture.max_position_embeddings
         warn_once(

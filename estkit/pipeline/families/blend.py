@@ -39,7 +39,9 @@ class Blend(DNN):
     fewest_steps_between, patience_steps = 50, 300
 
     def suitability(self, sequences: Sequence[SequenceColumn]) -> float:
-        return 1.5 if not sequences and len(self.task.label.classes) <= _MOST_CLASSES else 0
+        labels = [part.task.label for part in self.task.parts]
+        logits = sum(len(label.classes) or label.width or 1 for label in labels)
+        return 1.5 if not sequences and logits <= _MOST_CLASSES else 0
 
     def spec(
         self,

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from estkit.base import Feature, Features
+from estkit.base import Feature, Features, Labels
 from estkit.columns.graph import Arrays, Ragged
 from estkit.pipeline.encoding import LENGTH_KEY, pad
 from estkit.pipeline.feed.spool import Spool
@@ -29,6 +29,11 @@ _LENGTH_JITTER = 0.1
 
 # A shard's arrays, an order of its rows, and each batch's (start, stop) in that order.
 _Plan = tuple[Arrays, np.ndarray, np.ndarray]
+
+
+def label_key(name: str | None) -> str:
+    """Of a label in a spool: by its name if there are several, which a batch has as a dict."""
+    return f"{LABEL_KEY}/{name}" if name else LABEL_KEY
 
 
 def batches_per_epoch(spool: Spool, batch_size: int) -> int:
@@ -132,9 +137,11 @@ def _parts(arrays: Arrays) -> Arrays:
     return {k: (a.values, a.row_splits) if isinstance(a, Ragged) else a for k, a in arrays.items()}
 
 
-def _batch(spool: Spool, shard: Arrays, rows: tf.Tensor) -> tuple[Features, tf.Tensor]:
+def _batch(spool: Spool, shard: Arrays, rows: tf.Tensor) -> tuple[Features, Labels]:
     features = pad({key: _gather(a, rows) for key, a in shard.items()}, spool.aligned_keys)
-    return features, features.pop(LABEL_KEY)
+    keys = [key for key in features if key.partition("/")[0] == LABEL_KEY]
+    labels = {key.partition("/")[2]: features.pop(key) for key in keys}
+    return features, labels.get("", labels)
 
 
 def _gather(column: tf.Tensor | tuple[tf.Tensor, tf.Tensor], rows: tf.Tensor) -> Feature:

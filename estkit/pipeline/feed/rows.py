@@ -13,7 +13,7 @@ from estkit import data
 from estkit.data import ReadOptions, Schema
 from estkit.errors import UsageError
 from estkit.formats import files
-from estkit.targets import LabelItems
+from estkit.targets import LabelItems, Target
 
 _SAMPLE_ROWS = 50_000
 _SAMPLE_BYTES = 32 << 20
@@ -109,8 +109,7 @@ class TypedRows:
         return pa.record_batch({**columns, name: ids.cast(pa.string())})
 
 
-def label_items(batch: pa.RecordBatch, schema: Schema) -> LabelItems:
-    target = schema.target
+def label_items(batch: pa.RecordBatch, schema: Schema, target: Target) -> LabelItems:
     return target.items(batch[target.label.name], row_weights(batch, schema))
 
 

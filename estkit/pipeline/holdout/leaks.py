@@ -7,6 +7,8 @@ whose rows are on both sides.
 from __future__ import annotations
 
 import contextlib
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from estkit.data import Column, Kind, ReadOptions, Schema, named_columns
 from estkit.errors import UsageError, listing, warn_once
 from estkit.pipeline.feed.rows import TypedRows
 from estkit.pipeline.holdout import keys
+from estkit.targets import Target
 
 _FEWEST_PAIRS = 30
 _SURVEYED_ROWS = 10_000
@@ -47,7 +50,6 @@ def warn_of_overlap(training: TypedRows, evaluation: TypedRows) -> None:
 
 def warn_of_label_leaks(sample: pa.RecordBatch, schema: Schema, copies: bool) -> None:
     """Finds the columns in whose order each row's label is nearly always that of the next."""
-    target = schema.target
     if len(schema.features) < 2:
         return
     chosen = np.arange(len(sample))
@@ -55,8 +57,13 @@ def warn_of_label_leaks(sample: pa.RecordBatch, schema: Schema, copies: bool) ->
         chosen = np.sort(np.unique(keys.of_inputs([sample], schema), return_index=True)[1])
     # Shuffled, or in a file that is sorted by label any run of equal values would seem to leak.
     sample = sample.take(np.random.default_rng(0).permutation(chosen)[:_SURVEYED_ROWS])
-    labels, is_class = sample[target.label.name], not target.is_number
-    targets = keys.numbered(keys.of_values(labels)) if is_class else labels.to_numpy()
+    for target in schema.targets:
+        _warn_of_leaks_of(target, sample, schema)
+
+
+def _warn_of_leaks_of(target: Target, sample: pa.RecordBatch, schema: Schema) -> None:
+    labels, is_class = _comparable(target, sample), not target.is_number
+    targets = keys.numbered(labels) if is_class else labels
     leaking = [
         column.name
         for column in schema.features
@@ -70,6 +77,15 @@ def warn_of_label_leaks(sample: pa.RecordBatch, schema: Schema, copies: bool) ->
             "and not known when a prediction is needed, leave it out with --ignore; if it is an "
             "id, and the model will meet new ones, pass it as --group_column."
         )
+
+
+def _comparable(target: Target, batch: pa.RecordBatch) -> np.ndarray:
+    """A number for each row's label, which for a vector is its sum; or else a key."""
+    labels = batch[target.label.name]
+    if not target.is_number:
+        return keys.of_values(labels)
+    items = target.items(labels, np.ones(len(batch)))
+    return np.bincount(items.rows, items.values, len(batch))
 
 
 def _neighbours(values: pa.Array, kind: str) -> tuple[np.ndarray, np.ndarray]:
@@ -99,12 +115,12 @@ def _is_leak(first: np.ndarray, second: np.ndarray, targets: np.ndarray, is_clas
 
 
 class RepeatedIds(NamedTuple):
-    """A column whose values repeat. Of each row that has one: its position, id and label."""
+    """A column whose values repeat. Of each row that has one: its position, id and labels."""
 
     name: str
     rows: np.ndarray
     ids: np.ndarray
-    labels: np.ndarray
+    labels: Sequence[np.ndarray]
 
     @property
     def distinct(self) -> int:
@@ -127,11 +143,15 @@ def repeated_ids(source: data.Data, schema: Schema, options: ReadOptions) -> lis
 
 def id_to_group_by(found: list[RepeatedIds], schema: Schema) -> str | None:
     """The id within which the label is all but constant; of several, the one with fewest values."""
-    target, inputs = schema.target, {column.name for column in schema.features}
-    for each in sorted(found, key=lambda each: each.distinct):
+    inputs, fewest_first = (
+        {c.name for c in schema.features},
+        sorted(found, key=lambda e: e.distinct),
+    )
+    for each, (index, target) in itertools.product(fewest_first, enumerate(schema.targets)):
         # A class with a single id could not be held out, and a sole input is all there is to learn.
         can_be_split = each.distinct >= max(_FEWEST_IDS, 2 * len(target.strata))
-        if can_be_split and inputs != {each.name} and _fixes_the_label(each, target.is_number):
+        is_fixed = _fixes_the_label(each.ids, each.labels[index], target.is_number)
+        if can_be_split and inputs != {each.name} and is_fixed:
             warn_once(
                 f"The label {target.label.name!r} is all but constant within each {each.name!r}, "
                 "so that is taken as the --group_column, and the scores are for new values of it. "
@@ -152,20 +172,20 @@ def warn_of_shared_ids(found: list[RepeatedIds], held_out: np.ndarray) -> None:
 
 
 def _read_ids(source: data.Data, schema: Schema, options: ReadOptions, name: str) -> RepeatedIds:
-    target, parts = schema.target, []
+    parts = []
     for batch in named_columns.read(source, schema, options, [Column(name, Kind.CATEGORY)]):
-        ids, labels = batch[name], batch[target.label.name]
-        targets = labels.to_numpy() if target.is_number else keys.of_values(labels)
-        parts.append((ids.fill_null("").to_numpy(False) != "", keys.of_values(ids), targets))
-    present, ids, labels = map(np.concatenate, zip(*parts, strict=True))
-    return RepeatedIds(name, np.flatnonzero(present), keys.numbered(ids[present]), labels[present])
+        ids, labels = batch[name], (_comparable(target, batch) for target in schema.targets)
+        parts.append((ids.fill_null("").to_numpy(False) != "", keys.of_values(ids), *labels))
+    present, ids, *by_label = map(np.concatenate, zip(*parts, strict=True))
+    kept = [each[present] for each in by_label]
+    return RepeatedIds(name, np.flatnonzero(present), keys.numbered(ids[present]), kept)
 
 
-def _fixes_the_label(each: RepeatedIds, is_number: bool) -> bool:
+def _fixes_the_label(ids: np.ndarray, labels: np.ndarray, is_number: bool) -> bool:
     """Compares pairs of rows of one id with pairs of any rows."""
     # Shuffled, or a label that changes slowly in time would look constant.
-    order = np.random.default_rng(0).permutation(len(each.ids))
-    first, second = (each.labels[order[rows]] for rows in _equal_pairs(each.ids[order]))
+    order = np.random.default_rng(0).permutation(len(ids))
+    first, second = (labels[order[rows]] for rows in _equal_pairs(ids[order]))
     if not is_number:
         by_chance = 1 - np.square(np.bincount(keys.numbered(first)) / len(first)).sum()
         is_constant = np.mean(first != second) < _CONSTANT_CLASS * by_chance
@@ -173,4 +193,4 @@ def _fixes_the_label(each: RepeatedIds, is_number: bool) -> bool:
         by_chance = np.mean(first != np.median(first))
         is_constant = np.square(first - second).mean() < _CONSTANT_NUMBER * 2 * first.var()
     is_clear = by_chance * len(first) >= _FEWEST_CHANGES_BY_CHANCE
-    return bool(is_constant and is_clear and len(first) >= _NOTABLE_REPEATS * len(each.ids))
+    return bool(is_constant and is_clear and len(first) >= _NOTABLE_REPEATS * len(ids))

@@ -94,7 +94,7 @@ def usual_tolerance(sample: pa.RecordBatch, schema: Schema) -> float | None:
     their probabilities too sure.
     """
     repeats = 1 - len(np.unique(keys.of_inputs([sample], schema))) / len(sample)
-    if not schema.target.is_number:
+    if not all(target.is_number for target in schema.targets):
         return round(min(repeats / 4, _MOST_TOLERANCE_FOR_CLASSES), 2) or None
     return round(min(repeats, _MOST_TOLERANCE_FOR_NUMBERS), 2) or None
 
@@ -138,12 +138,14 @@ def _times(source: data.Data, schema: Schema, options: ReadOptions, name: str) -
 
 def _members(rows: TypedRows, units: np.ndarray) -> Members:
     """The strata of each unit's rows, but for rows that weigh nothing."""
-    target, pairs, start = rows.schema.target, [np.zeros(0, np.int64)], 0
-    strata = len(target.strata)
+    targets, pairs, start = rows.schema.targets, [np.zeros(0, np.int64)], 0
+    *firsts, strata = np.cumsum([0, *(len(target.strata) for target in targets)]).tolist()
     for batch in rows if strata else ():
-        labels = label_items(batch, rows.schema)
-        codes = units[start + labels.rows].astype(np.int64) * strata + target.stratify(labels)
-        pairs.append(np.unique(codes[labels.weights > 0]))
+        for target, first in zip(targets, firsts, strict=True):
+            if target.strata:
+                labels = label_items(batch, rows.schema, target)
+                codes = units[start + labels.rows].astype(np.int64) * strata + first
+                pairs.append(np.unique((codes + target.stratify(labels))[labels.weights > 0]))
         start += len(batch)
     return Members(*np.divmod(np.unique(np.concatenate(pairs)), max(strata, 1)))
 
@@ -165,7 +167,9 @@ def _by_time(
 
 
 def _warn_of_absent_classes(schema: Schema, members: Members, chosen: np.ndarray) -> None:
-    names, is_held_out = np.array(schema.target.strata, object), chosen[members.owners]
+    form = "{0}: {1}" if len(schema.labels) > 1 else "{1}"
+    strata = [form.format(t.label.name, name) for t in schema.targets for name in t.strata]
+    names, is_held_out = np.array(strata, object), chosen[members.owners]
     sides = (
         (~is_held_out, "training", "the model cannot learn to predict"),
         (is_held_out, "validation", "the scores say nothing of"),

@@ -45,10 +45,14 @@ def example_rows(encoding: Encoding) -> list[Json]:
 
 def difference(model: Model, ours: Json, theirs: Json) -> str | None:
     """An output in which two results for one row differ by more than rounding explains."""
-    keys = [key for key in theirs if not _agree(model, ours[key], theirs[key])]
-    if keys == ["prediction"] and _is_close_call(model.task, ours, theirs):
-        return None
-    return max(keys, default=None)  # The probabilities tell more than the prediction.
+    for part in model.task.parts:
+        found, expected = part.outputs(ours), part.outputs(theirs)
+        task, encoding = part.task, part.encoding(model.run.encoding)
+        keys = [key for key in expected if not _agree(task, encoding, found[key], expected[key])]
+        if keys and not (keys == ["prediction"] and _is_close_call(task, found, expected)):
+            key = max(keys)  # The probabilities tell more than the prediction.
+            return f"{part.name}/{key}" if part.name else key
+    return None
 
 
 def _predictions(export_dir: Path, rows: Sequence[Json]) -> list[Json]:
@@ -56,16 +60,16 @@ def _predictions(export_dir: Path, rows: Sequence[Json]) -> list[Json]:
         return Predictor(export).predict(rows)
 
 
-def _agree(model: Model, ours: object, theirs: object) -> bool:
+def _agree(task: Task, encoding: Encoding, ours: object, theirs: object) -> bool:
     found, expected = np.asarray(ours), np.asarray(theirs)
     if found.shape != expected.shape or expected.dtype.kind != "f":
         return ours == theirs
-    encoding = model.run.encoding
-    rounding = 0.0 if encoding.label_float64 else _FLOAT32_ROUNDING
-    if model.task.decision.loss in ("poisson", "gamma"):  # Their logits set a share, not a sum.
-        rounding += _TOLERANCE * min(encoding.label_scale / (abs(encoding.label_mean) or 1), 1)
     # A numeric label may have any unit, so the tolerance is in its standard deviations.
-    return np.allclose(found, expected, rtol=rounding, atol=_TOLERANCE * encoding.label_scale)
+    means, scales = np.transpose([(each.mean, each.scale) for each in encoding.label_scales[0]])
+    if task.decision.loss in ("poisson", "gamma"):  # Under a log link, it grows with the value.
+        scales = scales * np.maximum(abs(expected) / np.maximum(means, scales), 1)
+    rounding = 0.0 if encoding.label_float64 else _FLOAT32_ROUNDING
+    return bool((abs(found - expected) <= _TOLERANCE * scales + rounding * abs(expected)).all())
 
 
 def _is_close_call(task: Task, ours: Json, theirs: Json) -> bool:

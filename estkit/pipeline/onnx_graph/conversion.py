@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from estkit.columns import onnx_ops
 from estkit.errors import UsageError, listing
 from estkit.export.folders import ONNX_FILE
 from estkit.export.onnx_texts import TOKENIZER_FILE, TextSources
-from estkit.heads import Head, SequentialHeadWrapper
+from estkit.heads import Head
 from estkit.pipeline.model import Model
 from estkit.pipeline.onnx_graph.input_layers import GraphInputs
 from estkit.pipeline.onnx_graph.networks import Network
@@ -54,15 +53,19 @@ def convert(model: Model, checkpoint: str) -> Converted:
 
 def _outputs(model: Model, head: Head, network: Network) -> Tensors:
     task, features = model.task, {}
-    if isinstance(head, SequentialHeadWrapper):
-        features[head.input_sequence_mask_key] = network.mask
+    for each in getattr(head, "heads", [head]):
+        if mask_key := getattr(each, "input_sequence_mask_key", None):
+            features[mask_key] = network.mask
     spec = head.create_estimator_spec(features, tf.estimator.ModeKeys.PREDICT, network.logits)
-    predictions, scheme = dict(spec.predictions), task.decision.tag_scheme
-    if scheme not in (None, "none") and (spans := SpanTags.of(task.label.classes)):
-        path = best_path(predictions["probabilities"], network.mask, spans, str(scheme))
-        predictions["class_ids"] = path[..., None]
-        # Without its scheme, the task takes those ids as they are.
-        task = type(task)(model.run.schema, dataclasses.replace(task.decision, tag_scheme=None))
+    predictions = dict(spec.predictions)
+    for part in task.parts:
+        scheme, spans = part.task.decision.tag_scheme, SpanTags.of(part.task.label.classes)
+        if scheme not in (None, "none") and spans:
+            probabilities = part.predictions(predictions)["probabilities"]
+            path = best_path(probabilities, network.mask, spans, str(scheme))
+            predictions[(part.name, "class_ids") if part.name else "class_ids"] = path[..., None]
+    # Without its scheme, a task takes those ids as they are.
+    task = task.under(task.decision.with_all(tag_scheme=None))
     return dict(sorted(task.outputs(predictions, model.run.encoding).items()))
 
 

@@ -250,6 +250,12 @@ def _unstack(nodes: Nodes, op: tf.Operation) -> list[str]:
     return [nodes.add("Gather", *op.inputs, index, axis=axis) for index in indices]
 
 
+@_rule("SplitV")
+def _split(nodes: Nodes, op: tf.Operation) -> list[str]:
+    sizes, axis = _known(op, 1).tolist(), int(_known(op, 2))
+    return nodes.add_many("Split", [op.inputs[0], sizes], len(sizes), axis=axis)
+
+
 @_rule("GatherV2")
 def _gather(nodes: Nodes, op: tf.Operation) -> str:
     values, indices, _ = op.inputs

@@ -15,7 +15,6 @@ import pyarrow as pa
 from estkit import data
 from estkit.columns.encoder import SequenceColumn
 from estkit.data import Schema, named_columns, notices
-from estkit.data.schema import check_one_label
 from estkit.data.wild_values import warn_of_wild_values
 from estkit.errors import UsageError
 from estkit.formats import names
@@ -31,11 +30,11 @@ from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_t
 from estkit.pipeline.model import Model
 from estkit.pipeline.preparation import resuming, warm_start
 from estkit.pipeline.settings import Settings, absolute
-from estkit.pipeline.store.directory import Run, TrainingData, with_flags
+from estkit.pipeline.store.directory import LabelNames, Run, TrainingData, with_flags
 from estkit.pipeline.store.migrations import split_by_tens
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import Task
-from estkit.targets.classification import named_class, usual_positive
+from estkit.pipeline.tasks._several import task_of
 
 _MOST_ROWS_TO_REFIT = 400_000  # Of more, under a twentieth is held out.
 _FEWEST_TO_CHOOSE_BY, _RARE_SHARE = 8, 0.08
@@ -43,7 +42,7 @@ _SHARED_PARAMS = {"clip_norm": 5.0, "average_decay": 0.999}
 
 
 def new_run(
-    train_data: data.Data, label: str | None, directory: Path, given: Settings, stack: ExitStack
+    train_data: data.Data, label: LabelNames, directory: Path, given: Settings, stack: ExitStack
 ) -> tuple[Run, Split]:
     """Splits the rows, fits the encoding on those to train on, and picks the unset settings.
 
@@ -66,13 +65,10 @@ def new_run(
     schema = _with_split_columns(schema, given)
     if not parent:
         logging.getLogger("estkit").info(schema.describe())
-    task = TASKS[given.task or schema.target.name](schema)
-    task.check_settings(given.positive_label, given.threshold)
+    task = task_of(schema, given.task)
 
     rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
-    positive_label = _positive_label(task, rows, given)
-    tag_scheme = task.tag_scheme(given.tag_scheme, (label_items(b, schema) for b in rows))
-    loss = decisions.loss(task, rows, given, is_warm=bool(parent))
+    decided = decisions.chosen(task, rows, given, is_warm=bool(parent))
     sample = rows.sample().batch
     warn_of_wild_values(train_data, schema, given.read_options, rows, sample)
     copies = equal_rows_are_copies(sample, schema)
@@ -110,17 +106,15 @@ def new_run(
     settings = dataclasses.replace(
         given,
         model=family.name,
-        task=task.name,
-        positive_label=positive_label,
-        tag_scheme=tag_scheme,
-        loss=loss,
+        task=given.task if len(schema.labels) > 1 else task.name,
         tolerance=tolerance,
         refit=refit,
         batch_size=given.batch_size or family.batch_size(count),
         params=params,
+        **decided,
     )
     warnings = tuple(notices.so_far())
-    label, path = label or task.label.name, absolute(train_data)
+    label, path = label or label_names(schema.label_names), absolute(train_data)
     source = TrainingData(
         label, digests, count, raw_bytes, copies, warnings, path=path, seen_rows=seen
     )
@@ -158,7 +152,8 @@ def _has_rare_class(rows: TypedRows, holdout: Holdout) -> bool:
 
 
 def _class_counts(batches: Iterable[pa.RecordBatch], schema: Schema) -> np.ndarray:
-    counts = (np.bincount(label_items(each, schema).values, minlength=2) for each in batches)
+    labels = (label_items(each, schema, schema.target) for each in batches)
+    counts = (np.bincount(each.values, minlength=2) for each in labels)
     return sum(counts, np.zeros(2, int))
 
 
@@ -170,11 +165,10 @@ def _refits(given: Settings, schema: Schema, family: Family, holdout: Holdout) -
     return bool(holdout.held_out.any()) and (is_quick or given.is_split_by_time(schema))
 
 
-def only_label(label: object, train_data: data.Data) -> str | None:
-    """The one name in a user's `label`, if any."""
+def label_names(label: object, train_data: data.Data | None = None) -> LabelNames:
+    """The name in a user's `label`, or a tuple of several or of none."""
     labels = names.listed(label, train_data)
-    check_one_label(labels)
-    return next(iter(labels), None)
+    return labels[0] if len(labels) == 1 else tuple(labels)
 
 
 def split_again(train_data: data.Data, run: Run, stack: ExitStack) -> Split:
@@ -235,15 +229,7 @@ def _check_split_settings(settings: Settings, schema: Schema) -> None:
             )
 
 
-def _positive_label(task: Task, rows: TypedRows, settings: Settings) -> str | None:
-    if task.positive is None:
-        return None
-    if settings.positive_label is not None:
-        return named_class(task.label, settings.positive_label)
-    return usual_positive(task.label.classes, _class_counts(rows, rows.schema))
-
-
-def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Schema:
+def _schema(train_data: data.Data, label: LabelNames, settings: Settings) -> Schema:
     choices: Json = {
         "label": label,
         "task": settings.task and TASKS[settings.task].reads,
@@ -255,13 +241,15 @@ def _schema(train_data: data.Data, label: str | None, settings: Settings) -> Sch
     }
     if settings.schema is None:
         schema = data.infer_schema(train_data, settings.read_options, **choices)
-        if schema.label is None:
+        if not schema.labels:
             raise UsageError("Name the column to predict with --label.")
     else:
         schema = Schema.load(settings.schema)
-        if schema.label is None:
+        if not schema.labels:
             raise UsageError(f"{settings.schema} has no label. Give --label to `estkit inspect`.")
-        stated = {**vars(schema), "label": schema.label.name, "task": schema.label.task}
+        kinds = {each.task for each in schema.labels}
+        stated = {**vars(schema), "label": label_names(schema.label_names)}
+        stated["task"] = kinds.pop() if len(kinds) == 1 else None
         ignored = [column.name for column in schema.columns if column.kind is data.Kind.IGNORED]
         if all(names.match([name], ignored) for name in choices["ignore"]):
             del choices["ignore"]

@@ -10,11 +10,11 @@ from typing import Any
 from estkit import data
 from estkit.errors import UsageError
 from estkit.options import options_of
+from estkit.pipeline import decisions
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.model import Model
 from estkit.pipeline.settings import Settings, absolute
-from estkit.pipeline.store.directory import Run
-from estkit.targets.classification import named_class
+from estkit.pipeline.store.directory import LabelNames, Run
 
 _MAY_CHANGE = {name for name, option in options_of(Settings).items() if option.may_change}
 
@@ -33,13 +33,13 @@ def is_unchanged(path: str | None, digest: str) -> bool:
     return False
 
 
-def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings) -> Run:
+def resumed(run: Run, train_data: data.Data, label: LabelNames, given: Settings) -> Run:
     """The stored run, with those of the `given` settings that may change."""
     if not given.eval_sets:
         given = dataclasses.replace(given, eval_data=_stored_sets(run))
-    run, given = _with_positive_labels(run, given)
-    if given.loss == "squared" and not run.settings.loss and Model(run).task.takes_loss:
-        given = dataclasses.replace(given, loss=None)  # Up to format 2, there was no other.
+    task = Model(run).task
+    given = decisions.as_stored(task, given)
+    run = dataclasses.replace(run, settings=decisions.as_stored(task, run.settings))
     stored, asked = run.settings.keywords(), given.keywords()
     conflicts = _file_conflicts(run.source.digests, digests(train_data, given))
     conflicts |= _conflicts(run, {**asked, "label": label or run.source.label})
@@ -54,19 +54,6 @@ def resumed(run: Run, train_data: data.Data, label: str | None, given: Settings)
     changes = {name: getattr(given, name) for name in _MAY_CHANGE & asked.keys()}
     source = dataclasses.replace(run.source, path=absolute(train_data))
     return dataclasses.replace(run, settings=Settings.of(stored | changes), source=source)
-
-
-def _with_positive_labels(run: Run, given: Settings) -> tuple[Run, Settings]:
-    """Both as a class's own name. Format 1 did not store one, and a user may spell it any way."""
-    task = Model(run).task
-    task.check_settings(given.positive_label, given.threshold)
-    if task.positive is None:
-        return run, given
-    kept = task.label.classes[task.positive]
-    asked = kept if given.positive_label is None else named_class(task.label, given.positive_label)
-    stored = dataclasses.replace(run.settings, positive_label=kept)
-    given = dataclasses.replace(given, positive_label=asked)
-    return dataclasses.replace(run, settings=stored), given
 
 
 def _stored_sets(run: Run) -> dict[str, data.Data]:

@@ -21,7 +21,7 @@ from estkit.columns.number.encoder import NumberEncoder
 from estkit.data import Schema
 from estkit.data.inference.survey import infer_again
 from estkit.data.reading import count_labels
-from estkit.errors import UsageError, warn_once
+from estkit.errors import UsageError, listing, warn_once
 from estkit.formats import names
 from estkit.formats.files import Json
 from estkit.layers.inputs import in_order
@@ -33,7 +33,7 @@ from estkit.pipeline.feed import batches
 from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.model import TREE_SHARE, Model
 from estkit.pipeline.settings import Settings
-from estkit.pipeline.store.directory import WARM_START, Run
+from estkit.pipeline.store.directory import WARM_START, LabelNames, Run
 from estkit.pipeline.store.migrations import without_lone_categories
 from estkit.runtime.failures import failure_reason
 from estkit.runtime.tensor_files import write_checkpoint
@@ -72,16 +72,24 @@ def source_of(given: Settings, directory: Path) -> Run | None:
 
 
 def inherit(
-    source: Run, train_data: data.Data, label: str | None, given: Settings
+    source: Run, train_data: data.Data, label: LabelNames, given: Settings
 ) -> tuple[Settings, Schema]:
     """`given` with the source's choices where it makes none; its schema with what is new."""
     _refuse_changes(source, label, given)
-    old, schema, target = source.settings, source.schema, source.schema.target
+    old, schema = source.settings, source.schema
     options = trained.lasting_options(source, given.read_options)
     options = dataclasses.replace(options, keep_weightless=given.read_options.keep_weightless)
-    grown = target.label
-    if target.classes:
-        grown = target.grown(count_labels(train_data, schema, options), given.task)
+    labels = []
+    for target in schema.targets:
+        grown = target.label
+        if target.classes:
+            grown = target.grown(count_labels(train_data, schema, options, grown.name), given.task)
+        if len(schema.labels) > 1 and (new := grown.classes[len(target.classes) :]):
+            raise UsageError(
+                f"{grown.name!r} has the new classes {listing(new)}, which a model of several "
+                "labels cannot take in. Train without --warm_start_from."
+            )
+        labels.append(grown)
     kept = [*_FIXED, "task", "tag_scheme", "threshold", "positive_label"]
     if len(grown.classes) > len(target.classes):
         # Two classes have a threshold, and more do not. New tags may keep to other rules.
@@ -98,7 +106,7 @@ def inherit(
     inherited = {name: getattr(old, name) for name in kept if getattr(given, name) is None}
     settings = dataclasses.replace(given, read_options=options, **inherited)
     columns = schema.columns if given.schema else _columns(schema, train_data, settings)
-    return settings, dataclasses.replace(schema, columns=columns, labels=(grown,))
+    return settings, dataclasses.replace(schema, columns=columns, labels=tuple(labels))
 
 
 def _columns(schema: Schema, train_data: data.Data, settings: Settings) -> tuple[Column, ...]:
@@ -221,8 +229,8 @@ class _Growth:
 
     def __init__(self, source: Run, run: Run, old: ModelInputs, new: ModelInputs) -> None:
         self._source, self._run = source, run
-        self._adds_classes = len(run.schema.target.classes) > len(source.schema.target.classes)
-        self._exclusive = run.schema.target.exclusive
+        self._adds_classes = run.schema.labels[0].classes != source.schema.labels[0].classes
+        self._exclusive = run.schema.targets[0].exclusive
         before, now = _context(source.encoding, old), _context(run.encoding, new)
         places = {name: index for index, name in enumerate(now)}
         # The context comes last among a layer's inputs, so places are counted from the end.
@@ -325,15 +333,16 @@ def _other_network(source: Run, run: Run, variable: str) -> UsageError:
     )
 
 
-def _refuse_changes(source: Run, label: str | None, given: Settings) -> None:
+def _refuse_changes(source: Run, label: LabelNames, given: Settings) -> None:
     schema, old, asked = source.schema, source.settings.keywords(), given.keywords()
     old.setdefault("loss", "squared")
     changed = {
         name: asked[name] for name in _FIXED if asked.get(name, old.get(name)) != old.get(name)
     }
-    if label and not names.match([label], schema.label_names):
+    given_labels = [label] if isinstance(label, str) else label
+    if label and [*names.match(given_labels, schema.label_names).values()] != schema.label_names:
         changed["label"] = label
-    if given.task not in (None, old["task"]) and (old["task"], given.task) != _MORE_CLASSES:
+    if given.task not in (None, old.get("task")) and (old.get("task"), given.task) != _MORE_CLASSES:
         changed["task"] = given.task
     if given.schema and Schema.load(given.schema).features != schema.features:
         changed["schema"] = str(given.schema)

@@ -31,6 +31,8 @@ WARM_START = Path("warm_start", "weights")
 SCORED, REFIT = Path("final", "scored"), Path("final", "refit")
 BEST_EXPORTS = Path("export", "best")
 
+LabelNames = str | tuple[str, ...]
+
 _BEFORE_A_CHECKPOINT = (*overwriting.RUN_NAMES, "events.out.tfevents.*", ".lock")
 
 
@@ -39,7 +41,7 @@ class TrainingData:
     """What a run learns from.
 
     Attributes:
-        label: The label's column, as the user spelt it.
+        label: The label's column as the user spelt it, or those of several.
         digests: Of `train_data`, `schema` and the first `eval_data`, which may therefore move.
         rows: The rows that it trains on.
         raw_bytes: Their size in memory, before they are encoded.
@@ -55,7 +57,7 @@ class TrainingData:
         new_classes: For each label, the classes that only its evaluation sets have.
     """
 
-    label: str
+    label: LabelNames
     digests: dict[str, str]
     rows: int
     raw_bytes: int

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from estkit import data
+from estkit.base import Labels
 from estkit.columns.graph import Arrays
 from estkit.errors import UsageError
 from estkit.formats.files import Json
@@ -21,10 +23,13 @@ from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import WEIGHT_KEY
 from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes
-from estkit.targets import LabelItems, target_of
+from estkit.targets import LabelItems, several, target_of
 from estkit.targets.base import Decision
 
 Outputs = Mapping[str, tf.Tensor]
+Value = TypeVar("Value")
+
+COMBINED_ERROR = "combined_error"
 
 
 class Scored(NamedTuple):
@@ -47,6 +52,41 @@ class Statistic(NamedTuple):
     of: Callable[[np.ndarray, np.ndarray], float]
 
 
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """One label's task, and how to find its share of what holds all the labels of a model.
+
+    Attributes:
+        name: The label's, or None if it is the only one.
+    """
+
+    task: Task
+    index: int = 0
+    name: str | None = None
+
+    def metric(self, key: str) -> str:
+        """The model's name for one of this label's metrics."""
+        return f"{key}/{self.name}" if self.name else key
+
+    def metrics(self, found: Mapping[str, Value]) -> dict[str, Value]:
+        suffix = self.metric("")
+        return {key.removesuffix(suffix): found[key] for key in found if key.endswith(suffix)}
+
+    def encoding(self, encoding: Encoding) -> Encoding:
+        return dataclasses.replace(encoding, label_scales=(encoding.label_scales[self.index],))
+
+    def labels(self, labels: Labels) -> tf.Tensor:
+        return labels[self.name] if self.name and labels else labels
+
+    def predictions(self, found: Mapping[Any, tf.Tensor]) -> Outputs:
+        """Of the head's."""
+        return {key[1]: found[key] for key in found if key[0] == self.name} if self.name else found
+
+    def outputs(self, found: Mapping[str, Value]) -> dict[str, Value]:
+        """Of the export's."""
+        return several.outputs_of(self.name, found) if self.name else dict(found)
+
+
 class Task(abc.ABC):
     """What is predicted. A subclass that `TASKS.add` decorates is a choice for `train(task=...)`.
 
@@ -63,16 +103,25 @@ class Task(abc.ABC):
 
     name: ClassVar[str]
     reads: ClassVar[str]
-    label_spec: ClassVar[tf.TypeSpec] = tf.TensorSpec([None], tf.float32)
+    label_spec: tf.TypeSpec = tf.TensorSpec([None], tf.float32)
     selection_metric: str = "average_loss"
     higher_is_better: bool = False
     headline_metrics: tuple[str, ...] = ("average_loss",)
     takes_loss: ClassVar[bool] = False
 
     def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
-        self.label, self.decision = schema.target.label, decision or Decision()
+        self._schema, self.label, self.decision = schema, schema.labels[0], decision or Decision()
         self.target = target_of(self.label, decision=self.decision)
         self.weight_key = WEIGHT_KEY if schema.weight_column else None
+
+    @property
+    def parts(self) -> list[Part]:
+        """One for each label of the model."""
+        return [Part(self)]
+
+    def under(self, decision: Decision) -> Task:
+        """The same task with another decision."""
+        return type(self)(self._schema, decision)
 
     @property
     def positive(self) -> int | None:
@@ -83,13 +132,6 @@ class Task(abc.ABC):
     def takes_threshold(self) -> bool:
         """Whether `decision.threshold` has a say in the predictions."""
         return False
-
-    def check_settings(self, positive_label: object, threshold: object) -> None:
-        """Refuses either, if it is given and means nothing for this task."""
-        if positive_label is not None and self.positive is None:
-            raise self.target.inapplicable("positive_label", self.name)
-        if threshold is not None and not self.takes_threshold:
-            raise self.target.inapplicable("threshold", self.name)
 
     def tag_scheme(self, given: str | None, labels: Iterable[LabelItems]) -> str | None:
         """A new run's, from the user's choice and the training labels."""

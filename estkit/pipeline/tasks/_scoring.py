@@ -10,7 +10,7 @@ import dataclasses
 import numpy as np
 import tensorflow as tf
 
-from estkit.base import Features, MetricOps
+from estkit.base import Features, Labels, MetricOps
 from estkit.columns.graph import Arrays
 from estkit.columns.statistics import Sample
 from estkit.heads import SequentialHeadWrapper
@@ -18,53 +18,87 @@ from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import POSITION_KEY, WEIGHT_KEY
 from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes, concatenate
-from estkit.pipeline.tasks._base import Outputs, Scored, Task
+from estkit.pipeline.tasks._base import COMBINED_ERROR, Outputs, Part, Scored, Task
 from estkit.runtime import padding
 from estkit.targets import LabelItems
 
 v1 = tf.compat.v1
 
 
-class ScoringHook(tf.compat.v1.train.SessionRunHook):
-    """Adds up the task's `totals` over every row, and keeps the `outcomes` of a sample.
+class Scoring:
+    """The metrics of all of a task's labels, each from a hook of its own.
 
     Args:
         sample: The rising positions, in their data, of the rows whose outcomes are kept.
     """
 
     def __init__(self, task: Task, encoding: Encoding, sample: np.ndarray | None = None) -> None:
-        self._task, self._encoding, self._sample = task, encoding, sample
+        self._parts = task.parts
+        self._hooks = [_Hook(part, encoding, sample) for part in self._parts]
 
     def attach(
         self,
         spec: tf.estimator.EstimatorSpec,
         features: Features,
-        labels: tf.Tensor,
+        labels: Labels,
         final: bool = False,
     ) -> tf.estimator.EstimatorSpec:
-        """A head's EVAL spec, with this hook and with the task's metrics in place of the head's.
+        """A head's EVAL spec, with the hooks and with the task's metrics in place of the head's.
 
         `final` adds the task's `final_metrics`, and those that are arrays.
         """
+        ops, errors = dict(spec.eval_metric_ops), []
+        for part, hook in zip(self._parts, self._hooks, strict=True):
+            predictions, own = (
+                part.predictions(spec.predictions),
+                part.metrics(spec.eval_metric_ops),
+            )
+            own = hook.metric_ops(predictions, own, features, part.labels(labels), final)
+            ops |= {part.metric(key): pair for key, pair in own.items()}
+            if part.name:
+                score = tf.cast(own[part.task.selection_metric][0], tf.float32)
+                errors.append(1 - score if part.task.higher_is_better else score)
+        if errors:
+            ops[COMBINED_ERROR] = tf.reduce_mean(errors), tf.no_op()
+        hooks = *spec.evaluation_hooks, *self._hooks
+        return spec._replace(eval_metric_ops=ops, evaluation_hooks=hooks)
+
+    def outcomes(self) -> list[Outcomes | None]:
+        """Each label's for the sample, in its order, from the last evaluation."""
+        return [hook.outcomes() for hook in self._hooks]
+
+
+class _Hook(tf.compat.v1.train.SessionRunHook):
+    """Adds up one label's `totals` over every row, and keeps the `outcomes` of a sample."""
+
+    def __init__(self, part: Part, encoding: Encoding, sample: np.ndarray | None) -> None:
+        self._task, self._encoding, self._sample = part.task, part.encoding(encoding), sample
+        self._is_alone = part.name is None
+
+    def metric_ops(
+        self,
+        predictions: Outputs,
+        ops: MetricOps,
+        features: Features,
+        labels: tf.Tensor,
+        final: bool,
+    ) -> MetricOps:
+        """From the head's predictions and metrics."""
         task, encoding = self._task, self._encoding
         weights = features[WEIGHT_KEY] if task.weight_key else tf.ones(tf.shape(labels)[:1])
-        outputs = dict(task.outputs(self._as_in_predict(spec.predictions, labels), encoding))
+        outputs = dict(task.outputs(self._as_in_predict(predictions, labels), encoding))
         positions = () if self._sample is None else features[POSITION_KEY]
-        batch = Scored(task.targets(labels, encoding), weights, spec.predictions, {})
+        batch = Scored(task.targets(labels, encoding), weights, predictions, ops)
         self._statistics = task.statistics(batch, encoding)
         pairs = [(each.values, each.weights) for each in self._statistics.values()]
         self._fetches = outputs, labels, weights, positions, pairs
         # A batch of no rows shows which metrics there are.
         self._empty_totals = self._totals(*tf.nest.map_structure(_empty, self._fetches[:3]))
-        if task.label.new_classes:
-            spec = _with_infinite_loss(spec, tf.reduce_any(labels >= len(task.label.classes)))
-        ops = spec.eval_metric_ops | self._metric_ops(final)
-        batch = batch._replace(metrics=ops)
-        ops = ops | task.metrics(batch, encoding) | (task.final_metrics(batch) if final else {})
-        return spec._replace(eval_metric_ops=ops, evaluation_hooks=(*spec.evaluation_hooks, self))
+        batch = batch._replace(metrics=ops | self._numpy_ops(final))
+        finals = task.final_metrics(batch) if final else {}
+        return batch.metrics | task.metrics(batch, encoding) | finals
 
     def outcomes(self) -> Outcomes | None:
-        """Those of the sample, in its order, from the last evaluation."""
         return concatenate(self._kept) if self._kept else None
 
     def after_create_session(self, session: object, coord: object) -> None:
@@ -112,7 +146,7 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
             found[name] = found[name].astype(np.float32)
         return found
 
-    def _metric_ops(self, with_arrays: bool) -> MetricOps:
+    def _numpy_ops(self, with_arrays: bool) -> MetricOps:
         self._reset()
         empty = {k: each for k, each in self._summarise().items() if with_arrays or not each.ndim}
         if not empty:
@@ -125,11 +159,11 @@ class ScoringHook(tf.compat.v1.train.SessionRunHook):
         }
 
     def _as_in_predict(self, predictions: Outputs, labels: tf.Tensor) -> Outputs:
-        """In EVAL, a head for sequences leaves out its mask, and the wrapper also the padding."""
+        """In EVAL, a head for sequences leaves out its mask, and a lone wrapper the padding."""
         head = self._task.head(self._encoding, False)
         if not (mask_key := getattr(head, "input_sequence_mask_key", None)):
             return predictions
-        if isinstance(head, SequentialHeadWrapper):
+        if isinstance(head, SequentialHeadWrapper) and self._is_alone:
             lengths, steps = padding.row_lengths(labels), tf.shape(labels)[1]
             lengths = tf.cast(lengths, tf.int64)
             predictions = {

@@ -28,12 +28,14 @@ _ROBUST_ERROR = "robust_error"
 class RegressionTask(Task):
     name = "regression"
     reads = data.Task.REGRESSION
-    label_spec = tf.TensorSpec([None], tf.float64)
     takes_loss = True
 
     def __init__(self, schema: data.Schema, decision: Decision | None = None) -> None:
         super().__init__(schema, decision)
-        self._width, self._kind = 1, LOSSES[self.decision.loss or "squared"]
+        self._width, self._kind = self.label.width or 1, LOSSES[self.decision.loss or "squared"]
+        self.label_spec = tf.TensorSpec(
+            [None, self._width] if self.label.width else [None], tf.float64
+        )
         self._quantile_keys = [f"quantile_{each}" for each in self.decision.quantiles]
         # A run from before there was a choice of loss goes on as it began.
         self._is_robust = self.decision.loss is not None
@@ -117,7 +119,8 @@ class RegressionTask(Task):
         found = {key: predictions["quantiles"][..., i] for i, key in enumerate(self._quantile_keys)}
         found = {"prediction": predictions["predictions"], **found}
         dtype = tf.float64 if encoding.label_float64 else tf.float32
-        return {key: tf.cast(each[:, 0], dtype) for key, each in found.items()}
+        found = {key: tf.cast(each, dtype) for key, each in found.items()}
+        return found if self.label.width else {key: each[:, 0] for key, each in found.items()}
 
     def _loss(self, encoding: Encoding) -> Loss:
         return self._kind(encoding.label_scales[0])

@@ -57,8 +57,9 @@ def test_metrics_cover_all_rows_and_the_stored_sample_keeps_its_own(tmp_path, mo
     assert result.intervals == {}
     stored = ScoredRows.load(tmp_path / "validation.arrow")
     assert len(stored.positions) == 50
-    np.testing.assert_array_equal(stored.outcomes.truth, truth[stored.positions])
-    np.testing.assert_allclose(stored.outcomes.predicted, predicted[stored.positions], rtol=1e-5)
+    (outcomes,) = stored.outcomes
+    np.testing.assert_array_equal(outcomes.truth, truth[stored.positions])
+    np.testing.assert_allclose(outcomes.predicted, predicted[stored.positions], rtol=1e-5)
 
 
 class ScoredCounts(toys.Counts):
