@@ -118,14 +118,11 @@ class _Body:
         parts = filter(len, parts)
         while (rows := next(parts, None)) is not None:
             self.refuse_ragged(rows)
-            above = [] if last else totals.above_their_parts(rows)
-            found, doubtful = totals.below_their_parts(rows)
+            found, above, declared = totals.among(rows)
             if len(above) > len(found):
                 following = list(itertools.islice(parts, 1))
-                parts = itertools.chain(following, parts)
-                if not following:
-                    found, doubtful = above, [row for row in doubtful if row not in above]
-            self._record(rows, doubtful, "doubt")
+                parts, found = itertools.chain(following, parts), found if following else above
+            self._record(rows, [*{*declared} - {*found}], "doubt")
             kept = self._without(rows, found, "total")
             if len(kept):
                 if not last:

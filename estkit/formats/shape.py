@@ -16,7 +16,7 @@ _DECIMAL_COMMA = re.compile(r",(\d\d?|\d{4,})\D*$|\.\d{3}[.,]\d|^\D*0,")
 _NO_VALUE = re.compile(
     r"(?i)[-\u2013\u2014.:?*\u2026]*|<?n/?a>?|na[nt]|null|none|\\n|unknown|missing|[+-]?inf|#[\w/]+[!?]?"
 )
-_SAMPLE_CELLS = 2000
+_SAMPLE_CELLS = 300
 
 
 def is_figure(cell: str) -> bool:

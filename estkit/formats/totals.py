@@ -7,9 +7,10 @@ the arithmetic, which without it must be too exact for chance.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,16 +21,31 @@ from estkit.formats import cells
 from estkit.formats.rows import Rows
 from estkit.formats.shape import Shape
 
-_TOTAL = "totals?|totale?|totaal|totalt|sum|summe|summa|suma|somme|(ins)?gesamt|итого|合計|合计"
-_SUBTOTAL = r"(?i)^\W*((sub|sous|grand)[- ]?tota|zwischensumme|gesamtergebnis|小計|小计)"
-_ENDS_IN_TOTAL = rf"(?i)^(.{{0,60}}[^\pL])?({_TOTAL})\W*$"
-_STARTS_WITH_TOTAL = rf"(?i)^\W*({_TOTAL}|all|overall)[^\pL].{{0,60}}$|^(?i:all|overall)$"
+_TOTAL = "total[set]?|totaal|sum|summ?a|summe|somme|(ins)?gesamt|итого|合計|合计"
+_SUBTOTAL = r"(?i)^ *((sub|sous|grand)[- ]?tota|zwischensumme|gesamtergebnis|小計|小计)"
+_ENDS_IN_TOTAL = rf"(?i)(^|[ (*])({_TOTAL})[ :)*]*$"
+_STARTS_WITH_TOTAL = rf"(?i)^[ (*]*({_TOTAL}|all|overall)([ :,)]|$)"
 SUMMARY = re.compile(rf"(?i)(grand )?({_TOTAL}|average|mean|median|count|std\.? ?dev)\s*:?")
 
 _EXACT, _ROUNDED, _INCOMPLETE = 1e-9, 0.002, 0.15  # Published totals count suppressed rows too.
 _LEVELS = 4
 _LONG_RUN = 8  # In a shorter one, 1 + 2 = 3 and its multiples come about by chance.
-_WORD_COLUMNS = 6
+_LABEL_COLUMNS = 6
+_LABEL_BYTES = 80
+
+
+class Found(NamedTuple):
+    """Positions among some rows.
+
+    Attributes:
+        below: The totals of the rows above them.
+        above: The totals of the rows below them, which count only if the table ends here.
+        declared: The rows that say that they are totals, whether or not they add up.
+    """
+
+    below: list[int]
+    above: list[int]
+    declared: list[int]
 
 
 class Totals:
@@ -40,27 +56,26 @@ class Totals:
         self._columns = shape.amounts[:2] + shape.amounts[2:][-6:]
         self._sums = _Sums(len(self._columns))
 
-    def below_their_parts(self, rows: Rows) -> tuple[list[int], list[int]]:
-        """The totals among the next rows, and the rows that claim to be but do not add up."""
-        if not (self._is_first or self._sums.has_totals) and len(self._columns) > 2:
+    def among(self, rows: Rows) -> Found:
+        is_first, self._is_first = self._is_first, False
+        if not (is_watched := is_first or self._sums.has_totals):
             # A sum of so many rows is proof in two columns, and parsing them all would be slow.
             self._columns, self._sums.since = self._columns[-2:], self._sums.since[..., -2:]
-        part = _Part(rows, self._shape, self._columns, self._is_first or self._sums.has_totals)
-        self._is_first = False
-        found = list(self._sums.totals(part))
-        return found, sorted({*np.flatnonzero(part.restarts).tolist()} - {*found})
+        columns = (rows.table.column(column).combine_chunks() for column in self._columns)
+        amounts = np.array([_amounts(each, self._shape.has_decimal_comma) for each in columns]).T
+        part = _Part(amounts, functools.partial(_marks, rows, self._shape), is_watched)
+        below, above = list(self._sums.totals(part)), _totals_above(part) if is_first else []
+        return Found(below, above, np.flatnonzero(part.restarts).tolist())
 
-    def above_their_parts(self, rows: Rows) -> list[int]:
-        """The totals of a whole table that has them first, as statistics offices write it."""
-        part = _Part(rows, self._shape, self._columns, False)
-        first, rest = part.amounts[0], part.amounts[1:]
-        # The first row may be the sum of only some of the rest.
-        ends = np.flatnonzero(_are_near(first, rest.cumsum(axis=0), _EXACT).all(axis=1))[:1] + 2
-        for end in (len(rows), *ends):
-            upwards = part.upwards(int(end))
-            if found := [end - 1 - row for row in _Sums(len(first)).totals(upwards)]:
-                return found[::-1]
-        return []
+
+def _totals_above(part: _Part) -> list[int]:
+    """Statistics offices put a total first. It may be the sum of only some of the other rows."""
+    first, rest = part.amounts[0], part.amounts[1:]
+    ends = np.flatnonzero(_are_near(first, rest.cumsum(axis=0), _EXACT).all(axis=1))[:1] + 2
+    for end in (len(part.amounts), *ends.tolist()):
+        if found := [end - 1 - row for row in _Sums(len(first)).totals(part.upwards(end))]:
+            return found
+    return []
 
 
 class _Marks(NamedTuple):
@@ -71,22 +86,35 @@ class _Marks(NamedTuple):
     declared: np.ndarray
 
 
+def _marks(rows: Rows, shape: Shape) -> _Marks:
+    named, unlabelled, ending, subtotal = np.zeros((4, len(rows)), bool)
+    for column in {*range(min(rows.table.num_columns, _LABEL_COLUMNS))} - {*shape.amounts[1:]}:
+        text = rows.words(column)
+        text = cells.blank_out(text, pc.greater(pc.binary_length(text), _LABEL_BYTES))
+        named |= cells.matches(text, _STARTS_WITH_TOTAL)
+        ending |= cells.matches(text, _ENDS_IN_TOTAL)
+        subtotal |= cells.matches(text, _SUBTOTAL)
+    for column in shape.labels[:_LABEL_COLUMNS]:
+        is_null = cells.mask(rows.table.column(column).combine_chunks().is_null())
+        unlabelled |= is_null | cells.mask(pc.equal(rows.words(column), ""))
+    return _Marks(named | ending | subtotal, unlabelled, subtotal | (ending & unlabelled))
+
+
+@dataclasses.dataclass
 class _Part:
     """Some rows' amounts, with 0 for a missing one; and their marks, which take longer to find."""
 
-    def __init__(self, rows: Rows, shape: Shape, columns: list[int], is_watched: bool) -> None:
-        self._rows, self._shape, self._is_watched = rows, shape, is_watched
-        self._order = slice(None)
-        self.amounts = np.zeros((len(rows), len(columns)), order="F")
-        for index, column in enumerate(columns):
-            values = rows.table.column(column).combine_chunks()
-            self.amounts[:, index] = _amounts(values, shape.has_decimal_comma)
+    amounts: np.ndarray
+    find_marks: Callable[[], _Marks]
+    is_watched: bool = False
+
+    @functools.cached_property
+    def marks(self) -> _Marks:
+        return self.find_marks()
 
     def upwards(self, end: int) -> _Part:
-        part = _Part(self._rows, self._shape, [], False)
-        part._order = slice(end - 1, None, -1)
-        part.amounts = self.amounts[part._order]
-        return part
+        order = slice(end - 1, None, -1)
+        return _Part(self.amounts[order], lambda: _Marks(*(each[order] for each in self.marks)))
 
     def may_be_totals(self, start: int, sums: np.ndarray) -> np.ndarray:
         """Which of the rows from `start` on are near enough to their `sums` for a closer look."""
@@ -100,29 +128,11 @@ class _Part:
     @functools.cached_property
     def restarts(self) -> np.ndarray:
         """The rows after which a new run starts, even if they do not add up."""
-        return self.marks.declared if self._is_watched else np.zeros(len(self.amounts), bool)
+        return self.marks.declared if self.is_watched else np.zeros(len(self.amounts), bool)
 
     @functools.cached_property
     def is_signed(self) -> np.ndarray:
         return self.amounts.min(axis=0) < 0
-
-    @functools.cached_property
-    def marks(self) -> _Marks:
-        rows = self._rows
-        named, unlabelled, ending, subtotal = np.zeros((4, len(rows)), bool)
-        for column in range(min(rows.table.num_columns, _WORD_COLUMNS)):
-            text = rows.words(column)
-            if (
-                found := cells.matches(text, f"{_SUBTOTAL}|{_ENDS_IN_TOTAL}|{_STARTS_WITH_TOTAL}")
-            ).any():
-                named |= found
-                subtotal |= cells.matches(text, _SUBTOTAL)
-                ending |= cells.matches(text, _ENDS_IN_TOTAL)
-        for column in self._shape.labels[:_WORD_COLUMNS]:
-            is_null = cells.mask(rows.table.column(column).combine_chunks().is_null())
-            unlabelled |= is_null | cells.mask(pc.equal(rows.words(column), ""))
-        flags = named, unlabelled, subtotal | (ending & unlabelled)
-        return _Marks(*(each[self._order] for each in flags))
 
 
 class _Sums:
