@@ -104,7 +104,7 @@ def _inspect(values: Values) -> None:
 def commands() -> dict[str, Command]:
     """The commands by name, rebuilt at each call to include newly added tasks and families."""
     model_dir = Option("model_dir", "The folder with the run's checkpoints, settings and export.")
-    source = Option("data", "A file, or a quoted glob.")
+    source = Option("data", "A file, a quoted glob or a folder of Parquet.")
     raw_weights = Option(
         "raw_weights", "Use the raw weights in place of their averages.", type=bool
     )

@@ -45,7 +45,7 @@ def read_typed(
     With the schema's `sequence_by`, a batch has a row for each sequence.
 
     Args:
-        pattern: A path, a glob whose files are read in sorted order, or a frame.
+        pattern: A file, a glob, a folder of Parquet or a frame. Files are read in sorted order.
         schema: Names the columns to read, their kinds, and how they were read in training.
         options: What should not be left to detection.
         labelled: Whether to read the labels and the weight too.

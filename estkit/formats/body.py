@@ -17,7 +17,7 @@ from estkit.formats.chunk import Chunk, Source
 from estkit.formats.layout import Layout
 from estkit.formats.names import fold
 from estkit.formats.rows import Rows
-from estkit.formats.totals import SUMMARY, Totals
+from estkit.formats.totals import Totals
 
 _AROUND = ' "\ufeff'  # Files that were joined have their byte-order marks inside.
 _MOST_NAMED = 200
@@ -55,6 +55,7 @@ class _Body:
     def __init__(self, source: Source, layout: Layout) -> None:
         self._source, self._layout, self._shape = source, layout, layout.shape
         self._lines: dict[str, list[int]] = collections.defaultdict(list)
+        self._has_sound_rows = False
 
     def without_repeats(self, rows: Rows) -> Rows:
         """Pages of a report, and files that were joined, repeat the header and the titles."""
@@ -114,8 +115,7 @@ class _Body:
         return self._without(rows, found, "note")
 
     def without_totals(self, parts: Iterable[Rows]) -> Iterator[Rows]:
-        totals, last = Totals(self._shape), None
-        parts = filter(len, parts)
+        totals, parts = Totals(self._shape), filter(len, parts)
         while (rows := next(parts, None)) is not None:
             self.refuse_ragged(rows)
             found, above, declared = totals.among(rows)
@@ -123,19 +123,7 @@ class _Body:
                 following = list(itertools.islice(parts, 1))
                 parts, found = itertools.chain(following, parts), found if following else above
             self._record(rows, [*{*declared} - {*found}], "doubt")
-            kept = self._without(rows, found, "total")
-            if len(kept):
-                if not last:
-                    self._doubt_summaries(kept, range(1))
-                yield (last := kept)
-        if last:
-            self._doubt_summaries(last, range(len(last))[-3:])
-
-    def _doubt_summaries(self, rows: Rows, among: range) -> None:
-        for row in among:
-            column, cell = next(((i, c) for i, c in enumerate(rows.cells(row)) if c), (0, ""))
-            if SUMMARY.fullmatch(cell) and pc.equal(rows.words(column), cell).true_count < 2:
-                self._record(rows, [row], "doubt")
+            yield self._without(rows, found, "total")
 
     def _without(self, rows: Rows, found: Sequence[int], reason: str) -> Rows:
         self._record(rows, found, reason)
@@ -152,7 +140,11 @@ class _Body:
 
     def refuse_ragged(self, rows: Rows) -> None:
         for row in filter(rows.is_ragged, range(len(rows)) if rows.ragged else ()):
-            raise UsageError(f"{rows.ragged[rows.lines[row]]()}{self._where_it_ends(rows, row)}")
+            advice = self._where_it_ends(rows, row)
+            if not self._has_sound_rows and all(map(rows.is_ragged, range(len(rows)))):
+                advice = "\nIf each row starts with a row name, give that column a name too."
+            raise UsageError(rows.ragged[rows.lines[row]]() + advice)
+        self._has_sound_rows = True
 
     def place(self, rows: Rows, row: int) -> str:
         return f"{self._layout.unit} {rows.lines[row]}"

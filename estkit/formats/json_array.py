@@ -85,12 +85,16 @@ class _Text:
                 end = self._decode(self._text, self._at)[1]
                 break
             except (ValueError, RecursionError) as error:
-                within = getattr(error, "pos", self._at) - self._at
-                is_long = len(self._text) - self._at > limits.ROW_CHARACTERS
-                if is_long or not self._read_more():
-                    self._move(self._at + within)
-                    limit = f", within the limit of {limits.ROW_CHARACTERS:,} characters" * is_long
-                    raise self.mistake(f"{getattr(error, 'msg', error)}{limit}") from None
+                at, problem = getattr(error, "pos", self._at), getattr(error, "msg", str(error))
+                # The block may have ended inside a string, or inside a word such as -Infinity.
+                is_cut = problem.startswith("Unterminated") or len(self._text) - at < 12
+                if is_cut and len(self._text) - self._at > limits.ROW_CHARACTERS:
+                    raise self.mistake(
+                        f"one exceeds the limit of {limits.ROW_CHARACTERS:,} characters"
+                    ) from None
+                if not (is_cut and self._read_more()):
+                    self._move(at)
+                    raise self.mistake(problem) from None
         found = self._line, self._text[self._at : end]
         self._move(end)
         self._objects += 1

@@ -337,14 +337,15 @@ def _has_row_names(sample: _Sample, top: int) -> bool:
     """R's write.table starts each row with its name, for which the header has no field."""
     first, *body = sample.rows[top:]
     body = [row for row in body if len(row.cells) == sample.width]
-    if not len(first.cells) + 1 == sample.width == sample.used_width(body) or len(body) < 2:
+    if not len(first.cells) + 1 == sample.width == sample.used_width(body):
         return False
     names = [row.cells[0].strip() for row in body]
     is_counter = all(map(str.isdecimal, names)) and names == sorted(names, key=int)
     # Otherwise every row may have split at a comma in one of its values.
-    is_safe = sample.delimiter != "," or sample.starts_quoted or (is_counter and int(names[0]) < 2)
-    has_ids = re.search(r"(?i)(\b|_)id$", first.cells[0].strip()) and not sample.starts_quoted
-    return is_safe and not has_ids and all(names) and len(set(names)) == len(names)
+    is_safe = len(names) > 1 and (sample.delimiter != "," or (is_counter and int(names[0]) < 2))
+    has_ids = re.search(r"(?i)(\b|_)id$", first.cells[0].strip())
+    are_distinct = all(names) and len(set(names)) == len(names)
+    return are_distinct and (sample.starts_quoted or (is_safe and not has_ids))
 
 
 def _warn_of_titles(sample: _Sample, count: int, first_line: int, source: Source) -> None:

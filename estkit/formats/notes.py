@@ -13,7 +13,7 @@ from estkit.formats.shape import Shape, is_sparse, is_word
 MOST_ROWS = 500
 
 # "* Provisional", "(120 rows)", "a) Estimate", "Source: ...", "---"
-_MARK = r"^([*#†‡©(\[].*[^\W\d]|\w{1,2}[).] |[^:,]{2,30}:( |$)|---)"
+_MARK = r"^([*#†‡©(\[].*[^\W\d]|\w{1,2}[).] |[^:,]{2,30}:( |$)|[-=_`]{3})"
 _PROSE_WORDS = 4
 
 
@@ -38,16 +38,20 @@ def footer_start(rows: Rows, first: int, earlier: Rows | None, shape: Shape) -> 
     """The first note from row `first` on, with any blank rows above it; else the rows' end."""
     if first == len(rows) or (above := rows.take(range(first)) if first else earlier) is None:
         return len(rows)
+    spacing = _gap(above, len(above) - 2, above.lines[-1]) if len(above) > 1 else 0
     start = first  # Of the blank rows that lead up to the row in question.
-    for row in range(first, len(rows)):
-        if not any(rows.cells(row)):
-            continue
+    for row in (row for row in range(first, len(rows)) if any(rows.cells(row))):
         before, index = (rows, row - 1) if row else (above, len(above) - 1)
-        end = before.lines[index] + "".join(before.cells(index)).count("\n")
-        if _is_note(rows.cells(row), above, shape, start < row or rows.lines[row] > end + 1):
+        is_apart = start < row or _gap(before, index, rows.lines[row]) > spacing
+        if _is_note(rows.cells(row), above, shape, is_apart):
             return start
         start = row + 1
     return len(rows)
+
+
+def _gap(rows: Rows, row: int, line: int) -> int:
+    """The blank lines between a row and the line on which the next one starts."""
+    return line - rows.lines[row] - "".join(rows.cells(row)).count("\n") - 1
 
 
 def is_comment(rows: Rows, row: int, table: Rows, shape: Shape) -> bool:

@@ -19,6 +19,7 @@ from estkit.formats.folders import expand, partitions
 from estkit.formats.names import fold, match
 from estkit.formats.options import ReadOptions
 from estkit.formats.sources import Data, name_of
+from estkit.formats.totals import warn_of_summaries
 
 # Their modules are imported on demand, because TFRecord's starts TensorFlow.
 _BINARY_FORMATS = {
@@ -63,9 +64,13 @@ def read_chunks(data: Data, options: ReadOptions, expected: Expected) -> Iterato
         if len(parts) == 1:  # They are constant, and of use only to a model that takes them.
             values = {name: values[name] for name in match(values, expected.names)}
         for chunk in _read(Source(part, options, expected)):
+            if not (rows or options.rows_as_is):
+                warn_of_summaries(chunk, slice(1))
             rows += len(chunk)
             found = True
             yield _with_columns(chunk, values) if values else chunk
+        if rows and not options.rows_as_is:
+            warn_of_summaries(chunk, slice(-3, None))
         if not rows and len(parts) > 1:
             warn_once(f"{part} is empty: it has no rows of data.")
     if not found:

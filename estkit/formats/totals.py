@@ -17,7 +17,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from estkit.formats import cells
+from estkit.errors import warn_once
+from estkit.formats import cells, plain
+from estkit.formats.chunk import Chunk
 from estkit.formats.rows import Rows
 from estkit.formats.shape import Shape
 
@@ -25,13 +27,29 @@ _TOTAL = "total[set]?|totaal|sum|summ?a|summe|somme|(ins)?gesamt|итого|合�
 _SUBTOTAL = r"(?i)^ *((sub|sous|grand)[- ]?tota|zwischensumme|gesamtergebnis|小計|小计)"
 _ENDS_IN_TOTAL = rf"(?i)(^|[ (*])({_TOTAL})[ :)*]*$"
 _STARTS_WITH_TOTAL = rf"(?i)^[ (*]*({_TOTAL}|all|overall)([ :,)]|$)"
-SUMMARY = re.compile(rf"(?i)(grand )?({_TOTAL}|average|mean|median|count|std\.? ?dev)\s*:?")
+_SUMMARY = re.compile(rf"(?i)(grand )?({_TOTAL}|average|mean|median|count|std\.? ?dev)\s*:?")
 
 _EXACT, _ROUNDED, _INCOMPLETE = 1e-9, 0.002, 0.15  # Published totals count suppressed rows too.
 _LEVELS = 4
 _LONG_RUN = 8  # In a shorter one, 1 + 2 = 3 and its multiples come about by chance.
 _LABEL_COLUMNS = 6
 _LABEL_BYTES = 80
+
+
+def warn_of_summaries(chunk: Chunk, among: slice) -> None:
+    """Names the rows, of any source, that a word alone suggests are no examples."""
+    for column in chunk.table.columns[:2]:
+        for row in range(len(chunk))[among]:
+            text = cells.untyped(plain.from_arrow(column[row : row + 1].combine_chunks()))[
+                0
+            ].as_py()
+            if not (text and _SUMMARY.fullmatch(text.strip())):
+                continue
+            if column.to_pylist().count(column[row].as_py()) == 1:
+                warn_once(
+                    f"{chunk.source.name}, {chunk.place(row)} looks like a row of totals, and is "
+                    "read as an example. If it is not one, remove it."
+                )
 
 
 class Found(NamedTuple):

@@ -33,7 +33,7 @@ def predict(
 
     Args:
         model_dir: A model directory, or an export of one. An ONNX export needs no TensorFlow.
-        data: A file or a glob, a pandas or Polars frame, or an Arrow table.
+        data: A file, a glob or a folder of Parquet; or a frame or an Arrow table.
         read_options: What should not be left to detection.
         threshold: It takes the place of the export's own.
     """

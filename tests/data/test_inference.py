@@ -155,7 +155,7 @@ def test_labels_are_mapped_before_they_are_counted(files):
         ("x,y\n1,no\n2,yes\n3,yes\n5,Yes.\n", "--label_map Yes.=yes"),
         ("x,y\nParis,a\nPARIS,b\nRome,a\n", "'Paris' and 'PARIS'"),
         ("date,y\n45306,a\n45370,b\n", "serial dates"),
-        ("x,y\nOslo,1.5\nRome,2\nTotal,3.5\n", "line 4 looks like a row of totals"),
+        ("x,y\nOslo,1.5\nRome,2\nTotal,9.5\n", "line 4 looks like a row of totals"),
     ],
 )
 def test_doubts_are_voiced(files, caplog, content, warning):

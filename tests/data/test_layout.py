@@ -149,6 +149,11 @@ def test_a_real_row_stays(files, caplog, rows):
     assert not caplog.messages
 
 
+def test_a_blank_line_sets_nothing_apart_if_every_row_has_one(files):
+    content = text([NAMES, *BODY, ["west", _, _, _]]).replace("\n", "\r\r\n")
+    assert len(files.read(content, SCHEMA, labelled=False)) == 13
+
+
 def test_a_last_text_with_no_label_is_no_note(files):
     content = "text,y\nthis one is quite good,a\nand this is not so good,b\nNote: I liked it,\n"
     with pytest.raises(UsageError, match=r"(?s)line 4.*missing.*--last_row 3"):
@@ -187,7 +192,8 @@ def test_a_total_that_does_not_add_up_stays_and_is_named(files, caplog):
     table[5][1:] = [1.5, 2.5, 3.5]
     assert len(files.read(text(table), SCHEMA)) == 14
     assert "lines 11, 16, as totals" in caplog.text
-    assert "lines 6, 17 may hold totals" in caplog.text
+    assert "line 6 may hold totals" in caplog.text
+    assert "line 17 looks like a row of totals" in caplog.text
 
 
 def test_flags_settle_where_the_table_is(files):
@@ -254,7 +260,7 @@ def test_row_names_have_no_field_in_the_header(files, caplog, dialect):
 
 @pytest.mark.parametrize("content", ["name,y\nLee, A,a\nNg, B,b\n", "id,x,y\n1,2,5,a\n2,7,5,b\n"])
 def test_a_comma_in_every_row_gives_no_row_names(files, content):
-    with pytest.raises(UsageError, match="Put quotation marks"):
+    with pytest.raises(UsageError, match=r"(?s)Put quotation marks.*row name"):
         files.infer(content)
 
 

@@ -51,6 +51,8 @@ def test_a_directory_with_every_kind_of_column_opens_whole(tmp_path):
     rebuilt = pipeline.export(model, tmp_path / "rebuilt")
     np.testing.assert_allclose(probabilities(rebuilt), probabilities(model), atol=1e-5)
     assert pipeline.train(data, "label", model, max_steps=25).global_step == 25
+    # Leaving out a row of totals would move the split.
+    assert json.loads((model / "run.json").read_text())["settings"]["rows_as_is"]
 
 
 FORMAT_1 = [
