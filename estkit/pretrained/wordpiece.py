@@ -47,6 +47,14 @@ class Tokenizer:
                 pieces.values, owners, shape[0], validate=False
             )
 
+    def words(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The words of all the texts, as it parts them, and whether each is unknown to it."""
+        words = tf.raw_ops.StringSplitV2(input=self._spaced(texts), sep="").values
+        distinct, index = tf.unique(words)
+        pieces = self._pieces(distinct)
+        is_unknown = tf.equal(tf.gather(pieces.values, pieces.row_starts()), self.unknown_id)
+        return words, tf.gather(is_unknown, index)
+
     def _spaced(self, texts: tf.Tensor) -> tf.Tensor:
         """Normalised, with ASCII spaces around every word."""
         vocabulary, replace = self._vocabulary, tf.strings.regex_replace

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from estkit import pipeline
+from estkit import UsageError, pipeline
 from tests.pretrained import tiny
 
 pytestmark = pytest.mark.slow
@@ -41,6 +41,29 @@ def test_pretrained_implies_the_transformer_which_warns_of_long_texts(cli, texts
     assert settings_of(model)["model"] == "transformer"
     encoder.rename(tmp_path / "gone")
     assert warning in cli("predict", model_dir=model.rename(tmp_path / "moved"), data=texts).err
+
+
+def test_text_that_the_encoder_cannot_tokenise_is_refused_or_warned_of(
+    tiny_encoder, tmp_path, caplog
+):
+    def rows(text):
+        return pa.table(
+            {"text": [f"{text} red fox {n}" for n in range(10, 50)], "y": ["a", "b"] * 20}
+        )
+
+    def train(text):
+        pipeline.train(rows(text), "y", tmp_path / "m", pretrained=tiny_encoder, max_steps=1)
+
+    # 24 of 32 characters, though only one word in four
+    with pytest.raises(UsageError, match=r"75% of the text in 'text'.* Thai .*multilingual-cased"):
+        train("อาหารของเรา" * 2 + "มา")
+    train("ກາ")
+    assert "cannot tokenise 20% of the text" in caplog.text
+    assert "Lao script, try --pretrained sentence-transformers/LaBSE" in caplog.text
+    assert "put spaces" not in caplog.text
+    assert len(pipeline.predict_table(tmp_path / "m", rows("a" * 192))) == 40
+    assert "96% of the text in 'text', and reads that as its unknown token. Try --m" in caplog.text
+    assert "put spaces" in caplog.text
 
 
 def test_the_wide_part_learns_ids_that_are_too_rare_to_embed(tmp_path):

@@ -65,9 +65,9 @@ class Transformer(CannedFamily):
     def watched(
         self, batches: Iterable[pa.RecordBatch], run: Run, where: str
     ) -> Iterator[pa.RecordBatch]:
-        from estkit.pipeline.families import _long_texts  # It starts TensorFlow.
+        from estkit.pipeline.families import _unread_text  # It starts TensorFlow.
 
-        return _long_texts.watched(batches, run, where)
+        return _unread_text.watched(batches, run, where)
 
     def input_params(self, inputs: ModelInputs) -> Json:
         return {

@@ -103,6 +103,11 @@ class Run:
             return self
         return dataclasses.replace(self, encoding=Encoding.load(path, self.schema), is_refit=True)
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether it is stored, and so past the checks that may refuse a new run."""
+        return holds_run(self.directory)
+
     def save(self) -> None:
         content = _RunFile(self.settings.keywords(), self.source)
         try:
