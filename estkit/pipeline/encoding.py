@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import msgspec
 import numpy as np
@@ -78,19 +78,35 @@ class LabelScale:
 
 
 @dataclasses.dataclass(frozen=True)
+class Trend:
+    """A linear part of the logits, to which the network and the trees add.
+
+    Attributes:
+        slopes: For some numbers and dates, what each logit gains for a standard deviation more.
+    """
+
+    slopes: dict[str, list[float]]
+    intercepts: list[float]
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> Trend:
+        """With a linear function of its logits, along their last axis, in their place."""
+        *slopes, intercepts = function(np.array([*self.slopes.values(), self.intercepts])).tolist()
+        return Trend(dict(zip(self.slopes, slopes, strict=True)), intercepts)
+
+
+@dataclasses.dataclass(frozen=True)
 class Encoding:
     """How a run's columns become model inputs.
 
     Attributes:
         columns: The schema's features.
         label_scales: For each label, one for each of its numbers. Classes have the default one.
-        trends: For some numbers and dates, what each logit gains for a standard deviation more.
     """
 
     columns: tuple[Column, ...]
     encoders: tuple[Encoder, ...]
     label_scales: tuple[tuple[LabelScale, ...], ...] = ((LabelScale(),),)
-    trends: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    trend: Trend | None = None
 
     @property
     def label_mean(self) -> float:
@@ -158,13 +174,13 @@ class Encoding:
             encoder.expand(encoded, inputs, None if seed is None else seed + [index, 0])  # noqa: RUF005
         return inputs
 
-    def trend(self, encoded: Features) -> tf.Tensor | None:
-        """The part of the logits that is a straight line in the `trends`' columns."""
-        if not (self.trends and self.numbers):
+    def trend_logits(self, encoded: Features) -> tf.Tensor | None:
+        """[batch, logits], if there is a `trend`."""
+        if not (self.trend and self.numbers):
             return None
-        places = list(map(self.numbers.first_parts().get, self.trends))
-        slopes = np.array(list(self.trends.values()), np.float32)
-        return tf.gather(encoded["numbers"], places, axis=1) @ slopes
+        places = list(map(self.numbers.first_parts().get, self.trend.slopes))
+        slopes = np.array(list(self.trend.slopes.values()), np.float32)
+        return tf.gather(encoded["numbers"], places, axis=1) @ slopes + self.trend.intercepts
 
     def examples(self, count: int) -> Iterator[files.Json]:
         """Made-up rows, with values that are usual, extreme, unseen or missing."""
@@ -179,7 +195,7 @@ class Encoding:
         """Writes encoding.json."""
         encoders = [{"type": each.type, **vars(each)} for each in self.encoders]
         files.write_json(
-            path, _EncodingFile(encoders, self.label_scales, self.trends), FORMAT_VERSION
+            path, _EncodingFile(encoders, self.label_scales, self.trend), FORMAT_VERSION
         )
 
     @classmethod
@@ -190,14 +206,14 @@ class Encoding:
             encoders = [msgspec.convert(e, _ENCODERS[e["type"]]) for e in content.encoders]
         except (msgspec.ValidationError, KeyError) as error:
             raise UsageError(f"{path} has a damaged encoder ({error}). Restore it.") from None
-        return cls(schema.features, tuple(encoders), content.label_scales, content.trends)
+        return cls(schema.features, tuple(encoders), content.label_scales, content.trend)
 
 
 @dataclasses.dataclass(frozen=True)
 class _EncodingFile:
     encoders: list[files.Json]
     label_scales: tuple[tuple[LabelScale, ...], ...]
-    trends: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    trend: Trend | None = None
 
 
 def _from_version_1(content: files.Json) -> files.Json:
@@ -283,7 +299,7 @@ class EncodingFitter:
             )
             for label in zip(encoding.label_scales, self._label_scales(), strict=True)
         )
-        return Encoding(self._columns, grown, scales, encoding.trends)
+        return Encoding(self._columns, grown, scales, encoding.trend)
 
     def _label_scales(self) -> tuple[tuple[LabelScale, ...], ...]:
         return tuple(tuple(map(LabelScale.of, each.rows().T)) for each in self._labels.values())

@@ -104,7 +104,7 @@ class Model:
         inputs = encoding.expand(features, _step_seed(config) if training else None)
         if WEIGHT_KEY in features:
             inputs.features[WEIGHT_KEY] = features[WEIGHT_KEY]
-        parts = {_TREND: encoding.trend(features)}
+        parts = {_TREND: encoding.trend_logits(features)}
         if self._has_trees:
             forest = forest_variables(head.logits_dimension, self.tree_params.max_leaves)
             table = tree_table.table(encoding, features)

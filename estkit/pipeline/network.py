@@ -102,9 +102,9 @@ def _schedule(model: Model, steps_per_epoch: float) -> tuple[int, int, int]:
     settings, usual_limit = model.run.settings, model.family.max_steps(model.run, steps_per_epoch)
     fewest = _BLIND_STEPS if model.run.refits_on_later_rows else model.family.fewest_steps_between
     if model.run.source.has_rare_class:
-        usual_limit = min(
-            usual_limit, max(_BLIND_STEPS, math.ceil(_BLIND_EPOCHS * steps_per_epoch))
-        )
+        blind = max(_BLIND_STEPS, _BLIND_EPOCHS * steps_per_epoch)
+        # Beside its logistic regression, a network soon learns only those few rows by heart.
+        usual_limit = min(usual_limit, math.ceil(blind * (0.3 if model.run.encoding.trend else 1)))
     epoch = min(max(math.ceil(steps_per_epoch), fewest), _MOST_STEPS_BETWEEN)
     interval, patience = settings.save_checkpoints_steps or epoch, settings.patience
     if patience is None:

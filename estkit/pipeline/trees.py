@@ -148,7 +148,7 @@ def _rows(
     with tf.Graph().as_default(), v1.Session() as session:
         iterator = v1.data.make_initializable_iterator(batches.evaluation_batches(dataset.spool))
         encoded, labels = iterator.get_next()
-        inputs, trend = tree_table.table(encoding, encoded), encoding.trend(encoded)
+        inputs, trend = tree_table.table(encoding, encoded), encoding.trend_logits(encoded)
         start = tf.zeros([tf.shape(inputs)[0], dimension]) + (0.0 if trend is None else trend)
         if model.run.settings.warm_start_from:
             start += tree_logits(inputs, _start(model), dimension)

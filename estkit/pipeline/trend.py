@@ -1,4 +1,8 @@
-"""The straight lines that a numeric label follows, which go on where bins and trees level off."""
+"""The linear part of the logits, which goes on where bins and trees level off.
+
+A numeric label has one in the columns that it follows in a straight line. A rare class has one in
+all the numbers, since few examples show a slope better than they show anything finer.
+"""
 
 from __future__ import annotations
 
@@ -8,39 +12,53 @@ import numpy as np
 import pyarrow as pa
 
 from estkit.columns.graph import GraphFunction
-from estkit.data import Schema
-from estkit.pipeline.encoding import Encoding
-from estkit.pipeline.feed.rows import row_weights
-from estkit.pipeline.tasks._base import Task
+from estkit.pipeline.encoding import Encoding, Trend
+from estkit.pipeline.feed.rows import label_items, row_weights
+from estkit.pipeline.model import Model
 
 _FEWEST_ROWS_A_SLOPE, _MOST_NUMBERS, _MOST_ONE_HOT = 5, 200, 200
 _RIDGE = 1e-4
 # A column has a trend if its slopes below and above its median are clear, and about the same.
 _STANDARD_ERRORS, _MOST_RATIO = 5.0, 1.5
+_NEWTON_STEPS = 25
 
 
-def with_trends(encoding: Encoding, task: Task, schema: Schema, sample: pa.RecordBatch) -> Encoding:
-    """By least squares on all the numbers and the commonest categories of the training `sample`."""
-    numbers = encoding.numbers
-    if numbers is None or len(numbers.edges) > _MOST_NUMBERS:
+def with_trend(model: Model, encoding: Encoding, sample: pa.RecordBatch) -> Encoding:
+    """Fitted on a `sample` of the training rows."""
+    numbers, schema, is_rare = encoding.numbers, model.run.schema, model.run.source.has_rare_class
+    if not model.family.for_tables or numbers is None or len(numbers.edges) > _MOST_NUMBERS:
         return encoding
-    if not (targets := task.trend_targets(sample, encoding)):
+    if not ((targets := model.task.trend_targets(sample, encoding)) or is_rare):
         return encoding
     encoded = GraphFunction(encoding.specs(), encoding.encode)(sample)
-    firsts = numbers.first_parts()
-    lines, others = encoded["numbers"][:, list(firsts.values())], [np.ones([len(sample), 1])]
-    others.append(np.delete(encoded["numbers"], list(firsts.values()), 1))
+    names, places = zip(*numbers.first_parts().items(), strict=True)
+    lines, weights = encoded["numbers"][:, places].astype(np.float64), row_weights(sample, schema)
+    slopes = np.zeros([len(names), model.logits_dimension])
+    intercepts = np.zeros(model.logits_dimension)
+    if is_rare:
+        intercepts[0], *slopes[:, 0] = _logistic(lines, label_items(sample, schema).values, weights)
+    others = [np.ones([len(sample), 1]), np.delete(encoded["numbers"], places, 1)]
     if (ids := encoded.get("categories")) is not None:
         others += (each[:, None] == np.arange(_MOST_ONE_HOT // ids.shape[1]) for each in ids.T)
-    context = np.hstack(others)
-    slopes = np.zeros([len(firsts), task.head(encoding, False).logits_dimension])
+    context = np.hstack([each[:, each.any(0)] for each in others])
     for logit, values in targets.items():
-        weights = row_weights(sample, schema) * ~np.isnan(values)
         slopes[:, logit] = _slopes(
-            lines, context[:, context.any(0)], np.nan_to_num(values), weights
+            lines, context, np.nan_to_num(values), weights * ~np.isnan(values)
         )
-    found = {name: each.tolist() for name, each in zip(firsts, slopes, strict=True) if each.any()}
-    return dataclasses.replace(encoding, trends=found)
+    found = {name: each.tolist() for name, each in zip(names, slopes, strict=True) if each.any()}
+    return dataclasses.replace(encoding, trend=Trend(found, intercepts.tolist()) if found else None)
+
+
+def _logistic(lines: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The intercept and the slopes, which have a standard normal prior."""
+    design, weights = np.pad(lines, [(0, 0), (1, 0)], constant_values=1), weights / weights.mean()
+    found, prior = np.zeros(design.shape[1]), np.diag([0.01] + [1.0] * lines.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        chances = (1 + np.tanh(design @ found / 2)) / 2
+        curvature = (design.T * (weights * chances * (1 - chances))) @ design + prior
+        step = np.linalg.solve(curvature, design.T @ (weights * (chances - labels)) + prior @ found)
+        found -= step / max(abs(step).max(), 1)  # A long step can overshoot.
+    return found
 
 
 def _slopes(

@@ -58,6 +58,9 @@ class Trees(Family):
         return head.create_estimator_spec(inputs.features, mode, None, labels)
 
 
+FOR_A_RARE_CLASS = {"n_trees": 60, "max_leaves": 4}
+
+
 def usual_rounds(logits: int) -> int:
     return max(min(_MOST_ROUNDS, _MOST_TREES // logits), _FEWEST_ROUNDS)
 

@@ -77,7 +77,7 @@ class Network:
             table, forest = tree_table.table(encoding, columns.encoded), Forest.of(weights)
             summed, share = trees.tree_logits(table, forest, dimension), weights(TREE_SHARE)
         network = builders[model.family.name]()
-        self.logits = mixed(network, summed, share, encoding.trend(columns.encoded))
+        self.logits = mixed(network, summed, share, encoding.trend_logits(columns.encoded))
 
     def _dnn(self) -> tf.Tensor:
         if (net := input_layers.context(self._inputs, "dnn", self._weights)) is None:

@@ -24,6 +24,7 @@ from estkit.pipeline.datasets import Split
 from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
+from estkit.pipeline.families.trees import FOR_A_RARE_CLASS
 from estkit.pipeline.feed.rows import TypedRows, label_items
 from estkit.pipeline.holdout import keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
@@ -89,7 +90,7 @@ def new_run(
         count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
     named = given.model or _implied_family(given.params)
     family = choose_family(named, task, fitter.sequences)
-    refit = _refits(given, schema, family, holdout)
+    refit, is_rare = _refits(given, schema, family, holdout), _has_rare_class(task, rows, holdout)
     if parent:
         # What is new starts as unseen values were, so both fits can start from the same weights.
         for batch in rows.only(holdout.held_out) if refit else ():
@@ -101,7 +102,9 @@ def new_run(
     else:
         steps = family.step_inputs(fitter.sequences, named=bool(named))
         encoding = fitter.finish(steps, raw_text=family.tokenises)
-        params = _params(family, family.default_params(encoding, count), given.params)
+        defaults = family.default_params(encoding, count)
+        defaults |= FOR_A_RARE_CLASS if is_rare and family.has_trees else {}
+        params = _params(family, defaults, given.params)
     family.params_type.of(params)  # Refuses a mistake before the rows are spooled.
     settings = dataclasses.replace(
         given,
@@ -116,13 +119,19 @@ def new_run(
     warnings = tuple(notices.so_far())
     label, path = label or label_names(schema.label_names), absolute(train_data)
     source = TrainingData(
-        label, digests, count, raw_bytes, copies, warnings, path=path, seen_rows=seen
+        label,
+        digests,
+        count,
+        raw_bytes,
+        copies,
+        warnings,
+        path=path,
+        seen_rows=seen,
+        has_rare_class=is_rare,
     )
-    if task.positive is not None and not task.per_step and holdout.held_out.any():
-        source = dataclasses.replace(source, has_rare_class=_has_rare_class(rows, holdout))
     run = Run(directory, settings, source, schema, encoding)
     if not parent:
-        encoding = _with_trends(Model(run), encoding, rows.sample(~holdout.held_out).batch)
+        encoding = trend.with_trend(Model(run), encoding, rows.sample(~holdout.held_out).batch)
     return dataclasses.replace(run, encoding=encoding), Split(rows, holdout)
 
 
@@ -133,16 +142,14 @@ def encoding_of_all(rows: TypedRows, model: Model) -> Encoding:
         fitter.update(batch)
     recurrent = {each.name for each in model.run.encoding.sequences if each.recurrent}
     steps = [each for each in fitter.sequences if each.name in recurrent]
-    return _with_trends(model, fitter.finish(steps, model.family.tokenises), rows.sample().batch)
+    return trend.with_trend(
+        model, fitter.finish(steps, model.family.tokenises), rows.sample().batch
+    )
 
 
-def _with_trends(model: Model, encoding: Encoding, sample: pa.RecordBatch) -> Encoding:
-    if not model.family.for_tables:
-        return encoding
-    return trend.with_trends(encoding, model.task, model.run.schema, sample)
-
-
-def _has_rare_class(rows: TypedRows, holdout: Holdout) -> bool:
+def _has_rare_class(task: Task, rows: TypedRows, holdout: Holdout) -> bool:
+    if task.positive is None or task.per_step:
+        return False
     counts = _class_counts(rows.only(holdout.held_out), rows.schema)
     is_rare = counts.min() < min(_FEWEST_TO_CHOOSE_BY, counts.sum() * _RARE_SHARE)
     if is_rare:
