@@ -95,7 +95,7 @@ def new_run(
         # What is new starts as unseen values were, so both fits can start from the same weights.
         for batch in rows.only(holdout.held_out) if refit else ():
             fitter.update(batch)
-        encoding = warm_start.encoding(parent, fitter)
+        encoding = warm_start.encoding(parent, schema, fitter)
         defaults = warm_start.params(parent, family.default_params(encoding, count))
         params = warm_start.without_ftrl(_params(family, defaults, given.params))
         warm_start.copy_encoder(parent, directory)

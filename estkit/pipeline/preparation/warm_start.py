@@ -135,14 +135,20 @@ def _columns(schema: Schema, train_data: data.Data, settings: Settings) -> tuple
     return tuple(columns.values())
 
 
-def encoding(source: Run, fitter: EncodingFitter) -> Encoding:
+def encoding(source: Run, schema: Schema, fitter: EncodingFitter) -> Encoding:
     """The source's, with the values that the new rows add."""
     encoders = list(source.encoding.encoders)
     for index, each in enumerate(encoders):
         if isinstance(each, CategoryEncoder) and source.source.has_lone_categories:
             (confirmed,) = (e for e in fitter.finish().encoders if isinstance(e, CategoryEncoder))
             encoders[index] = without_lone_categories(each, source.source.rows, confirmed)
-    return fitter.extend(dataclasses.replace(source.encoding, encoders=tuple(encoders)))
+    trend = source.encoding.trend
+    if trend and len(trend.intercepts) == 1 and (count := len(schema.labels[0].classes)) > 2:
+        # Two classes have one logit: the second's, less the first's.
+        trend = trend.mapped(lambda logits: np.pad(logits, [(0, 0), (1, count - 2)]))
+    return fitter.extend(
+        dataclasses.replace(source.encoding, encoders=tuple(encoders), trend=trend)
+    )
 
 
 def params(source: Run, usual: Json) -> Json:
