@@ -5,7 +5,7 @@ import csv
 import dataclasses
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from estkit.errors import UsageError, listing
 from estkit.formats.names import as_text, tidy
@@ -46,9 +46,12 @@ def parse_label_map(text: str) -> dict[str, str]:
     return mapping
 
 
-def parse_markers(text: str) -> list[str]:
-    """Reads `a,b`. A marker that has a comma goes in double quotes."""
-    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+def _markers(given: object) -> tuple[str, ...]:
+    """From words and numbers, or from `a,b`, where a marker that has a comma is in quotes."""
+    if isinstance(given, str):
+        given = next(csv.reader([" ".join(given.splitlines())], skipinitialspace=True), [])
+    listed = given if isinstance(given, Iterable) else [given]
+    return tuple(sorted({tidy(str(each)) for each in listed if each is not None}))
 
 
 @documented
@@ -66,10 +69,7 @@ class ReadOptions:
     date_order: str | None = option("'dmy', 'mdy' or 'ymd', for dates such as 01/02/24.")
     skip_rows: int | None = option("The number of lines above the table.")
     missing_values: tuple[str, ...] = option(
-        "More markers for a missing value, in any column: a,b,c.",
-        (),
-        type=list[str | int | float],
-        parse=parse_markers,
+        "More markers for a missing input or label: a,b,c.", (), type=None
     )
     label_map: Mapping[str, str] = option(
         "Labels to replace as they are read: old=new,old=new.", factory=dict, parse=parse_label_map
@@ -110,9 +110,7 @@ class ReadOptions:
                 ) from None
         label_map = {tidy(str(old)): tidy(str(new)) for old, new in (self.label_map or {}).items()}
         object.__setattr__(self, "column_names", names or None)
-        markers = self.missing_values or ()
-        markers = parse_markers(markers) if isinstance(markers, str) else markers
-        object.__setattr__(self, "missing_values", tuple(tidy(str(each)) for each in markers))
+        object.__setattr__(self, "missing_values", _markers(self.missing_values))
         object.__setattr__(self, "sheet", None if self.sheet is None else str(self.sheet))
         object.__setattr__(self, "delimiter", delimiter)
         object.__setattr__(self, "label_map", label_map)

@@ -158,7 +158,7 @@ class LabelColumn:
         units, values = UnitCounts(), pa.array(list(self.counts), pa.string())
         units.has_durations = self._first.holds_durations(self._first.find(self.name, "label"))
         parsed, words = numbers.parse(values, numbers.point)
-        units.add(values, words & ~cells.matches(values, r"^[-\d., ]+$"))
+        units.add(values, words & ~numbers.are_numbers(values))
         return units, int((words | cells.mask(parsed.is_valid())).sum()) - units.count
 
     @functools.cached_property

@@ -96,6 +96,8 @@ def test_thousands_are_not_mixed_with_units_of_one(files):
         (["1 stop", "2 stops", "non-stop"], Kind.CATEGORY, None),
         (["1:10", "1:50", "1:100"], Kind.CATEGORY, None),
         (["1M", "3M", "1W"], Kind.CATEGORY, None),
+        (["5-speed", "6-speed"], Kind.CATEGORY, None),
+        (["5'11\"", "6'2\""], Kind.CATEGORY, None),
         (["1 year", "36 years"], Kind.NUMBER, "years"),
         (["90 min", "120 min"], Kind.NUMBER, "min"),
         (["2h 50m", "19h", "5m"], Kind.NUMBER, "h:mm:ss"),
@@ -246,3 +248,19 @@ def test_numbers_as_markers(files):
         {"c": "b", "f": 1.5, "i": 5, "w": 1, "y": None},
         {"c": None, "f": None, "i": 3, "w": 2, "y": 1.5},
     ]
+
+
+PIECES = [*"10.,:- $€%()|/", "kg", "h", "PM", "PT", "1:20", "days", "\uff11", "[", "e", "NA", "R$"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=3).map("".join), min_size=2, max_size=4))
+def test_what_inference_accepts_can_be_read(shared_files, forms):
+    values = [form.replace("1", str(n)) + end for n, form in enumerate(forms * 9) for end in "0 "]
+    path = shared_files.columns(x=values)
+    try:
+        schema = shared_files.infer(path, None)
+    except UsageError:
+        return
+    if schema.features:
+        rows = shared_files.read(path, schema, labelled=False)
+        assert len(rows) == len(values)

@@ -25,7 +25,7 @@ FIRST_YEAR = 1969  # Two-digit years lie in the century from this one, as in POS
 # Missing, besides the usual markers. Databases write zeros for a date that is not set.
 NO_DATE = rf"^(?:NaT|None|-|0000[-/]00[-/]00(?:[ T][0:.]+Z?)?|{numbers.SPREADSHEET_ERROR})$"
 # Every date has this, and few numbers do.
-HINT = r"\d[-/.] ?\d\d?[-/.] ?\d|\d.*[-/ ]\d\d|^\d{4}[-/ ]?[A-Za-z年]|^[A-Za-z]{3,9}[-/., ]*\d{4}$"
+HINT = r"\d[-/.] ?\d\d?[-/.] ?\d|\d.*[-/ ]\d\d|^\d{4}[^\d.,]|^(\d[Qq]|[A-Za-z]{3,9}[-/., ]*)\d{4}$"
 
 MAX_OFFSET_HOURS = 18
 # The zones of RFC 5322, and others with one usual meaning. IST, with three, is not among them.
@@ -66,12 +66,13 @@ _FORMS = (
     rf"{_WEEKDAY}{_NAME} +{_DAY},? (?P<year>\d{{4}}){_TIME}",
     rf"{_WEEKDAY}{_NAME} +{_DAY} {_CLOCK} (?P<year>\d{{4}})",
     rf"(?P<year>\d{{4}})年(?P<month>\d\d?)月(?:(?P<day>\d\d?)日{_TIME})?",
-    rf"{_RECENT_YEAR}(?:[-/]|-?m)(?P<month>\d\d)",
+    rf"{_RECENT_YEAR}(?:[-/]|-?m)(?P<month>\d\d?)",
     rf"(?P<month>\d\d?)[-/]{_RECENT_YEAR}",
     rf"{_NAME}[-/, ]*{_RECENT_YEAR}",
     rf"{_RECENT_YEAR}[-/ ]{_NAME}",
     rf"{_RECENT_YEAR}[-/ ]?q(?P<quarter>[1-4])",
     rf"q(?P<quarter>[1-4])[-/ ]{_RECENT_YEAR}",
+    rf"(?P<quarter>[1-4])q[-/ ]?{_RECENT_YEAR}",
 )
 _SHORT_DOTTED = rf"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d){_TIME}"
 _ORDERED_FORMS = {

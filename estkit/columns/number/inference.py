@@ -21,7 +21,7 @@ from estkit.formats import cells, names
 _MOST_UNITS = 10  # With more, these are names, such as those of streets.
 _MOST_KEPT = 100
 # Such as 12A, 3rd, 3 Mar and R101. The letters that are spared are common units.
-_CODE = rf"^(\d+([A-JN-UX-Zabcefijn-rt-z]|st|nd|rd|th|(?i: ?({'|'.join(MONTHS)})))|[A-Za-z]+\d+)$"
+_CODE = rf"^(\d+([A-JN-UX-Zabcefijn-rt-z]|st|nd|rd|th|(?i: ?(am|pm|{'|'.join(MONTHS)})))|[A-Za-z]+\d+)$"
 # Beside 1.2k, the number 850 is not in thousands.
 _MULTIPLE = re.compile(
     r"(?i)(^| )(k|(?-i:M)|b|[mb]n|thousand|[mb]illion|lakh|cr|crore|[千万萬亿億].*)s?$"
@@ -67,15 +67,15 @@ class UnitCounts:
             self._others |= dict.fromkeys(each[:30] for each in others)
 
     def _explain(self, text: pa.Array) -> np.ndarray:
-        found = units.split(text)[1]
-        has_unit = cells.mask(found.is_valid())
+        bare, found = units.split(text)
+        has_unit = cells.mask(found.is_valid()) & numbers.are_numbers(bare)
         is_duration = cells.mask(durations.to_seconds(text, durations.HOURS_FIRST).is_valid())
         is_explained = has_unit | is_duration | cells.matches(text, clock.FORM)
         if len(text := text.filter(is_explained)):
             self._counts.update(units=has_unit.sum(), durations=is_duration.sum())
             self._counts.update({n: cells.matches(text, p).sum() for n, p in _PATTERNS.items()})
         if len(self._units) < _MOST_KEPT:
-            self._units.update(cells.tally(found.drop_null()))
+            self._units.update(cells.tally(found.filter(has_unit)))
         return is_explained
 
     @property
@@ -151,7 +151,7 @@ class UnitCounts:
             return durations.MINUTES_FIRST if is_needed else durations.THREE_FIELDS
         if words & name_hints.MINUTES:
             return durations.MINUTES_FIRST
-        if words & (name_hints.HOURS | name_hints.CLOCKS):
+        if words & (name_hints.HOURS | name_hints.CLOCKS) or self.hold_times(name, bare, True):
             return durations.HOURS_FIRST
         warn_once(
             f"Column {name!r} has durations such as 3:45, which are read as minutes and seconds. "

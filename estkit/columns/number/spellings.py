@@ -72,6 +72,11 @@ def examine(text: pa.Array) -> cells.Evidence:
     return cells.Evidence(None, bool(cells.matches(bare, _AMBIGUOUS).any()), guess)
 
 
+def are_numbers(text: pa.Array) -> np.ndarray:
+    """Which are numbers with one decimal mark or the other."""
+    return cells.matches(_bare(text), "|".join(_PATTERNS.values()))
+
+
 def _bare(text: pa.Array) -> pa.Array:
     """Without spreadsheet errors, currency and per cent signs, and with a plain minus."""
     if not cells.matches(text, r"[\p{Sc}%(\x{2212}#]|-$|^Err").any():

@@ -20,7 +20,7 @@ _CURRENCY_CODES = (
 _CURRENCY = (
     rf"[A-Z]{{0,3}}\p{{Sc}}|%|{_CURRENCY_CODES}|(?:Rs|Rp|[Kk]r|S?Fr|KSh|S/)\.?|RM|R|TL|zł|Kč"
 )
-_NUMBER = r"[-+\x{2212}(]?[.,]?\d(?:[\d.,]|[ '\x{2009}\x{202F}\x{2019}]\d)*?(?:[eE][-+]?\d+)?[-)]?"
+_NUMBER = r"[-+\x{2212}(]?[.,]?\d(?:[\d.,]|[ '\x{2009}\x{202F}\x{2019}]\d)*?(?:[eE][-+]?\d+)?\)?"
 _WORD = r"(?:[\pL\p{Sc}%‰°℃℉\x{3300}-\x{33FF}][\pL\pM\p{Sc}²³]*|(?:[ck]?m|ft)[23])\.?"
 _LEAD = r"(?i:sq|square|cu|fl|deg|degrees)\.? ?|per |/|° "
 _UNIT = rf"(?:{_LEAD})?{_WORD}(?:(?: ?/ ?\d* ?| per |[-·]){_WORD})?|[\"']"
