@@ -13,6 +13,7 @@ from estkit.columns.category.encoder import CategoryEncoder
 from estkit.columns.encoder import ModelInputs
 from estkit.columns.number.encoder import NumberEncoder, number_keys
 from estkit.columns.series.encoder import SeriesEncoder
+from estkit.columns.sets.encoder import SetEncoder
 from estkit.layers.trees import Forest
 from estkit.pipeline.encoding import Encoding
 
@@ -25,7 +26,7 @@ def table(encoding: Encoding, encoded: Features) -> tf.Tensor:
             blocks.append(_positions(encoder, encoded))
         elif isinstance(encoder, CategoryEncoder):
             blocks.append(tf.cast(encoded["categories"], tf.float32))
-        elif isinstance(encoder, SeriesEncoder):
+        elif isinstance(encoder, SeriesEncoder | SetEncoder):
             encoder.expand(encoded, summed_up := ModelInputs(), None)
             blocks += summed_up.features.values()
     return tf.concat(blocks, 1)
@@ -50,7 +51,7 @@ class _Column(NamedTuple):
 
 
 def _columns(encoding: Encoding) -> Iterator[_Column]:
-    """Those before the lists' summaries."""
+    """Those before the lists' summaries and the sets' flags."""
     for encoder in encoding.encoders:
         if isinstance(encoder, NumberEncoder):
             yield from map(_Column, number_keys(encoder.parts), encoder.edges)
