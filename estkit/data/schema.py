@@ -38,7 +38,7 @@ class Schema:
         text_format: What a later file of bare words or lines is read as.
         sequence_by: For data with a row for each step, the id of a sequence. `rows` counts those.
         time_column: The column, not an input, that orders those steps.
-        missing_values: Further markers for a missing value, in any column.
+        missing_values: Further markers for a missing value, in any input or label.
 
     >>> schema = Schema(2, (Column("age", Kind.NUMBER),), Label("y", "binary", ("no", "yes")))
     >>> print(schema.describe())

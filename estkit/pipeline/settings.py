@@ -192,7 +192,9 @@ class Settings:
         found |= {name: absolute(found[name]) for name in ("schema", "warm_start_from")}
         found["ignore"] = sorted(self.ignore or ())
         found |= {name: None for name in ("model", "task") if found[name] == "auto"}
-        return {k: _plain(k, value) for k, value in found.items() if value not in (None, (), [], {})}
+        return {
+            k: _plain(k, value) for k, value in found.items() if value not in (None, (), [], {})
+        }
 
 
 def with_text_names(keywords: Mapping[str, Any], data: Data) -> dict[str, Any]:

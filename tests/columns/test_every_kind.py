@@ -25,7 +25,7 @@ VALUES = {
     "tokens": (["no"], ["yes", "café"], [[" yes", "cafe\u0301"], "yes café"]),
     "numeric_sequence": ([0.5], [1.5, None, 2.5], ["[1.5, null, 2.5]"]),
     "compass": ("↑", "↙", [" ↙"]),
-    "time": ("06:15", "20:30", ["8:30 PM", "20:30:00.0", "\uff12\uff10:30", "08:30p.m."]),
+    "time": ("06:15", "20:30", ["8:30 PM", "20:30:00.0", "\uff12\uff10:30", "8.30p.m."]),
     "set": (
         "wifi",
         "pool,gym,wifi",
@@ -160,3 +160,18 @@ def test_an_export_needs_no_class_from_outside(model, routes):
     )
     found = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert found.stdout.strip() == str(routes["ONNX"]([row])), found.stderr
+
+
+def test_trees_learn_from_a_set(tmp_path):
+    rows = [
+        {"set": row["set"], "label": float("gym" in row["set"]) * 1.5} for row in examples(200, 0)
+    ]
+    train = write(tmp_path / "train.jsonl", rows)
+    pipeline.train(
+        train, "label", tmp_path / "model", model="trees", task="regression", progress=False
+    )
+    found = estkit.Predictor(tmp_path / "model").predict(
+        [{"set": "wifi"}, {"set": "gym,wifi,pool"}]
+    )
+    assert numbers(found)[0] == pytest.approx(0, abs=0.1)
+    assert numbers(found)[1] == pytest.approx(1.5, abs=0.1)

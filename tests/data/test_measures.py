@@ -79,7 +79,7 @@ def test_mixed_units_are_named(files, name, usual, odd):
 
 
 def test_thousands_are_not_mixed_with_units_of_one(files):
-    with pytest.raises(UsageError, match="in 'k' and 10 with no unit"):
+    with pytest.raises(UsageError, match="in 'k', and others with no unit"):
         column_of(files, [f"{n / 10}k" for n in range(11, 41)] + [str(n) for n in range(850, 860)])
 
 

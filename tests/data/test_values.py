@@ -171,7 +171,9 @@ def test_a_month_or_a_quarter_is_its_first_day(shared_files, day):
     written = [day.strftime(form) for form in forms]
     assert set(read(shared_files, Kind.DATE, written)) == {f"{day:%Y-%m}-01T00:00:00"}
     quarter = (day.month + 2) // 3
-    written = [day.strftime(form.format(quarter)) for form in ["%YQ{}", "%Y-Q{}", "Q{} %Y", "{}Q%Y"]]
+    written = [
+        day.strftime(form.format(quarter)) for form in ["%YQ{}", "%Y-Q{}", "Q{} %Y", "{}Q%Y"]
+    ]
     first = datetime.datetime(day.year, [1, 4, 7, 10][quarter - 1], 1)
     assert set(read(shared_files, Kind.DATE, written)) == {first.isoformat()}
 

@@ -11,10 +11,10 @@ from estkit.formats import cells
 
 _HOURS_MINUTES = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
 OF_24_HOURS = rf"(?:{_HOURS_MINUTES}|24:00(?::00)?)"
-OF_12_HOURS = rf"(?:{_HOURS_MINUTES}|0?\d|1[0-2])[ \x{{202F}}]?(?i:[ap]\.?m\.?)"
+OF_12_HOURS = rf"(?:{_HOURS_MINUTES}|(?:0?\d|1[0-2])(?:\.[0-5]\d)?)[ \x{{202F}}]?(?i:[ap]\.?m\.?)"
 FORM = f"^(?:{OF_24_HOURS}|{OF_12_HOURS})$"
 # Of any such time, or of "".
-FIELDS = r"(?i)^(?P<hour>\d*):?(?P<minute>\d*):?(?P<second>[\d.]*)\PL?(?P<half>[ap]?).*$"
+FIELDS = r"(?i)^(?P<hour>\d*)[:.]?(?P<minute>\d*):?(?P<second>[\d.]*)\PL?(?P<half>[ap]?).*$"
 NOT_A_TIME = "is not a time of day. Write it as 20:30 or 8:30 PM, or leave it empty."
 
 

@@ -10,7 +10,6 @@ from estkit.formats import cells
 
 # The units of a column of durations. They differ in what 3:45 is; to the first, it is an error.
 THREE_FIELDS, MINUTES_FIRST, HOURS_FIRST = UNITS = ("h:mm:ss", "m:ss", "h:mm")
-TWO_FIELDS = r"^[-+]?\d+:[0-5]\d$"
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 # A lone capital is no name: 3M may be months, and 3D a code.

@@ -20,20 +20,21 @@ from estkit.formats import cells, names
 
 _MOST_UNITS = 10  # With more, these are names, such as those of streets.
 _MOST_KEPT = 100
-# Such as 12A, 3rd, 3 Mar and R101. The letters that are spared are common units.
-_CODE = rf"^(\d+([A-JN-UX-Zabcefijn-rt-z]|st|nd|rd|th|(?i: ?(am|pm|{'|'.join(MONTHS)})))|[A-Za-z]+\d+)$"
+# Such as 12A, 3rd, 3 Mar and R101. The lone letters that are spared are common units.
+_CODE_ENDS = rf"[A-JN-UX-Zabcefijn-rt-z]|st|nd|rd|th|(?i: ?(am|pm|{'|'.join(MONTHS)}))"
 # Beside 1.2k, the number 850 is not in thousands.
 _MULTIPLE = re.compile(
     r"(?i)(^| )(k|(?-i:M)|b|[mb]n|thousand|[mb]illion|lakh|cr|crore|[千万萬亿億].*)s?$"
 )
+# What is counted among the values that are explained.
 _PATTERNS = {
-    "codes": _CODE,
+    "codes": rf"^(\d+({_CODE_ENDS})|[A-Za-z]+\d+)$",
     "marks": "[.,]",
     "clocks": clock.FORM,
     "halves": f"^{clock.OF_12_HOURS}$",
     "afternoons": r"^(1[2-9]|2\d):",
     "mornings": r"^0[1-9]:\d\d$",
-    "pairs": durations.TWO_FIELDS,
+    "pairs": r"^[-+]?\d+:\d\d([.,]\d+)?$",
     "seconds": r":\d\d[:.,]\d",
 }
 
@@ -102,12 +103,11 @@ class UnitCounts:
     def hold_times(self, name: str, bare: int, varied: bool) -> bool:
         """Whether these are times of day. Where they could be durations, the name has a say."""
         counts, words = self._counts, set(names.words(name))
-        if not self._suffice(counts["clocks"], bare, varied):
+        if not self._suffice(counts["clocks"], varied, misfits=bare):
             return False
         if counts["halves"]:
             return True
-        is_longer = counts["durations"] > counts["clocks"]
-        if self.has_durations or is_longer or words & name_hints.DURATIONS:
+        if counts["durations"] > counts["clocks"] or words & name_hints.DURATIONS:
             return False
         return bool(words & name_hints.CLOCKS or counts["afternoons"] or counts["mornings"])
 
@@ -117,25 +117,24 @@ class UnitCounts:
         Unless the values are `varied`, a column that is not all alike is left to be categories.
         """
         with_unit, spans = self._counts["units"], self._counts["durations"]
-        if self.has_durations or spans > with_unit or (spans == with_unit and self.are_mixed):
-            is_plain = spans > with_unit or varied
-            if self.has_durations or (is_plain and self._suffice(spans, 0, varied, bare)):
-                return self._of_durations(name, bare)
+        # Alone, 90 min is a number of minutes. Beside 2 h or 1:30:00, it is a duration.
+        are_spans = spans > with_unit or (spans == with_unit and self.are_mixed and varied)
+        if self.has_durations or (are_spans and self._suffice(spans, varied, bare=bare)):
+            return self._of_durations(name, bare)
+        if are_spans or self.are_codes or ((self.are_mixed or bare) and not varied):
             return None
-        if self.are_codes or ((self.are_mixed or bare) and not varied):
+        if not self._suffice(with_unit, varied, bare=bare):
             return None
-        unit = next(iter(self._ranked()), "")
+        unit = self._ranked()[0]
         if bare and _MULTIPLE.search(unit) and not self.are_mixed:
-            if with_unit == self.count:
-                raise UsageError(
-                    f"Column {name!r} has numbers in {unit!r} and {bare:,} with no unit. Write all "
-                    "of them out in full, or leave the column out with --ignore."
-                )
-            return None
-        return unit if self._suffice(with_unit, 0, varied, bare) else None
+            raise UsageError(
+                f"Column {name!r} has numbers in {unit!r}, and others with no unit. Write them "
+                "all out in full, or leave the column out with --ignore."
+            )
+        return unit
 
-    def _suffice(self, fitting: int, misfits: int, varied: bool, bare: int = 0) -> bool:
-        """Whether the other values are few enough to be mistakes or placeholders."""
+    def _suffice(self, fitting: int, varied: bool, *, bare: int = 0, misfits: int = 0) -> bool:
+        """Whether the values that neither fit nor are `bare` may be mistakes or placeholders."""
         strays = self.count - fitting + misfits
         if not fitting or 4 * fitting < bare or (strays and not varied):
             return False
@@ -146,10 +145,9 @@ class UnitCounts:
         counts, words = self._counts, set(names.words(name))
         if bare and not self.has_durations:
             warn_once(f"Column {name!r} has durations, and bare numbers that are read as seconds.")
-        if counts["seconds"] or not counts["pairs"]:
-            is_needed = counts["pairs"] or counts["marks"]
-            return durations.MINUTES_FIRST if is_needed else durations.THREE_FIELDS
-        if words & name_hints.MINUTES:
+        if not counts["pairs"]:
+            return durations.THREE_FIELDS
+        if words & name_hints.MINUTES or (counts["seconds"] and not words & name_hints.HOURS):
             return durations.MINUTES_FIRST
         if words & (name_hints.HOURS | name_hints.CLOCKS) or self.hold_times(name, bare, True):
             return durations.HOURS_FIRST

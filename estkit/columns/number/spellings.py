@@ -179,12 +179,12 @@ def refuse_words(words: np.ndarray, values: pa.Array, unit: str | None, other_fi
     """Refuses the first of the `words` that `parse` found."""
     if not words.any():
         return
-    first, problem = tidy(values.filter(words)[:1]), "is not a number"
+    first, problem = tidy(values.filter(words)[:1]), "is not a number. Correct it"
     if unit in durations.UNITS:
-        problem = "is not a duration such as 1:20:05 or 1h 20m"
+        problem = "is not a duration such as 1:20:05 or 1h 20m. Correct it"
     elif unit and units.are_other_than(found := units.split(first)[1], unit).any():
-        problem = f"is in {found[0].as_py()!r}, and its column is in {unit!r}"
-    cells.refuse(words, values, f"{problem}. Correct it, or {other_fix}.")
+        problem = f"is in {found[0].as_py()!r}, and its column is in {unit!r}. Convert it"
+    cells.refuse(words, values, f"{problem}, or {other_fix}.")
 
 
 def to_weights(values: pa.Array, decimal: cells.Choose) -> pa.Array:

@@ -96,7 +96,11 @@ def infer_again(
     pattern: Data, schema: Schema, options: ReadOptions, wanted: Collection[str]
 ) -> Schema:
     """Other labelled data's schema, with only the `wanted` columns of this one that it has."""
-    options = dataclasses.replace(options, column_names=options.column_names or schema.column_names)
+    options = dataclasses.replace(
+        options,
+        column_names=options.column_names or schema.column_names,
+        missing_values=(*options.missing_values, *schema.missing_values),
+    )
     survey = _Survey(pattern, options, schema.label_names, [], None, schema.weight_column, "")
     survey.wanted = wanted
     survey.count()
