@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from estkit import datasets, pipeline, report, serve
+from estkit.bridge import lazy_imports
 from estkit.cli import console, output
 from estkit.cli.flags import Repeated
 from estkit.errors import UsageError
@@ -51,6 +52,7 @@ def _demo(values: Values) -> None:
         _print_result(result)
 
 
+@lazy_imports.without(lazy_imports.SKLEARN)
 def _train(values: Values) -> None:
     eval_data, label = _named_sets(values.pop("eval_data", [])), values.pop("label", None)
     if result := pipeline.train(label=label, eval_data=eval_data, **values):

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import tqdm
 
-from estkit.bridge import lazy_keras
+from estkit.bridge import lazy_imports
 from estkit.errors import printable
 
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
@@ -58,7 +58,7 @@ def quiet_tensorflow(load: bool) -> Iterator[None]:
             warnings.filterwarnings("ignore", module="tensorflow|keras")
             if load:
                 # Some lines are written while its libraries load, before any log level applies.
-                with _held_back_stderr(), lazy_keras.deferred():
+                with _held_back_stderr(), lazy_imports.without(lazy_imports.KERAS):
                     importlib.import_module("tensorflow")
                 for logger in map(logging.getLogger, ("tensorflow", "absl")):
                     stack.callback(setattr, logger, "disabled", logger.disabled)

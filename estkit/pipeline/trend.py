@@ -36,7 +36,8 @@ def with_trend(model: Model, encoding: Encoding, sample: pa.RecordBatch) -> Enco
     slopes = np.zeros([len(names), model.logits_dimension])
     intercepts = np.zeros(model.logits_dimension)
     if is_rare:
-        intercepts[0], *slopes[:, 0] = _logistic(lines, label_items(sample, schema).values, weights)
+        labels = label_items(sample, schema, schema.target).values
+        intercepts[0], *slopes[:, 0] = _logistic(lines, labels, weights)
     others = [np.ones([len(sample), 1]), np.delete(encoded["numbers"], places, 1)]
     if (ids := encoded.get("categories")) is not None:
         others += (each[:, None] == np.arange(_MOST_ONE_HOT // ids.shape[1]) for each in ids.T)

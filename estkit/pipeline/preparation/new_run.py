@@ -97,7 +97,8 @@ def new_run(
             fitter.update(batch)
         encoding = warm_start.encoding(parent, schema, fitter)
         defaults = warm_start.params(parent, family.default_params(encoding, count))
-        params = warm_start.without_ftrl(_params(family, defaults, given.params))
+        params = _params(family, defaults, given.params)
+        params = warm_start.without_ftrl(params) if family.has_network else params
         warm_start.copy_encoder(parent, directory)
     else:
         steps = family.step_inputs(fitter.sequences, named=bool(named))
