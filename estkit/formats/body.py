@@ -17,6 +17,7 @@ from estkit.formats.chunk import Chunk, Source
 from estkit.formats.layout import Layout
 from estkit.formats.names import fold
 from estkit.formats.rows import Rows
+from estkit.formats.shape import is_sparse
 from estkit.formats.totals import Totals
 
 _AROUND = ' "\ufeff'  # Files that were joined have their byte-order marks inside.
@@ -74,19 +75,8 @@ class _Body:
     def without_notes(self, parts: Iterable[Rows]) -> Iterator[Rows]:
         """A footer is held back until the file ends, since a row of data may yet follow it."""
         footer: list[Rows] = []
-        earlier, parts = None, filter(len, parts)
-        while True:
-            try:
-                rows = next(parts)
-            except StopIteration:
-                break
-            except UsageError as error:  # Notes are often quoted carelessly.
-                if not footer:
-                    raise
-                line = footer[0].lines[0]
-                raise UsageError(
-                    f"{error}\nIf only notes follow from line {line}, pass --last_row {line - 1}."
-                ) from None
+        earlier = None
+        for rows in _advising(filter(len, parts), footer):
             first = notes.after_last_record(rows, self._shape)
             if footer and first == 0 and sum(map(len, footer)) < notes.MOST_ROWS:
                 footer.append(rows)
@@ -97,7 +87,7 @@ class _Body:
             kept = rows if end == len(rows) else rows.take(range(end))
             earlier = kept if end else earlier
             yield from (self._without_comments(each, earlier or each) for each in [*footer, kept])
-            footer = [rows.take(range(end, len(rows)))] * (end < len(rows))
+            footer[:] = [rows.take(range(end, len(rows)))] * (end < len(rows))
         for rows in footer:
             filled = [row for row in range(len(rows)) if any(rows.cells(row))]
             self._record(rows, filled, "note")
@@ -152,7 +142,8 @@ class _Body:
     def advice(self, rows: Rows, has_header: bool | None, row: int) -> str:
         """For a bad value, in case its row is no example."""
         if row or has_header is None:
-            is_note = any(rows.cells(row)) and not notes.is_record(rows, row, self._shape)
+            found = rows.cells(row)
+            is_note = any(found) and (is_sparse(found) or self._shape.count(found)[1] > 1)
             return self._where_it_ends(rows, row) if is_note else ""
         if has_header:
             return (
@@ -163,6 +154,18 @@ class _Body:
 
     def _where_it_ends(self, rows: Rows, row: int) -> str:
         return f"\nIf the table ends above it, pass --last_row {rows.lines[row] - 1}."
+
+
+def _advising(parts: Iterable[Rows], footer: list[Rows]) -> Iterator[Rows]:
+    """Notes are often quoted carelessly, so an error says where any `footer` has begun."""
+    try:
+        yield from parts
+    except UsageError as error:
+        for line in (rows.lines[0] for rows in footer):
+            raise UsageError(
+                f"{error}\nIf only notes follow from line {line}, pass --last_row {line - 1}."
+            ) from None
+        raise
 
 
 def _folded(row: Sequence[str]) -> list[str]:

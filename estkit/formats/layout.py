@@ -263,7 +263,7 @@ def _layout(sample: _Sample, first_line: int, source: Source) -> Layout | None:
         head, offset = [["", *rows[top].cells]], 1
         source.kinds["unnamed_1"] = "ignored", "row names"
     else:
-        top, end = (top, end) if source.options.rows_as_is else _header_rows(sample, top)
+        top, end = (top, end) if source.options.rows_as_is else _header_rows(sample, top, source)
         fields = range(max(len(row.cells) for row in rows[top:end]))
         head, offset = [picked(row.cells, fields) for row in rows[top:end]], 0
     body = rows[end:]
@@ -311,7 +311,7 @@ def _shape(rows: Sequence[RawRow], columns: Sequence[int]) -> Shape:
     return Shape([picked(row.cells, columns) for row in rows[:50]])
 
 
-def _header_rows(sample: _Sample, main: int) -> tuple[int, int]:
+def _header_rows(sample: _Sample, main: int, source: Source) -> tuple[int, int]:
     """The start and the end of the header that the row `main` is part of."""
     rows, fields, top, end = sample.rows, range(sample.width), main, main + 1
     while end - top < header.MOST_ROWS and end + 1 < len(rows):
@@ -319,6 +319,7 @@ def _header_rows(sample: _Sample, main: int) -> tuple[int, int]:
         row, known = picked(rows[end].cells, fields), [each.cells for each in rows[: end + 1]]
         below = _shape([each for each in rows[end + 1 :][:50] if each.cells not in known], fields)
         fits = len(rows[end].cells) == sample.width and rows[end].cells not in known[:-1]
+        row = ["?" if cell.strip() in source.options.missing_values else cell for cell in row]
         if not (fits and header.continues(head, row, below)):
             break
         end += 1

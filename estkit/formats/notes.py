@@ -17,7 +17,7 @@ _MARK = r"^([*#†‡©(\[].*[^\W\d]|\w{1,2}[).] |[^:,]{2,30}:( |$)|[-=_`]{3})"
 _PROSE_WORDS = 4
 
 
-def is_record(rows: Rows, row: int, shape: Shape) -> bool:
+def _is_record(rows: Rows, row: int, shape: Shape) -> bool:
     """Whether a row has the looks of an example, be it a faulty one."""
     found = rows.cells(row)
     figures, words = shape.count(found)
@@ -27,7 +27,7 @@ def is_record(rows: Rows, row: int, shape: Shape) -> bool:
 def after_last_record(rows: Rows, shape: Shape) -> int | None:
     """The row that follows it. None if more rows do than a footer has."""
     for row in reversed(range(len(rows))):
-        if is_record(rows, row, shape):
+        if _is_record(rows, row, shape):
             return row + 1
         if len(rows) - row > MOST_ROWS:
             return None
@@ -57,7 +57,7 @@ def _gap(rows: Rows, row: int, line: int) -> int:
 def is_comment(rows: Rows, row: int, table: Rows, shape: Shape) -> bool:
     """Whether a row inside the table starts with a note's mark, as no row of `table` does."""
     found = rows.cells(row)
-    is_marked = re.match(_MARK, found[0]) and not is_record(rows, row, shape)
+    is_marked = re.match(_MARK, found[0]) and not _is_record(rows, row, shape)
     return bool(is_marked) and _is_note(found, table, shape, is_apart=False)
 
 

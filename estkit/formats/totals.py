@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,18 +34,16 @@ _LEVELS = 4
 _LONG_RUN = 8  # In a shorter one, 1 + 2 = 3 and its multiples come about by chance.
 _LABEL_COLUMNS = 6
 _LABEL_BYTES = 80
+_TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view(), cells.MIXED
 
 
 def warn_of_summaries(chunk: Chunk, among: slice) -> None:
     """Names the rows, of any source, that a word alone suggests are no examples."""
-    for column in chunk.table.columns[:2]:
+    for column in (each for each in chunk.table.columns[:2] if each.type in _TEXT_TYPES):
+        text = cells.untyped(plain.from_arrow(column.combine_chunks()))
         for row in range(len(chunk))[among]:
-            text = cells.untyped(plain.from_arrow(column[row : row + 1].combine_chunks()))[
-                0
-            ].as_py()
-            if not (text and _SUMMARY.fullmatch(text.strip())):
-                continue
-            if column.to_pylist().count(column[row].as_py()) == 1:
+            cell = text[row].as_py() or ""
+            if _SUMMARY.fullmatch(cell.strip()) and pc.equal(text, cell).true_count == 1:
                 warn_once(
                     f"{chunk.source.name}, {chunk.place(row)} looks like a row of totals, and is "
                     "read as an example. If it is not one, remove it."
@@ -70,27 +68,37 @@ class Totals:
     """Follows the sums of a table's rows, which it is given in order."""
 
     def __init__(self, shape: Shape) -> None:
-        self._shape, self._is_first = shape, True
+        self._shape, self._is_first, self._heeds_names = shape, True, True
         self._columns = shape.amounts[:2] + shape.amounts[2:][-6:]
         self._sums = _Sums(len(self._columns))
 
     def among(self, rows: Rows) -> Found:
         is_first, self._is_first = self._is_first, False
-        if not (is_watched := is_first or self._sums.has_totals):
+        if not (is_first or self._sums.has_totals):
             # A sum of so many rows is proof in two columns, and parsing them all would be slow.
             self._columns, self._sums.since = self._columns[-2:], self._sums.since[..., -2:]
+        part, found = self._search(rows, is_first)
+        best = max(found.below, found.above, key=len)
+        if is_first and best and 2 * part.marks.named[best].sum() < part.marks.named.sum():
+            # Most rows with such a word do not add up, so here it is a name like any other.
+            self._heeds_names, self._sums = False, _Sums(len(self._columns))
+            return self._search(rows, is_first)[1]
+        return found
+
+    def _search(self, rows: Rows, is_first: bool) -> tuple[_Part, Found]:
         columns = (rows.table.column(column).combine_chunks() for column in self._columns)
         amounts = np.array([_amounts(each, self._shape.has_decimal_comma) for each in columns]).T
-        part = _Part(amounts, functools.partial(_marks, rows, self._shape), is_watched)
+        marks = functools.partial(_marks, rows, self._shape, self._heeds_names)
+        part = _Part(amounts, marks, is_watched=is_first or self._sums.has_totals)
         below, above = list(self._sums.totals(part)), _totals_above(part) if is_first else []
-        return Found(below, above, np.flatnonzero(part.restarts).tolist())
+        return part, Found(below, above, np.flatnonzero(part.restarts).tolist())
 
 
 def _totals_above(part: _Part) -> list[int]:
     """Statistics offices put a total first. It may be the sum of only some of the other rows."""
     first, rest = part.amounts[0], part.amounts[1:]
     ends = np.flatnonzero(_are_near(first, rest.cumsum(axis=0), _EXACT).all(axis=1))[:1] + 2
-    for end in (len(part.amounts), *ends.tolist()):
+    for end in [len(part.amounts), *(ends.tolist() if _digits(first) >= 8 else ())]:
         if found := [end - 1 - row for row in _Sums(len(first)).totals(part.upwards(end))]:
             return found
     return []
@@ -104,7 +112,7 @@ class _Marks(NamedTuple):
     declared: np.ndarray
 
 
-def _marks(rows: Rows, shape: Shape) -> _Marks:
+def _marks(rows: Rows, shape: Shape, heeds_names: bool) -> _Marks:
     named, unlabelled, ending, subtotal = np.zeros((4, len(rows)), bool)
     for column in {*range(min(rows.table.num_columns, _LABEL_COLUMNS))} - {*shape.amounts[1:]}:
         text = rows.words(column)
@@ -115,7 +123,8 @@ def _marks(rows: Rows, shape: Shape) -> _Marks:
     for column in shape.labels[:_LABEL_COLUMNS]:
         is_null = cells.mask(rows.table.column(column).combine_chunks().is_null())
         unlabelled |= is_null | cells.mask(pc.equal(rows.words(column), ""))
-    return _Marks(named | ending | subtotal, unlabelled, subtotal | (ending & unlabelled))
+    declared = subtotal | (ending & unlabelled)
+    return _Marks(declared | named | ending if heeds_names else declared, unlabelled, declared)
 
 
 @dataclasses.dataclass
@@ -189,7 +198,8 @@ class _Sums:
         """The window's first total and its level; or its first restart, which has no level."""
         above = window.cumsum(axis=0) - window
         since = self.since
-        levels = [n for n in range(len(since)) if n == _LEVELS or (since[n] != since[n + 1]).any()]
+        # Of levels with the same sums, the lowest is meant.
+        levels = [n for n in range(len(since)) if n == 0 or (since[n] != since[n - 1]).any()]
         near = {n: part.may_be_totals(start, since[n, 0] + above) for n in levels}
         restarts = part.restarts[start : start + len(window)]
         if not len(rows := np.flatnonzero(np.any([restarts, *near.values()], axis=0))):
@@ -198,42 +208,44 @@ class _Sums:
         for row in rows.tolist():
             for level in (n for n in levels if near[n][row]):
                 sums, counts = since[level] + (above[row], terms[row])
-                if self._is_total(part, start + row, sums, counts):
-                    # Levels with the same sums are one, and the lowest is meant.
-                    return row, next(
-                        n for n in range(level + 1) if (since[n] == since[level]).all()
-                    )
+                is_total = self._bears_out if part.marks.named[start + row] else self._proves
+                if is_total(part, start + row, sums, counts):
+                    return row, level
             if restarts[row]:
                 return row, None
         return None
 
-    def _is_total(self, part: _Part, row: int, sums: np.ndarray, terms: np.ndarray) -> bool:
-        values = part.amounts[row]
+    def _bears_out(self, part: _Part, row: int, sums: np.ndarray, terms: np.ndarray) -> bool:
+        """Whether a row that is named like a total is one. Its other numbers may be means."""
+        values, declared = part.amounts[row], part.marks.declared[row]
         filled, exact = np.count_nonzero(values), _are_near(values, sums, _EXACT)
-        named, unlabelled, declared = (each[row] for each in part.marks)
-        if named:
-            rounded = _are_near(values, sums, _ROUNDED) & (terms > 1)
-            incomplete = _are_near(values, sums, _INCOMPLETE) & (terms > 4)
-            is_of_one = exact.sum() == filled and not (row and part.marks.named[row - 1])
-            return bool(
-                _digits(values[exact & (terms > 1)]) >= 3
-                or (2 * rounded.sum() >= filled and not np.isin(values[rounded], range(10)).all())
-                or (declared and incomplete.any())
-                or (exact.sum() == filled and (declared or self.has_totals))
-                or (is_of_one and _digits(values) >= 3)
-            )
-        exact &= terms > 1
-        if 2 * exact.sum() < filled:
+        slack = np.abs(values - sums) <= terms * np.array([*map(_last_place, values)])
+        rounded = _are_near(values, sums, _ROUNDED) & slack & (terms > 1)
+        if 2 * rounded.sum() >= filled and not np.isin(values[rounded], range(10)).all():
+            return True
+        if declared and (_are_near(values, sums, _INCOMPLETE) & (terms > 4)).any():
+            return True
+        if exact.sum() < filled:
+            return _digits(values[exact & (terms > 1)]) >= 3
+        # It may be the total of one row, unless that row has the name too.
+        is_new = not part.marks.named[row - 1]
+        return bool(declared or self.has_totals or (is_new and _digits(values) >= 3))
+
+    def _proves(self, part: _Part, row: int, sums: np.ndarray, terms: np.ndarray) -> bool:
+        """Whether the arithmetic alone shows a total."""
+        values, unlabelled = part.amounts[row], part.marks.unlabelled[row]
+        filled, exact = np.count_nonzero(values), _are_near(values, sums, _EXACT)
+        if 2 * exact.sum() + unlabelled <= filled or (run := terms[exact].max(initial=0)) < 2:
             return False
         # A sum of signed numbers comes back to any small value sooner or later.
-        digits, is_long = _digits(values[exact & ~part.is_signed]), terms[exact].max() >= _LONG_RUN
-        if unlabelled or (is_long and row == len(part.amounts) - 1):
-            return digits >= 2
-        if is_long or digits >= 15:
-            return digits >= 4
-        return exact.sum() == filled and (
-            self._had_no_name or (digits >= 4 and _has_exact_total(part.amounts[row + 1 :][:100]))
-        )
+        digits = _digits(values[exact & (terms > 1) & ~part.is_signed])
+        if run >= _LONG_RUN:
+            return digits >= (2 if unlabelled or row == len(part.amounts) - 1 else 4)
+        if exact.sum() < filled:
+            return False
+        if self._had_no_name or (run > 2 and digits >= (2 if unlabelled else 15)):
+            return True
+        return digits >= 4 and _has_exact_total(part.amounts[row + 1 :][:100])
 
 
 def _are_near(values: np.ndarray, sums: np.ndarray, tolerance: float) -> np.ndarray:
@@ -245,9 +257,14 @@ def _has_exact_total(amounts: np.ndarray) -> bool:
     return bool(((exact == (amounts != 0)).all(axis=1) & exact.any(axis=1))[2:].any())
 
 
-def _digits(values: np.ndarray) -> int:
+def _digits(values: Iterable[float]) -> int:
     """The significant digits after each first one. Each makes a chance match ten times rarer."""
     return sum(len(f"{abs(value):.8e}"[2:10].rstrip("0")) for value in values)
+
+
+def _last_place(value: float) -> float:
+    """What the last significant digit counts: 100 for 1200, and 0.1 for 12.5."""
+    return 10.0 ** (int(f"{value:e}".partition("e")[2]) - _digits([value]))
 
 
 def _amounts(values: pa.Array, has_decimal_comma: bool) -> np.ndarray:
@@ -265,6 +282,6 @@ def _parsed(text: pa.Array, has_decimal_comma: bool) -> pa.Array:
         with contextlib.suppress(pa.ArrowInvalid):
             return text.cast(pa.float64())
     mark = "," if has_decimal_comma else "."
-    text = pc.replace_substring_regex(text, rf"[^\pL\d{mark}(\x{{2212}}-]|[A-Z]+\$", "")
+    text = pc.replace_substring_regex(text, rf"[^A-Za-z\d{mark}(\x{{2212}}-]|[A-Z]+\$", "")
     text = pc.replace_substring(pc.replace_substring_regex(text, r"[(\x{2212}]", "-"), ",", ".")
     return cells.blank_out(text, ~cells.matches(text, r"^-?(\d+\.?\d*|\.\d+)$"))

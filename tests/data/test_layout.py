@@ -137,6 +137,15 @@ def test_rows_to_predict_are_found_alike(files, layout):
         [*NORTH, ["Total", 500.5, 20.25, 70.75], *SOUTH],
         [["a", 1, 12.25, 0.125], ["b", 2, 24.5, 0.25], ["c", 3, 36.75, 0.375], *BODY],
         [*[["a", 1, 19.99, 3.81]] * 3, ["b", 3, 59.97, 11.43], *BODY],
+        [[_ if n == 3 else "a", n / 7, n * 3 / 7, n / 8] for n in range(1, 20)],
+        [["a", n, 0.5**n, _] for n in range(60)],
+        [["a", 523, _, _], *(["b", n, _, _] for n in [99, 80, 70, 64, 60, 55, 50, 45, 9, 8])],
+        [
+            [name, n, _, _]
+            for name, n in zip(
+                ["BP", "Eni", "Total"] * 3, [10, 20, 30, *range(40, 46)], strict=True
+            )
+        ],
         [BODY[0], BODY[0], *BODY, BODY[-1]],
         [["north", _, _, _], *BODY, ["west", _, _, _]],
         [*BODY, [], ["north", _, _, _]],
