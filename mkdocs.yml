@@ -8,6 +8,7 @@ nav:
       - launcher.md
       - data.md
       - scores.md
+      - trees.md
       - text.md
       - sklearn.md
       - extending.md

@@ -1,6 +1,6 @@
 """Test errors and CPU times on small tables over CatBoost's, both with default settings.
 
-python benchmarks/tables.py --data DATA_FOLDER [TABLE ...]
+python benchmarks/tables.py --data DATA_FOLDER [--model trees] [TABLE ...]
 """
 
 from __future__ import annotations
@@ -52,6 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="see docs/accuracy.md")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--model", default="auto")
     parser.add_argument("tables", nargs="*", default=list(LABELS_AND_METRICS))
     options, ratios, our_total, peer_total = parser.parse_args(), [], 0.0, 0.0
     print("| Table | Error | estkit | CatBoost | Ratio | Longest run | CPU s | CatBoost's |")
@@ -60,7 +61,7 @@ def main() -> None:
         (label, metric), folder = LABELS_AND_METRICS[name], options.data / "tables" / name
         task, runs, fits = Task(files, (metric,), (f"--label={label}",)), [], []
         for seed in range(options.seeds):  # In turns, so that a slow spell falls on both.
-            runs.append(run(task, folder, seed))
+            runs.append(run(task, folder, seed, options.model))
             fits.append(catboost_error(folder, label, metric))
         score = statistics.mean(each.scores[metric] for each in runs)
         error = 1 - score if metric == "auc" else score

@@ -115,6 +115,11 @@ TASKS = {
         ("rmse",),
         ("--label=quality",),
     ),
+    "listings": Task(
+        _as_published("listings/train.csv.gz", "listings/test.csv.gz"),
+        ("median_error",),
+        ("--label=price",),
+    ),
     "goemotions": Task(
         _as_published("goemotions/train.tsv.gz", "goemotions/test.tsv.gz"),
         ("micro_f1", "macro_f1"),

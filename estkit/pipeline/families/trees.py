@@ -71,6 +71,8 @@ def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:
             f"This label needs {logits:,} trees a round, and the limit is {MOST_LOGITS}. "
             "Use --model dnn."
         )
+    if all(each.type == "words" for each in encoding.encoders):
+        raise UsageError("Trees cannot read words, and there is no other input. Use --model rnn.")
     rounds = usual_rounds(logits)
     return {
         "n_trees": rounds,
