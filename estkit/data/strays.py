@@ -45,11 +45,15 @@ def naming_strays(
             if not found:
                 raise
         lines = [f"Column {name!r} has {each}." for name, each in found.items()][:_MOST_COLUMNS]
+        (first, strays), *others = found.items()
+        if not others and strays.counts.total() == 1 and f"column {first!r}" in str(error):
+            lines.clear()  # The error has named the only one.
         if len(found) > _MOST_COLUMNS:
             lines.append(f"{len(found) - _MOST_COLUMNS:,} more columns have such values.")
         named = dict.fromkeys(word for each in found.values() for word in each.words)
         if named and not any(each.unnamed for each in found.values()):
-            lines.append(f"To read such words as missing, pass {markers.flag([*missing, *named])}")
+            flag = markers.flag([*missing, *named])
+            lines.append(f"To read such words as missing in every column, pass {flag}")
         raise UsageError("\n".join([str(error), *lines])) from None
 
 
@@ -59,7 +63,7 @@ class _Strays:
     def __init__(self) -> None:
         self.words: list[str] = []
         self.unnamed = 0
-        self._counts: collections.Counter[str] = collections.Counter()
+        self.counts: collections.Counter[str] = collections.Counter()
         self._places: dict[str, list[str]] = collections.defaultdict(list)
 
     def add(self, strays: Chunk, name: str, unit: str | None, prefix: str) -> None:
@@ -69,12 +73,12 @@ class _Strays:
             is_foreign = units.are_other_than(found, unit)
         for row, (word, other) in enumerate(zip(text.to_pylist(), found.to_pylist(), strict=True)):
             shown = f"the unit {other!r}" if is_foreign[row] else cells.show(word)
-            if shown not in self._counts and len(self._counts) == _MOST_VALUES:
+            if shown not in self.counts and len(self.counts) == _MOST_VALUES:
                 self.unnamed += 1
                 continue
-            if shown not in self._counts and not is_foreign[row]:
+            if shown not in self.counts and not is_foreign[row]:
                 self.words.append(word[:100])
-            self._counts[shown] += 1
+            self.counts[shown] += 1
             if len(self._places[shown]) < _MOST_PLACES:
                 self._places[shown].append(prefix + strays.place(row))
 
@@ -83,5 +87,5 @@ class _Strays:
             places = ", ".join(self._places[shown]) + ", …" * (count > _MOST_PLACES)
             return f"{shown} {'once' if count == 1 else f'{count:,} times'} ({places})"
 
-        listed = "; ".join(itertools.starmap(described, self._counts.items()))
+        listed = "; ".join(itertools.starmap(described, self.counts.items()))
         return listed + f"; and {self.unnamed:,} more" * bool(self.unnamed)

@@ -11,7 +11,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 
 from estkit import data
-from estkit.columns import normalization
+from estkit.columns import kind_of, normalization
 from estkit.columns.requests import read_request
 from estkit.data import Column, Kind
 from estkit.runtime.failures import failed_check
@@ -63,7 +63,18 @@ def test_any_run_of_marks_is_composed_as_unicodedata_does(texts):
 
 
 PIECES = st.sampled_from(
-    [*"\t \xa0\u2003\u3000\x1f1a", "e\u0301", "NA", "?", "TRUE", "False", ".0", ",00", ".000", "-"]
+    [
+        *"\t \xa0\u2003\u3000\x1f1a",
+        "e\u0301",
+        "NA",
+        "?",
+        "TRUE",
+        "False",
+        ".0",
+        ",00",
+        ".000",
+        *"-,'{",
+    ]
 )
 
 
@@ -72,12 +83,27 @@ PIECES = st.sampled_from(
     [
         Column("c", Kind.CATEGORY),
         Column("c", Kind.CATEGORY, codes="as_written"),
-        Column("c", Kind.TEXT),
+        Column("c", Kind.TEXT, missing_values=("1", "a")),
+        Column("c", Kind.SET),
     ],
 )
 @given(st.lists(st.lists(PIECES, max_size=3).map("".join), min_size=1, max_size=30))
 def test_strings_are_spelled_as_in_a_file(column, values):
     assert reader(column)(values) == data.read_values(column, values).fill_null("").to_pylist()
+
+
+@functools.cache
+def hours():
+    column = Column("t", Kind.TIME)
+    return runner(
+        lambda fed: kind_of(column).encoder_input(read_request([column], {"t": fed})["t"])
+    )
+
+
+@given(st.times(), st.sampled_from(["%H:%M:%S.%f", "%I:%M:%S.%f %p", "%I:%M:%S.%f\u202f%p"]))
+def test_a_time_of_day_is_the_hours_since_midnight(time, form):
+    expected = time.hour + time.minute / 60 + (time.second + time.microsecond / 1e6) / 3600
+    np.testing.assert_allclose(hours()([time.strftime(form), "-"]), [expected, np.nan], atol=1e-12)
 
 
 FORMATS = [
@@ -129,6 +155,12 @@ def test_a_date_is_read_or_refused_as_in_a_file(order, first_year, zone, moment,
         (Column("d", Kind.DATE), ["2023-02-29"], "d in row 0 of the request: 2023-02-29 is not a"),
         (Column("d", Kind.DATE), ["2024|1||1||||"], "is not a date"),
         (Column("d", Kind.DATE), ["01/02/2024"], "the day or the month first"),
+        (
+            Column("t", Kind.TIME),
+            ["8:30", "25:00"],
+            "t in row 1 of the request: 25:00 is not a time",
+        ),
+        (Column("s", Kind.SET), ["a," * 1001], "has over 1,000 members"),
         (Column("t", Kind.TEXT), ["a" * (4 * 2**20 + 1)], "4194305 bytes exceed the limit"),
     ],
 )

@@ -103,7 +103,7 @@ def read_request(block: tf.Tensor, names: Sequence[str], separator: str) -> tf.T
 
 def read_onnx(block: tf.Tensor, names: Sequence[str], separator: str) -> list[tf.Tensor]:
     """ONNX strips only plain spaces from a member, so it refuses whatever else is around one."""
-    around = spellings.AROUND.replace(r"\s", r"\t\n\f\r")
+    around = spellings.UNTIDY
     untidy = f"(?s)(.*[{separator}])? *{around}.*|.*{around} *([{separator}].*)?"
     problem = "has brackets, quotes or tabs around a member. Tidy it, or use estkit.Predictor."
     block = graph.check_cells(block, tf.strings.regex_full_match(block, untidy), names, problem)

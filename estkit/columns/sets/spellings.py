@@ -16,13 +16,14 @@ SEPARATORS: tuple[Separator, ...] = ("|", ";", ",")
 MOST_SEPARATORS = 1000
 TOO_LARGE = f"has over {MOST_SEPARATORS:,} members, which is the limit for a set."
 # These are no part of a member, so {TV,"Cable TV"} is a set, and so is a written list.
-AROUND = r"""[\s"'\[\]{}]"""
+UNTIDY = r"""(?:["'\[\]{}\t-\r\x85]|[^\PZ ])"""  # Of the spaces, all but the plain one.
+_AROUND = f"(?:{UNTIDY}| )"
 
 
 def rules(separator: str) -> list[tuple[str, str]]:
     """RE2 patterns and their replacements, for every route."""
-    between = r"""["']\s*,\s*["']""", f"{AROUND}*[{separator}]{AROUND}*"
-    return [*((pattern, separator) for pattern in between), (f"^{AROUND}+|{AROUND}+$", "")]
+    between = r"""["']\s*,\s*["']""", f"{_AROUND}*[{separator}]{_AROUND}*"
+    return [*((pattern, separator) for pattern in between), (f"^{_AROUND}+|{_AROUND}+$", "")]
 
 
 def to_sets(values: pa.Array, separator: str) -> pa.Array:
