@@ -284,22 +284,17 @@ class EncodingFitter:
         return Encoding(self._columns, tuple(encoders), self._label_scales())
 
     def extend(self, encoding: Encoding) -> Encoding:
-        """In place of `finish`, for a warm start: its encoders, with the new columns and values."""
+        """In place of `finish`, for a warm start: its encoders, with the new columns and values.
+
+        The labels' scales are those of the new rows.
+        """
         old, kinds = iter(encoding.encoders), {type(each) for each in encoding.encoders}
         lacking = tuple(fitter for kind, fitter in _SHARED_FITTERS.items() if kind not in kinds)
         grown = tuple(
             each.finish() if isinstance(each, lacking) else next(old).grown(each)
             for each in self._fitters
         )
-        # Which labels are wild is for the new rows to say.
-        scales = tuple(
-            tuple(
-                dataclasses.replace(old, low=new.low, high=new.high)
-                for old, new in zip(*label, strict=True)
-            )
-            for label in zip(encoding.label_scales, self._label_scales(), strict=True)
-        )
-        return Encoding(self._columns, grown, scales, encoding.trend)
+        return Encoding(self._columns, grown, self._label_scales(), encoding.trend)
 
     def _label_scales(self) -> tuple[tuple[LabelScale, ...], ...]:
         return tuple(tuple(map(LabelScale.of, each.rows().T)) for each in self._labels.values())

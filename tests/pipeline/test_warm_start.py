@@ -154,7 +154,7 @@ def test_a_directory_of_format_1_is_a_source(tmp_path):
 
 
 def shop(seed, later):
-    """At first only the price and the day vary. Later prices are ten times as high."""
+    """At first only the price and the day vary. Later prices and labels are ten times as high."""
     random, count = np.random.default_rng(seed), 800
     price, cut = random.uniform(1, 9, count), random.uniform(0, 9, count) * later
     day = np.datetime64("2021-01-01") + random.integers(0, 300, count) + 900 * later
@@ -162,7 +162,8 @@ def shop(seed, later):
     agent = [f"a{n}" if later else None for n in random.integers(0, 200, count).clip(60)]
     columns = {"price": price * 10**later, "day": day, "cut": cut, "offer": offer, "agent": agent}
     columns["age"] = np.where(later & (price < 2), np.nan, random.normal(-50 * later, 5, count))
-    return pa.table({**columns, "y": abs(price - 5) * 3 - cut + 4 * (offer == "gift")})
+    label = abs(price - 5) * 3 - cut + 4 * (offer == "gift")
+    return pa.table({**columns, "y": label * 10**later})
 
 
 def test_new_columns_and_ranges_leave_the_predictions_and_are_then_learned(tmp_path):
@@ -170,14 +171,16 @@ def test_new_columns_and_ranges_leave_the_predictions_and_are_then_learned(tmp_p
     old, new, test = shop(0, False), shop(1, True), shop(2, True)
     pipeline.train(old, "y", tmp_path / "a", max_steps=50, **small)
     pipeline.train(new, None, tmp_path / "b", warm_start_from=tmp_path / "a", **STILL)
-    assert len(Run.load(tmp_path / "b").schema.features) == 6
+    run = Run.load(tmp_path / "b")
+    assert len(run.schema.features) == 6
+    assert run.encoding.label_scale == pytest.approx(np.std(new["y"]), 0.05)
     for rows in (old, test):
         before, after = (pipeline.predict_table(tmp_path / m, rows)["prediction"] for m in "ab")
         np.testing.assert_allclose(after, before, atol=1e-3)
 
     pipeline.train(new, None, tmp_path / "c", warm_start_from=tmp_path / "a", max_steps=400)
-    # Without the offer the error would be 2, and without the cut or the price, more.
-    assert pipeline.evaluate(tmp_path / "c", test)["rmse"] < 1
+    # Without the offer the error would be 20, and without the cut or the price, more.
+    assert pipeline.evaluate(tmp_path / "c", test)["rmse"] < 10
 
 
 @pytest.mark.slow

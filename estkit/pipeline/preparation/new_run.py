@@ -29,7 +29,7 @@ from estkit.pipeline.feed.rows import TypedRows, label_items
 from estkit.pipeline.holdout import keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
 from estkit.pipeline.model import Model
-from estkit.pipeline.preparation import resuming, warm_start
+from estkit.pipeline.preparation import moved_labels, resuming, warm_start
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store.directory import LabelNames, Run, TrainingData, with_flags
 from estkit.pipeline.store.migrations import split_by_tens
@@ -96,6 +96,7 @@ def new_run(
         for batch in rows.only(holdout.held_out) if refit else ():
             fitter.update(batch)
         encoding = warm_start.encoding(parent, schema, fitter)
+        encoding = moved_labels.settled(task, parent.encoding, encoding)
         defaults = warm_start.params(parent, family.default_params(encoding, count))
         params = _params(family, defaults, given.params)
         params = warm_start.without_ftrl(params) if family.has_network else params

@@ -32,6 +32,7 @@ from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.feed import batches
 from estkit.pipeline.feed.spool import Spool
 from estkit.pipeline.model import TREE_SHARE, Model
+from estkit.pipeline.preparation import moved_labels
 from estkit.pipeline.settings import Settings
 from estkit.pipeline.store.directory import WARM_START, LabelNames, Run
 from estkit.pipeline.store.migrations import without_lone_categories
@@ -231,7 +232,7 @@ def _variables(
 
 
 class _Growth:
-    """Fills what is new so that the logits of the old classes stay as they were, on any row."""
+    """Fills what is new so that numbers and the old classes are predicted as before, on any row."""
 
     def __init__(self, source: Run, run: Run, old: ModelInputs, new: ModelInputs) -> None:
         self._source, self._run = source, run
@@ -243,6 +244,7 @@ class _Growth:
         self._places = np.array([places[name] - len(now) for name in before], int)
         self._factors = np.array([before[name] / now[name] for name in before], np.float32)
         self._added_inputs = len(now) - len(before)
+        self._change = moved_labels.logit_change(Model(run).task, source.encoding, run.encoding)
         self._new_scopes = _scopes(new) - _scopes(old)
 
     def new(self, name: str, shape: list[int]) -> np.ndarray:
@@ -265,6 +267,10 @@ class _Growth:
             before = [0.0] * (self._exclusive and old == 1)
             after = [first - _NEW_CLASS_MARGIN] * (model.logits_dimension - old - len(before))
             forest = forest.between(before, old, after)
+        factors, offsets = self._change
+        leaves = forest.leaves.reshape(-1, len(factors), forest.leaves.shape[1]) * factors[:, None]
+        leaves[0] += offsets[:, None]
+        forest = forest._replace(leaves=leaves.reshape(forest.leaves.shape).astype(np.float32))
         return {**forest.by_name(), TREE_SHARE: read(TREE_SHARE)}
 
     def __call__(self, name: str, value: np.ndarray, shape: list[int]) -> np.ndarray:
@@ -279,6 +285,9 @@ class _Growth:
                 value = self._with_inputs(value, -2, shape, 0.0, self._factors)
         if list(value.shape) != shape:
             raise _other_network(self._source, self._run, name)
+        if _BY_CLASS.search(name):
+            offsets = self._change.offsets * name.endswith("/logits/bias")
+            value = (value * self._change.factors + offsets).astype(value.dtype)
         return value
 
     def _with_inputs(

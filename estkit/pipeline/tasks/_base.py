@@ -32,6 +32,13 @@ Value = TypeVar("Value")
 COMBINED_ERROR = "combined_error"
 
 
+class LogitChange(NamedTuple):
+    """Each new logit is the old one times its factor, plus its offset."""
+
+    factors: np.ndarray
+    offsets: np.ndarray
+
+
 class Scored(NamedTuple):
     """A batch in EVAL: what the head took, with a weight for each row, and what it gave."""
 
@@ -220,6 +227,10 @@ class Task(abc.ABC):
         such a logit, so they move with it. Other tasks have none.
         """
         return {}
+
+    def logit_change(self, old: Encoding, new: Encoding) -> LogitChange | None:
+        """What keeps the predictions if a warm start rescales the label. None forbids that."""
+        return None
 
     @abc.abstractmethod
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:

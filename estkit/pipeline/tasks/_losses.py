@@ -55,6 +55,11 @@ class Loss(abc.ABC):
         return self.logits(labels)
 
     @property
+    def logit_unit(self) -> np.ndarray:
+        """What a logit of 1 adds to the prediction, after the link."""
+        return self.scale
+
+    @property
     def warped_scale(self) -> np.ndarray:
         return self.scale
 
@@ -103,6 +108,10 @@ class _LogLink(Loss):
         self.mean = np.where(self.mean > 0, self.mean, 1.0)  # All training labels may be 0.
         # The spread of the logarithm, were the label log-normal.
         self.spread = np.sqrt(np.log1p(np.square(self.scale / self.mean)))
+
+    @property
+    def logit_unit(self) -> np.ndarray:
+        return self.spread
 
     def predicted(self, logits: tf.Tensor) -> tf.Tensor:
         exponent = tf.clip_by_value(logits * self.spread, _LEAST_EXPONENT, _MOST_EXPONENT)

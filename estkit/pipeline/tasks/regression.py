@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import statistics
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from estkit.pipeline.scoring import metrics
 from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes, QuantileOutcomes, RegressionOutcomes
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import Outputs, Scored, Statistic, Task
+from estkit.pipeline.tasks._base import LogitChange, Outputs, Scored, Statistic, Task
 from estkit.pipeline.tasks._losses import LOSSES, Loss
 from estkit.pipeline.tasks._number_head import NumberHead
 from estkit.targets import LabelItems
@@ -114,6 +115,18 @@ class RegressionTask(Task):
         loss, labels = self._loss(encoding), items.values.reshape(-1, self._width)
         is_tame = loss.is_tame(labels).all(1, keepdims=True)
         return dict(enumerate(np.where(is_tame, loss.trend_targets(labels), np.nan).T))
+
+    def logit_change(self, old: Encoding, new: Encoding) -> LogitChange:
+        before, now = self._loss(old), self._loss(new)
+        offsets = now.logits(before.mean)
+        factors = before.logit_unit / now.logit_unit
+        # A quantile's logit is its distance from the prediction, less that in a bell curve.
+        ratios = before.warped_scale / now.warped_scale
+        starts = [statistics.NormalDist().inv_cdf(each) for each in self.decision.quantiles]
+        return LogitChange(
+            np.append(factors, np.tile(ratios, len(starts))),
+            np.append(offsets, np.outer(starts, ratios - 1)),
+        )
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         found = {key: predictions["quantiles"][..., i] for i, key in enumerate(self._quantile_keys)}
