@@ -73,7 +73,9 @@ def main() -> None:
         coverages.append(coverage)
         ratios.append(loss / peer_loss)
         shares = f"{coverage:.1%} | {peer_coverage:.1%}"
-        print(f"| {name} | {shares} | {loss:.4g} | {peer_loss:.4g} | {ratios[-1]:.2f} |", flush=True)
+        print(
+            f"| {name} | {shares} | {loss:.4g} | {peer_loss:.4g} | {ratios[-1]:.2f} |", flush=True
+        )
     print(f"\nThe mean coverage is {statistics.mean(coverages):.1%}.")
     print(f"The losses' ratios have a geometric mean of {statistics.geometric_mean(ratios):.3f}.")
 

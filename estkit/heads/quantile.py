@@ -44,10 +44,10 @@ class QuantileHead(NumericHead):
         return self._quantiles
 
     def _default_losses(self, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        return pinball(targets, by_quantile(logits, self._quantiles), self._quantiles)
+        return pinball(targets, self._by_quantile(logits), self._quantiles)
 
     def _outputs(self, logits: tf.Tensor) -> Predictions:
-        rising = tf.unstack(in_order(by_quantile(logits, self._quantiles)), axis=-1)
+        rising = tf.unstack(in_order(self._by_quantile(logits)), axis=-1)
         found = dict(zip(self._quantiles, rising, strict=True))
         median: Predictions = {"predictions": found[0.5]} if 0.5 in found else {}
         return {**{f"quantile_{q}": each for q, each in found.items()}, **median, "logits": logits}
@@ -56,9 +56,13 @@ class QuantileHead(NumericHead):
         return super()._example_signatures(predictions) if "predictions" in predictions else {}
 
     def _metrics(self, targets: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> MetricOps:
-        rising = in_order(by_quantile(logits, self._quantiles))
+        rising = in_order(self._by_quantile(logits))
         ops = quantile_metrics(targets, rising, self._quantiles, weights)
         return ops | (super()._metrics(targets, logits, weights) if 0.5 in self._quantiles else {})
+
+    def _by_quantile(self, logits: tf.Tensor) -> tf.Tensor:
+        """[..., label_dimension, quantiles]"""
+        return tf.stack(tf.split(logits, [self._label_dimension] * len(self._quantiles), -1), -1)
 
 
 def checked_quantiles(quantiles: Iterable[float]) -> tuple[float, ...]:
@@ -71,13 +75,6 @@ def checked_quantiles(quantiles: Iterable[float]) -> tuple[float, ...]:
         "quantiles must be a list of different numbers above 0 and below 1, such as [0.1, 0.9], "
         f"not {quantiles!r}."
     )
-
-
-def by_quantile(logits: tf.Tensor, quantiles: Sequence[float]) -> tf.Tensor:
-    """From [..., quantiles * width] to [..., width, quantiles]."""
-    width = logits.shape[-1] // len(quantiles)
-    starts = range(0, logits.shape[-1], width)
-    return tf.stack([logits[..., start : start + width] for start in starts], -1)
 
 
 def in_order(values: tf.Tensor) -> tf.Tensor:

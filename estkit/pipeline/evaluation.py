@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from estkit.pipeline.model import Model
 from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.intervals import Interval
 from estkit.pipeline.scoring.metrics import CONFUSION
-from estkit.pipeline.scoring.outcomes import Outcomes
+from estkit.pipeline.scoring.outcomes import Outcomes, concatenate
 from estkit.pipeline.tasks._base import Part, Task
 from estkit.pipeline.tasks._scoring import Scoring
 from estkit.runtime import padding
@@ -108,13 +109,42 @@ def tune(model: Model, datasets: Datasets, checkpoint: str) -> Decision:
             "rows will fall outside them too often. Give a --validation_fraction or --eval_data."
         )
     dataset = next(iter(datasets.evaluation.values()), datasets.training)
-    found, decisions = score(model, dataset, checkpoint, final=True).outcomes, {}
-    for task, outcomes in zip((part.task for part in model.task.parts), found, strict=True):
-        decision = task.calibrated(outcomes) if outcomes else task.decision
-        if task.takes_threshold and model.run.settings.threshold == "auto":
+    run, found = model.run, score(model, dataset, checkpoint, final=True).outcomes
+    expected, decisions = found, {}
+    if run.settings.quantiles and run.settings.tolerance and datasets.evaluation:
+        expected = _with_repeats(found, model, datasets.training, checkpoint)
+    for part in model.task.parts:
+        task, outcomes, likely = part.task, found[part.index], expected[part.index]
+        decision = task.calibrated(likely, part.encoding(run.encoding)) if likely else task.decision
+        if task.takes_threshold and run.settings.threshold == "auto":
             decision = decision.with_all(threshold=_best_threshold(task, outcomes))
         decisions[task.label.name] = decision
     return Decision.of_labels(decisions)
+
+
+def _with_repeats(
+    held_out: list[Outcomes | None], model: Model, training: Dataset, checkpoint: str
+) -> list[Outcomes | None]:
+    """New rows repeat a training row as often as those repeat each other; held-out ones never."""
+    units = keys.numbered(training.units)
+    is_repeated = np.bincount(units)[units] > 1
+    if not 0 < (share := is_repeated.mean()) < 1:
+        return held_out
+
+    def weighing(outcomes: Outcomes, total: float) -> Outcomes:
+        return dataclasses.replace(
+            outcomes, weights=outcomes.weights * total / outcomes.weights.sum()
+        )
+
+    pairs = zip(held_out, score(model, training, checkpoint, final=True).outcomes, strict=True)
+    return [
+        new
+        and old
+        and concatenate(
+            [weighing(new, 1 - share), weighing(old.take(is_repeated[old.rows]), share)]
+        )
+        for new, old in pairs
+    ]
 
 
 def _best_threshold(task: Task, outcomes: Outcomes | None) -> float:

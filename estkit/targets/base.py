@@ -105,8 +105,8 @@ class Decision:
         tag_scheme: The rules that a predicted sequence of entity tags keeps to, if any.
         loss: That of a number. A run from before there was a choice has None.
         quantiles: Those of a number that are predicted too, in rising order.
-        shifts: What calibration adds to each quantile, for each number of the label. They are in
-            the label's own unit, or its root or logarithm, so they hold whatever its scale.
+        calibration: For each of the label's numbers and each quantile, a stretch and a shift. Those
+            are in the label's own unit, or its root or logarithm, so they hold whatever its scale.
         labels: With several labels, the decision of each, in place of all of the above.
     """
 
@@ -115,7 +115,7 @@ class Decision:
     tag_scheme: str | None = None
     loss: str | None = None
     quantiles: tuple[float, ...] = ()
-    shifts: tuple[tuple[float, ...], ...] = ()
+    calibration: tuple[tuple[tuple[float, float], ...], ...] = ()
     labels: dict[str, Decision] = dataclasses.field(default_factory=dict)
 
     @classmethod
@@ -130,7 +130,7 @@ class Decision:
     def tuned_as(self, other: Decision) -> Decision:
         """With what the other has of all that validation rows may choose."""
         labels = {name: own.tuned_as(other.of(name)) for name, own in self.labels.items()}
-        tuned = dataclasses.replace(self, threshold=other.threshold, shifts=other.shifts)
+        tuned = dataclasses.replace(self, threshold=other.threshold, calibration=other.calibration)
         return Decision(labels=labels) if labels else tuned
 
     def with_all(self, **changes: Any) -> Decision:

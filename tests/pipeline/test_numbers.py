@@ -11,7 +11,9 @@ from estkit import UsageError, pipeline
 from estkit.data import Column, Label, Schema
 from estkit.pipeline.encoding import Encoding, LabelScale
 from estkit.pipeline.scoring import metrics
-from estkit.pipeline.scoring.outcomes import QuantileOutcomes, RegressionOutcomes
+from estkit.pipeline.scoring.outcomes import RegressionOutcomes
+from estkit.pipeline.tasks._quantiles import calibration
+from estkit.targets import LabelItems
 from estkit.targets.base import Decision
 from tests.heads.running import dynamic, run
 
@@ -79,7 +81,7 @@ def test_a_wild_label_teaches_nothing(name):
 
 @pytest.mark.parametrize("name", ["poisson", "gamma"])
 def test_a_log_link_stays_finite_positive_and_in_order(name):
-    task = task_of(name, quantiles=(0.1, 0.9), shifts=((3.0, -30.0),))
+    task = task_of(name, quantiles=(0.1, 0.9), calibration=(((1.0, 3.0), (1.0, -30.0)),))
     logits = RANDOM.choice(np.float32([-1e30, -100, 0, 100, 1e30]), (200, 3))
     found = outputs(task, logits)
     assert all(np.isfinite(each).all() and each.min() >= 0 for each in found.values())
@@ -88,17 +90,25 @@ def test_a_log_link_stays_finite_positive_and_in_order(name):
 
 
 @pytest.mark.parametrize("name", ["squared", "poisson", "gamma"])
-def test_calibration_covers_its_rows_under_any_scale(name):
-    task, logits = task_of(name, quantiles=(0.2, 0.7)), np.zeros([200, 3], np.float32)
-    found = outputs(task, logits)
-    quantiles = np.c_[found["quantile_0.2"], found["quantile_0.7"]].astype(float)
-    outcomes = QuantileOutcomes(
-        np.arange(200), np.ones(200), LABELS, found["prediction"], quantiles
+def test_calibration_covers_its_rows(name):
+    task = task_of(name, quantiles=(0.2, 0.5, 0.7))
+    logits = LOGITS * np.float32([0.2, 0, 0]) + np.float32([0, -1, 1])
+    outcomes = task.outcomes(
+        outputs(task, logits), LabelItems(LABELS, np.arange(200), np.ones(200))
     )
-    task = task.under(task.calibrated(outcomes))
-    found = outputs(task, logits)
-    assert np.mean(found["quantile_0.2"] > LABELS) == 0.2
-    assert np.mean(found["quantile_0.7"] > LABELS) == 0.7
+    found = outputs(task.under(task.calibrated(outcomes, ENCODING)), logits)
+    for level in 0.2, 0.5, 0.7:
+        assert np.mean(found[f"quantile_{level}"] > LABELS) == level
+
+
+@pytest.mark.parametrize("level", [0.1, 0.5, 0.95])
+def test_calibration_finds_a_skewed_quantile_from_distances_that_are_too_short(level):
+    spreads = RANDOM.uniform(1, 5, 20_000)
+    residuals = spreads * (RANDOM.exponential(size=20_000) - 1)
+    distances = spreads * (0.8 if level >= 0.5 else -0.8)
+    stretch, shift = calibration(residuals, distances, np.ones(20_000), level)
+    expected = spreads * (-np.log(1 - level) - 1)
+    np.testing.assert_allclose(stretch * distances + shift, expected, atol=0.15, rtol=0.05)
 
 
 def test_no_single_row_decides_an_error():

@@ -194,13 +194,6 @@ class RegressionOutcomes(Outcomes):
         return {"rmse": ends and Interval(*(float(np.sqrt(end)) for end in ends))}
 
 
-@dataclasses.dataclass(frozen=True)
-class QuantileOutcomes(RegressionOutcomes):
-    """`quantiles` has a column for each predicted quantile."""
-
-    quantiles: np.ndarray
-
-
 def concatenate(parts: Sequence[Kind]) -> Kind:
     """The outcomes of several batches as one, in the order of their rows."""
     joined = {k: np.concatenate([getattr(part, k) for part in parts]) for k in _arrays(parts[0])}

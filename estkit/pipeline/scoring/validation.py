@@ -14,7 +14,6 @@ from estkit.formats import files
 from estkit.pipeline.scoring.outcomes import (
     MultiLabelOutcomes,
     Outcomes,
-    QuantileOutcomes,
     RegressionOutcomes,
     SingleLabelOutcomes,
 )
@@ -25,7 +24,6 @@ _KINDS = {
     "one_class": SingleLabelOutcomes,
     "many_classes": MultiLabelOutcomes,
     "numbers": RegressionOutcomes,
-    "quantiles": QuantileOutcomes,
 }
 
 

@@ -215,8 +215,8 @@ class Task(abc.ABC):
         """The name and the value of the error by which the report ranks the columns."""
         return outcomes.error_name, outcomes.error()
 
-    def calibrated(self, outcomes: Outcomes) -> Decision:
-        """The decision, with its quantiles fitted to these rows, which had them unshifted."""
+    def calibrated(self, outcomes: Outcomes, encoding: Encoding) -> Decision:
+        """The decision, with its quantiles fitted to these outcomes of its own."""
         return self.decision
 
     def trend_targets(self, rows: pa.RecordBatch, encoding: Encoding) -> dict[int, np.ndarray]:

@@ -89,15 +89,11 @@ class Absolute(Loss):
 
 
 class Huber(Loss):
-    """Equal to the squared error near 0, and so twice what Huber defined."""
-
     def errors(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         return self.training_errors(labels, logits) * self.scale**2
 
     def training_errors(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        size = tf.abs(self.logits(labels) - logits)
-        near = tf.minimum(size, _HUBER_WIDTH)
-        return near * (2 * size - near)
+        return huber(self.logits(labels) - logits, _HUBER_WIDTH)
 
 
 class _LogLink(Loss):
@@ -178,6 +174,12 @@ class Gamma(_LogLink):
 LOSSES: dict[str, type[Loss]] = {
     each.__name__.lower(): each for each in (Squared, Absolute, Huber, Poisson, Gamma)
 }
+
+
+def huber(errors: tf.Tensor, width: float) -> tf.Tensor:
+    """Equal to their squares within `width`, and so twice what Huber defined."""
+    near = tf.clip_by_value(errors, -width, width)
+    return near * (2 * errors - near)
 
 
 def _exp(values: tf.Tensor, limit: float) -> tf.Tensor:

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-import statistics
-
 import numpy as np
 import tensorflow as tf
 
 from estkit.base import Feature, MetricOps, Predictions
 from estkit.heads import losses, quantile, signatures
 from estkit.heads.single import SingleHead
-from estkit.pipeline.tasks._losses import Loss
+from estkit.pipeline.tasks._losses import Loss, huber
+from estkit.pipeline.tasks._quantiles import EXPECTILES, sides, uncalibrated
 from estkit.targets.base import Decision
 
-# Without it, the quantiles' loss would be about a fifth of the squared error's at the start.
-_QUANTILE_WEIGHT = 2.0
+# In standard deviations. Beyond it, a label pulls no harder on an expectile.
+_FARTHEST_PULL = 2.0
 
 
 class NumberHead(SingleHead):
-    """It has a logit for each of the label's numbers, and as many again for each quantile.
+    """It has a logit for each of the label's numbers and, for quantiles, two distances for each.
 
-    Those of a quantile give its distance from the prediction, so it gains from all that the first
-    logits learn. With `training`, the loss has no unit, and leaves out rows with a wild label.
+    With `training`, the loss has no unit, and leaves out the rows with a wild label.
     """
 
     def __init__(self, loss: Loss, decision: Decision, weights: str | None, training: bool) -> None:
         self._loss, self._width, self._training = loss, len(loss.mean), training
-        self._quantiles, self._shifts = decision.quantiles, np.array(decision.shifts or 0.0)
-        dimension = self._width * (1 + len(self._quantiles))
+        self._quantiles = decision.quantiles
+        self._calibration = decision.calibration or [list(map(uncalibrated, self._quantiles))]
+        dimension = self._width * (3 if self._quantiles else 1)
         super().__init__(dimension, weights, losses.DEFAULT_REDUCTION, None, None)
 
     def is_tame(self, labels: tf.Tensor) -> tf.Tensor:
@@ -40,10 +39,11 @@ class NumberHead(SingleHead):
         labels = tf.where(is_tame, labels, loss.mean)  # Or a gradient could be infinity times 0.
         errors = loss.training_errors(labels, centres)
         if self._quantiles:
-            # The prediction must not bend to make up for a quantile.
-            warped = self._warped_quantiles(tf.stop_gradient(centres), logits)
-            pinball = quantile.pinball(loss.warp(labels), warped, self._quantiles)
-            errors += pinball * (_QUANTILE_WEIGHT / loss.warped_scale)
+            # The prediction must not bend to make up for a distance.
+            residuals = loss.warp(labels) - loss.warp(loss.predicted(tf.stop_gradient(centres)))
+            gaps = (residuals / loss.warped_scale)[..., None] - self._distances(logits)
+            shares = tf.where(gaps > 0, EXPECTILES, 1 - EXPECTILES)
+            errors += tf.reduce_sum(shares * huber(gaps, _FARTHEST_PULL), -1)
         return errors * tf.cast(is_tame, tf.float64)
 
     @property
@@ -59,13 +59,19 @@ class NumberHead(SingleHead):
         return tf.cast(self._loss.errors(targets, self._centres(logits)), tf.float32)
 
     def _outputs(self, logits: tf.Tensor) -> Predictions:
-        centres = self._centres(logits)
-        outputs: Predictions = {"predictions": self._loss.predicted(centres), "logits": logits}
-        if self._quantiles:
-            # Calibration saw them sorted, and its shifts may make them cross again.
-            shifted = quantile.in_order(self._warped_quantiles(centres, logits)) + self._shifts
-            outputs["quantiles"] = quantile.in_order(self._loss.unwarp(shifted))
-        return outputs
+        loss, predicted = self._loss, self._loss.predicted(self._centres(logits))
+        if not self._quantiles:
+            return {"predictions": predicted, "logits": logits}
+        distances = self._distances(logits) * loss.warped_scale[:, None]
+        stretches, shifts = np.moveaxis(np.array(self._calibration), -1, 0)
+        steps = tf.gather(distances, sides(self._quantiles), axis=2) * stretches + shifts
+        quantiles = quantile.in_order(loss.unwarp(loss.warp(predicted)[..., None] + steps))
+        return {
+            "predictions": predicted,
+            "logits": logits,
+            "distances": distances,
+            "quantiles": quantiles,
+        }
 
     def _example_signatures(self, predictions: Predictions) -> signatures.Outputs:
         return {}
@@ -79,9 +85,6 @@ class NumberHead(SingleHead):
     def _centres(self, logits: tf.Tensor) -> tf.Tensor:
         return tf.cast(logits[:, : self._width], tf.float64)
 
-    def _warped_quantiles(self, centres: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        """[batch, numbers, quantiles]. Logits of 0 give those of a bell curve."""
-        loss, starts = self._loss, list(map(statistics.NormalDist().inv_cdf, self._quantiles))
-        own = quantile.by_quantile(tf.cast(logits[:, self._width :], tf.float64), self._quantiles)
-        distances = (own + np.array(starts)) * loss.warped_scale[:, None]
-        return loss.warp(loss.predicted(centres))[..., None] + distances
+    def _distances(self, logits: tf.Tensor) -> tf.Tensor:
+        """[batch, numbers, 2]"""
+        return tf.reshape(tf.cast(logits[:, self._width :], tf.float64), [-1, self._width, 2])

@@ -14,15 +14,21 @@ from estkit.columns.graph import Arrays
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.scoring import metrics
 from estkit.pipeline.scoring.metrics import Totals
-from estkit.pipeline.scoring.outcomes import Outcomes, QuantileOutcomes, RegressionOutcomes
+from estkit.pipeline.scoring.outcomes import Outcomes, RegressionOutcomes
 from estkit.pipeline.tasks import TASKS
 from estkit.pipeline.tasks._base import LogitChange, Outputs, Scored, Statistic, Task
 from estkit.pipeline.tasks._losses import LOSSES, Loss
 from estkit.pipeline.tasks._number_head import NumberHead
+from estkit.pipeline.tasks._quantiles import DEVIATIONS, calibration, sides
 from estkit.targets import LabelItems
 from estkit.targets.base import Decision
 
-_ROBUST_ERROR = "robust_error"
+_ROBUST_ERROR, _DISTANCES = "robust_error", "distances"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Uncalibrated(RegressionOutcomes):
+    distances: np.ndarray
 
 
 @TASKS.add
@@ -73,15 +79,15 @@ class RegressionTask(Task):
 
     def baseline_logits(self, totals: np.ndarray, weight: float, encoding: Encoding) -> np.ndarray:
         centres = self._loss(encoding).logits(self.target.baseline(totals, weight))
-        return np.pad(centres, (0, self._width * len(self._quantile_keys)))
+        distances = np.tile([-DEVIATIONS, DEVIATIONS], self._width if self._quantile_keys else 0)
+        return np.concatenate([centres, distances])
 
     def outcomes(self, outputs: Arrays, labels: LabelItems) -> Outcomes:
-        keys = "prediction", *self._quantile_keys
-        predicted, *quantiles = (outputs[key].astype(np.float64).ravel() for key in keys)
+        predicted = outputs["prediction"].astype(np.float64).ravel()
         fields = labels.rows, labels.weights, labels.values, predicted
-        if not quantiles:
-            return RegressionOutcomes(*fields)
-        return QuantileOutcomes(*fields, np.stack(quantiles, 1))
+        if _DISTANCES in outputs:
+            return _Uncalibrated(*fields, outputs[_DISTANCES].reshape(-1, 2))
+        return RegressionOutcomes(*fields)
 
     def without_wild(self, labels: LabelItems, encoding: Encoding) -> LabelItems:
         is_tame = self._loss(encoding).is_tame(labels.values.reshape(-1, self._width)).all(1)
@@ -95,20 +101,22 @@ class RegressionTask(Task):
         weights = counted.weights[:: self._width]
         return "robust_mae", metrics.capped_mean(errors, weights) if len(errors) else 0.0
 
-    def calibrated(self, outcomes: Outcomes) -> Decision:
-        """Shifts each quantile until that share of these labels lies below it."""
-        if not isinstance(outcomes, QuantileOutcomes):
+    def calibrated(self, outcomes: Outcomes, encoding: Encoding) -> Decision:
+        if not isinstance(outcomes, _Uncalibrated):
             return self.decision
-        with np.errstate(divide="ignore", invalid="ignore"):
-            gaps = self._kind.warp(outcomes.truth)[:, None] - self._kind.warp(outcomes.quantiles)
-        shifts = tuple(
+        loss, levels, shape = self._loss(encoding), self.decision.quantiles, (-1, self._width)
+        is_tame = loss.is_tame(outcomes.truth.reshape(shape)).all(1)
+        found = outcomes.take(is_tame.repeat(self._width))
+        residuals = (loss.warp(found.truth) - loss.warp(found.predicted)).reshape(shape)
+        distances, weights = found.distances.reshape(*shape, 2), found.weights[:: self._width]
+        by_number = tuple(
             tuple(
-                _shift(gaps[number :: self._width, index], outcomes.weights[:: self._width], level)
-                for index, level in enumerate(self.decision.quantiles)
+                calibration(residuals[:, number], distances[:, number, side], weights, level)
+                for side, level in zip(sides(levels), levels, strict=True)
             )
             for number in range(self._width)
         )
-        return dataclasses.replace(self.decision, shifts=shifts)
+        return dataclasses.replace(self.decision, calibration=by_number)
 
     def trend_targets(self, rows: pa.RecordBatch, encoding: Encoding) -> dict[int, np.ndarray]:
         items = self.target.items(rows[self.label.name], np.ones(len(rows)))
@@ -133,18 +141,10 @@ class RegressionTask(Task):
         found = {"prediction": predictions["predictions"], **found}
         dtype = tf.float64 if encoding.label_float64 else tf.float32
         found = {key: tf.cast(each, dtype) for key, each in found.items()}
-        return found if self.label.width else {key: each[:, 0] for key, each in found.items()}
+        found = found if self.label.width else {key: each[:, 0] for key, each in found.items()}
+        if self._quantile_keys and not self.decision.calibration:  # It is not exported so.
+            found[_DISTANCES] = predictions[_DISTANCES]
+        return found
 
     def _loss(self, encoding: Encoding) -> Loss:
         return self._kind(encoding.label_scales[0])
-
-
-def _shift(gaps: np.ndarray, weights: np.ndarray, level: float) -> float:
-    """A new row falls below the k-th of n others with a chance of k / (n + 1)."""
-    order = np.argsort(gaps)
-    order = order[np.isfinite(gaps[order]) & (weights[order] > 0)]
-    if not len(order):
-        return 0.0
-    shares = weights[order] / weights[order].mean()
-    chances = (np.cumsum(shares) - (shares - 1) / 2) / (len(order) + 1)
-    return float(np.interp(level, chances, gaps[order]))
