@@ -23,7 +23,7 @@ OLD = encoding(50, 20)
 
 @pytest.mark.parametrize("loss", ["squared", "poisson", "gamma"])
 def test_predictions_and_quantiles_stay_under_the_new_scale(loss):
-    task = task_of(SCHEMA, None, Decision(loss=loss, quantiles=(0.1, 0.7)))
+    task = task_of(SCHEMA, None, Decision(loss=loss, quantiles=(0.1, 0.5, 0.7)))
     new = moved_labels.settled(task, OLD, encoding(500, 300))
     assert (new.label_mean, new.label_scale) == (500, 300)
     factors, offsets = moved_labels.logit_change(task, OLD, new)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import statistics
 
 import numpy as np
 import pyarrow as pa
@@ -128,13 +127,8 @@ class RegressionTask(Task):
         before, now = self._loss(old), self._loss(new)
         offsets = now.logits(before.mean)
         factors = before.logit_unit / now.logit_unit
-        # A quantile's logit is its distance from the prediction, less that in a bell curve.
-        ratios = before.warped_scale / now.warped_scale
-        starts = [statistics.NormalDist().inv_cdf(each) for each in self.decision.quantiles]
-        return LogitChange(
-            np.append(factors, np.tile(ratios, len(starts))),
-            np.append(offsets, np.outer(starts, ratios - 1)),
-        )
+        ratios = np.repeat(before.warped_scale / now.warped_scale, 2 if self._quantile_keys else 0)
+        return LogitChange(np.append(factors, ratios), np.append(offsets, np.zeros_like(ratios)))
 
     def outputs(self, predictions: Outputs, encoding: Encoding) -> Outputs:
         found = {key: predictions["quantiles"][..., i] for i, key in enumerate(self._quantile_keys)}
