@@ -66,8 +66,8 @@ class _Body:
             column = next(index for index, cell in enumerate(head) if cell.strip())
             firsts[column].append(head[column].strip(_AROUND))
         for column, values in firsts.items():
-            text = pc.utf8_trim(rows.words(column), _AROUND)
-            alike |= cells.mask(pc.is_in(text, pa.array(values)))
+            if cells.may_contain(text := rows.words(column), *map(str.encode, values)):
+                alike |= cells.mask(pc.is_in(pc.utf8_trim(text, _AROUND), pa.array(values)))
         known = [*map(_folded, heads)] if alike.any() else []
         found = [row for row in np.flatnonzero(alike).tolist() if _folded(rows.cells(row)) in known]
         return self._without(rows, found, "repeat")

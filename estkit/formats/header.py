@@ -22,6 +22,11 @@ def is_complete(row: _Cells, shape: Shape) -> bool:
     return all(used) and len(set(used)) == len(used)
 
 
+def has_numbers(row: _Cells) -> bool:
+    """Whether a row has a figure other than a year, as no header has."""
+    return any(is_figure(cell) and not _YEAR.fullmatch(cell.strip()) for cell in row)
+
+
 def continues(header: Sequence[_Cells], row: _Cells, below: Shape) -> bool:
     """Whether `row` is more of the header: it has words where the rows below have figures."""
     cells = [cell.strip() for cell in row]
@@ -44,8 +49,6 @@ def continues(header: Sequence[_Cells], row: _Cells, below: Shape) -> bool:
 def names_of(header: Sequence[_Cells], expected: Collection[str], shape: Shape) -> list[str]:
     """A name for each column, or "". Of the ways to read several rows, `expected` picks one."""
     rows = [[tidy(cell) for cell in row] for row in header]
-    if len(rows) == 1:
-        return rows[0]
     spread = [_spread(row, rows[index + 1 :]) for index, row in enumerate(rows)]
     dotted, spaced = (
         [gap.join(dict.fromkeys(filter(None, parts))) for parts in zip(*spread, strict=True)]

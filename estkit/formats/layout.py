@@ -14,7 +14,7 @@ from estkit.errors import UsageError, warn_once
 from estkit.formats import header
 from estkit.formats.cells import show
 from estkit.formats.chunk import NO_HEADER_HINT, Source, check_names, header_looks_like_data
-from estkit.formats.names import fold
+from estkit.formats.names import fold, tidy
 from estkit.formats.shape import Shape, is_figure
 
 QUOTED_TEXT = r'[^"]*(?:""[^"]*)*'
@@ -281,9 +281,9 @@ def _layout(sample: _Sample, first_line: int, source: Source) -> Layout | None:
         )
     expected = source.expected.names
     fields = range(len(head[0]))
-    written = header.names_of(
-        head, {*map(fold, expected)}, _shape(body, fields if head[1:] else ())
-    )
+    written = [*map(tidy, head[0])]
+    if len(head) > 1:
+        written = header.names_of(head, {*map(fold, expected)}, _shape(body, fields))
     names = {index: name or f"unnamed_{index + 1}" for index, name in enumerate(written)}
     # Spreadsheets save columns with no name, for the sake of a margin, a stray value or none.
     for index in (index for index in fields if not written[index] and names[index] not in expected):
@@ -315,6 +315,8 @@ def _header_rows(sample: _Sample, main: int, source: Source) -> tuple[int, int]:
     """The start and the end of the header that the row `main` is part of."""
     rows, fields, top, end = sample.rows, range(sample.width), main, main + 1
     while end - top < header.MOST_ROWS and end + 1 < len(rows):
+        if header.has_numbers(rows[end].cells):
+            break
         head = [picked(row.cells, fields) for row in rows[top:end]]
         row, known = picked(rows[end].cells, fields), [each.cells for each in rows[: end + 1]]
         below = _shape([each for each in rows[end + 1 :][:50] if each.cells not in known], fields)

@@ -27,6 +27,7 @@ _TOTAL = "total[set]?|totaal|sum|summ?a|summe|somme|(ins)?gesamt|итого|合�
 _SUBTOTAL = r"(?i)^ *((sub|sous|grand)[- ]?tota|zwischensumme|gesamtergebnis|小計|小计)"
 _ENDS_IN_TOTAL = rf"(?i)(^|[ (*])({_TOTAL})[ :)*]*$"
 _STARTS_WITH_TOTAL = rf"(?i)^[ (*]*({_TOTAL}|all|overall)([ :,)]|$)"
+_ANY_NAME = rf"(?i)tota|all|小計|小计|{_TOTAL}"
 _SUMMARY = re.compile(rf"(?i)(grand )?({_TOTAL}|average|mean|median|count|std\.? ?dev)\s*:?")
 
 _EXACT, _ROUNDED, _INCOMPLETE = 1e-9, 0.002, 0.15  # Published totals count suppressed rows too.
@@ -116,6 +117,9 @@ def _marks(rows: Rows, shape: Shape, heeds_names: bool) -> _Marks:
     named, unlabelled, ending, subtotal = np.zeros((4, len(rows)), bool)
     for column in {*range(min(rows.table.num_columns, _LABEL_COLUMNS))} - {*shape.amounts[1:]}:
         text = rows.words(column)
+        # One search of all the characters is far quicker than one of each cell.
+        if not cells.matches(pa.array([bytes(text.buffers()[2] or b"")]).view("str"), _ANY_NAME)[0]:
+            continue
         text = cells.blank_out(text, pc.greater(pc.binary_length(text), _LABEL_BYTES))
         named |= cells.matches(text, _STARTS_WITH_TOTAL)
         ending |= cells.matches(text, _ENDS_IN_TOTAL)
@@ -272,7 +276,7 @@ def _amounts(values: pa.Array, has_decimal_comma: bool) -> np.ndarray:
         typed = _amounts(values.flatten()[1], has_decimal_comma)
         return typed + _amounts(cells.untyped(values), has_decimal_comma)
     if values.type == pa.string():
-        values = _parsed(cells.without(values, ("", "NA", "?")), has_decimal_comma)
+        values = _parsed(values, has_decimal_comma)
     numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.abs(numbers) < 1e30, numbers, 0)
 
@@ -281,6 +285,8 @@ def _parsed(text: pa.Array, has_decimal_comma: bool) -> pa.Array:
     if not has_decimal_comma:
         with contextlib.suppress(pa.ArrowInvalid):
             return text.cast(pa.float64())
+        with contextlib.suppress(pa.ArrowInvalid):
+            return cells.without(text, ("", "NA", "?")).cast(pa.float64())
     mark = "," if has_decimal_comma else "."
     text = pc.replace_substring_regex(text, rf"[^A-Za-z\d{mark}(\x{{2212}}-]|[A-Z]+\$", "")
     text = pc.replace_substring(pc.replace_substring_regex(text, r"[(\x{2212}]", "-"), ",", ".")
