@@ -50,7 +50,8 @@ def warn_of_wild_values(
     warn_once(
         f"{total:,} value{'s' * (total > 1)} of {listing(column.name for column in limits)} "
         f"{'lie' if total > 1 else 'lies'} far from all the others, and will not count in the "
-        f"scales. Check {'these' if total > 1 else 'it'}:{''.join(lines)}"
+        "scales. Correct a mistake, or pass an input's marker for a gap as --missing_values:"
+        + "".join(lines)
         + "\n  …"
         * (total > len(named)),
         [value for _, value in named],

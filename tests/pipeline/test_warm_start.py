@@ -35,6 +35,7 @@ def probabilities(model, rows):
 def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("warm") / "source"
     small = {"hidden_units": [16], "ensemble_size": 2, "dropout": 0, "positive_label": "green"}
+    small |= {"model": "dnn", "refit": False}
     pipeline.train(table(900, 0), "label", folder, max_steps=100, progress=False, **small)
     return folder
 
