@@ -47,12 +47,17 @@ class Scoring:
 
         `final` adds the task's `final_metrics`, and those that are arrays.
         """
-        ops, errors = dict(spec.eval_metric_ops), []
+        ops, errors, loss = dict(spec.eval_metric_ops), [], spec.loss
         for part, hook in zip(self._parts, self._hooks, strict=True):
             predictions, own = (
                 part.predictions(spec.predictions),
                 part.metrics(spec.eval_metric_ops),
             )
+            if (label := part.task.label).new_classes:  # Their probability is 0.
+                excess = tf.where(
+                    tf.reduce_any(part.labels(labels) >= len(label.classes)), np.inf, 0.0
+                )
+                own["average_loss"], loss = _plus_mean(own["average_loss"], excess), loss + excess
             own = hook.metric_ops(predictions, own, features, part.labels(labels), final)
             ops |= {part.metric(key): pair for key, pair in own.items()}
             if part.name:
@@ -61,7 +66,7 @@ class Scoring:
         if errors:
             ops[COMBINED_ERROR] = tf.reduce_mean(errors), tf.no_op()
         hooks = *spec.evaluation_hooks, *self._hooks
-        return spec._replace(eval_metric_ops=ops, evaluation_hooks=hooks)
+        return spec._replace(loss=loss, eval_metric_ops=ops, evaluation_hooks=hooks)
 
     def outcomes(self) -> list[Outcomes | None]:
         """Each label's for the sample, in its order, from the last evaluation."""
@@ -183,14 +188,9 @@ class _Hook(tf.compat.v1.train.SessionRunHook):
         return LabelItems(values, indices[0], weights.astype(np.float64))
 
 
-def _with_infinite_loss(
-    spec: tf.estimator.EstimatorSpec, has_new_class: tf.Tensor
-) -> tf.estimator.EstimatorSpec:
-    """The log loss of a class whose probability is 0."""
-    excess = tf.where(has_new_class, np.inf, 0.0)
-    means, updates = zip(spec.eval_metric_ops["average_loss"], v1.metrics.mean(excess), strict=True)
-    ops = spec.eval_metric_ops | {"average_loss": (tf.add(*means), tf.group(updates))}
-    return spec._replace(loss=spec.loss + excess, eval_metric_ops=ops)
+def _plus_mean(metric: tuple[tf.Tensor, object], value: tf.Tensor) -> tuple[tf.Tensor, object]:
+    means, updates = zip(metric, v1.metrics.mean(value), strict=True)
+    return tf.add(*means), tf.group(updates)
 
 
 def _empty(tensor: tf.Tensor) -> np.ndarray:
