@@ -52,8 +52,7 @@ def warn_of_wild_values(
         f"{'lie' if total > 1 else 'lies'} far from all the others, and will not count in the "
         "scales. Correct a mistake, or pass an input's marker for a gap as --missing_values:"
         + "".join(lines)
-        + "\n  …"
-        * (total > len(named)),
+        + "\n  …" * (total > len(named)),
         [value for _, value in named],
     )
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from estkit import data, pipeline
 from estkit.pipeline.encoding import Encoding, LabelScale
 from estkit.pipeline.preparation import moved_labels
+from estkit.pipeline.store.directory import Run
 from estkit.pipeline.tasks._several import task_of
 from estkit.targets.base import Decision
 
@@ -50,10 +51,11 @@ def test_a_label_near_the_old_one_keeps_its_scale_and_a_distant_one_its_logits(c
 def test_trees_and_a_trend_follow_it_too(tmp_path, caplog):
     def rows(seed, factor):
         x, z = np.random.default_rng(seed).uniform(1, 9, (2, 400))
-        return pa.table({"x": x * factor, "z": z, "y": (2 * x + 9 * (z > 5)) * factor})
+        return pa.table({"x": x * factor, "z": z, "y": np.exp(x / 4 + (z > 5)) * factor})
 
-    settings = {"model": "blend", "loss": "squared", "max_steps": 60, "progress": False}
+    settings = {"model": "blend", "loss": "gamma", "quantiles": [0.2], "max_steps": 60}
     pipeline.train(rows(0, 1), "y", tmp_path / "a", **settings)
+    assert Run.load(tmp_path / "a").encoding.trend
     expected = pipeline.evaluate(tmp_path / "a", rows(2, 1))["rmse"]
     with caplog.at_level("INFO", "estkit"):
         start = {"warm_start_from": tmp_path / "a", "eval_data": rows(2, 1), "max_steps": 1}

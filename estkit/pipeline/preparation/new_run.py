@@ -96,7 +96,6 @@ def new_run(
         for batch in rows.only(holdout.held_out) if refit else ():
             fitter.update(batch)
         encoding = warm_start.encoding(parent, schema, fitter)
-        encoding = moved_labels.settled(task, parent.encoding, encoding)
         defaults = warm_start.params(parent, family.default_params(encoding, count))
         params = _params(family, defaults, given.params)
         params = warm_start.without_ftrl(params) if family.has_network else params
@@ -132,7 +131,9 @@ def new_run(
         has_rare_class=is_rare,
     )
     run = Run(directory, settings, source, schema, encoding)
-    if not parent:
+    if parent:
+        encoding = moved_labels.settled(Model(run).task, parent.encoding, encoding)
+    else:
         encoding = trend.with_trend(Model(run), encoding, rows.sample(~holdout.held_out).batch)
     return dataclasses.replace(run, encoding=encoding), Split(rows, holdout)
 
