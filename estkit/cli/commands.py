@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import os
 import re
 import sys
@@ -52,8 +53,10 @@ def _demo(values: Values) -> None:
         _print_result(result)
 
 
-@lazy_imports.without(lazy_imports.SKLEARN)
 def _train(values: Values) -> None:
+    if values.get("model") in (None, "auto", "blend", "trees"):
+        with lazy_imports.without(lazy_imports.SKLEARN):
+            importlib.import_module("lightgbm")
     eval_data, label = _named_sets(values.pop("eval_data", [])), values.pop("label", None)
     if result := pipeline.train(label=label, eval_data=eval_data, **values):
         _print_result(result)
