@@ -68,9 +68,6 @@ class ReadOptions:
     quoting: str | None = option("'standard', or 'none' if quotation marks are ordinary text.")
     date_order: str | None = option("'dmy', 'mdy' or 'ymd', for dates such as 01/02/24.")
     skip_rows: int | None = option("The number of lines above the table.")
-    missing_values: tuple[str, ...] = option(
-        "More markers for a missing input or label: a,b,c.", (), type=None
-    )
     label_map: Mapping[str, str] = option(
         "Labels to replace as they are read: old=new,old=new.", factory=dict, parse=parse_label_map
     )
@@ -82,6 +79,9 @@ class ReadOptions:
     rows_as_is: bool | None = option(
         "Read every row below the header: leave out no units, totals or notes, and fill no "
         "merged cells."
+    )
+    missing_values: tuple[str, ...] = option(
+        "More markers for a missing input or label: a,b,c.", (), type=None
     )
 
     def __post_init__(self) -> None:
