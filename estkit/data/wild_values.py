@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -17,8 +18,10 @@ from estkit.errors import listing, warn_once
 from estkit.formats import cells
 from estkit.formats.options import ReadOptions
 from estkit.formats.sources import Data
+from estkit.targets.losses import learnt_range
 
 _MOST_NAMED = 10
+_OF_LABELS = "Such a label is not learnt either, unless you pass --keep_wild_labels. "
 
 
 def warn_of_wild_values(
@@ -27,15 +30,18 @@ def warn_of_wild_values(
     options: ReadOptions,
     batches: Iterable[pa.RecordBatch],
     sample: pa.RecordBatch,
+    keep_wild_labels: bool | None = None,
 ) -> None:
     """Among the inputs and labels. `batches` are the typed rows of `source`, and `sample` is some.
 
     Typed rows do not know their lines, so the source is read again if there is one to name.
     """
     labels = (Column(e.name, Kind.NUMERIC_SEQUENCE, e.width or 1) for e in schema.labels)
+    of_label = functools.partial(learnt_range, keep_wild=bool(keep_wild_labels))
     limits = {
-        column: np.transpose([tame_range(channel) for channel in found[0].T])
-        for column in (*schema.features, *labels)
+        column: np.transpose([range_of(channel) for channel in found[0].T])
+        for columns, range_of in ((schema.features, tame_range), (labels, of_label))
+        for column in columns
         if (found := _numbers(column, sample[column.name]))
     }
     counts = dict.fromkeys(limits, 0)
@@ -47,12 +53,12 @@ def warn_of_wild_values(
     total, located = sum(counts.values()), _located(source, schema, options, limits)
     named = list(itertools.islice(located, min(total, _MOST_NAMED)))
     lines = [f"\n  {place}: {value}" for place, value in named]
+    advice = _OF_LABELS * any(column.name in schema.label_names for column in limits)
     warn_once(
         f"{total:,} value{'s' * (total > 1)} of {listing(column.name for column in limits)} "
         f"{'lie' if total > 1 else 'lies'} far from all the others, and will not count in the "
-        "scales. Correct a mistake, or pass an input's marker for a gap as --missing_values:"
-        + "".join(lines)
-        + "\n  …" * (total > len(named)),
+        f"scales. {advice}Correct a mistake, or pass an input's marker for a gap as "
+        "--missing_values:" + "".join(lines) + "\n  …" * (total > len(named)),
         [value for _, value in named],
     )
 

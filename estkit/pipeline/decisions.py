@@ -63,7 +63,7 @@ def chosen(task: Task, rows: TypedRows, given: Settings, is_warm: bool) -> Json:
             own["positive_label"] = usual_positive(each.label.classes, np.asarray(counts))
         if each.takes_loss:  # A source that hands down none is from when all were squared.
             named = own["loss"] or ("squared" if is_warm else None)
-            own["loss"] = losses.choose(each.label, named, read)
+            own["loss"] = losses.choose(each.label, named, read, bool(given.keep_wild_labels))
         found[each.label.name] = own
     return _gathered(found)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterator
 
 import msgspec
@@ -27,12 +28,13 @@ from estkit.columns.number.encoder import NumberEncoder, NumberFitter
 from estkit.columns.number.spellings import LARGEST
 from estkit.columns.series.encoder import SeriesEncoder, SeriesFitter
 from estkit.columns.sets.encoder import SetEncoder, SetFitter
-from estkit.columns.statistics import Sample, mean_and_scale, needs_float64, tame_range
+from estkit.columns.statistics import Sample, needs_float64
 from estkit.columns.text.words import RawTextEncoder, WordEncoder, WordFitter
 from estkit.data import Schema
 from estkit.errors import UsageError
 from estkit.formats import files
 from estkit.runtime import padding
+from estkit.targets.losses import learnt_range
 
 FORMAT_VERSION = 3
 LENGTH_KEY = "length"
@@ -71,9 +73,11 @@ class LabelScale:
     high: float = LARGEST
 
     @classmethod
-    def of(cls, values: np.ndarray) -> LabelScale:
-        mean, scale = mean_and_scale(values)
-        low, high = np.clip(tame_range(values), -LARGEST, LARGEST).tolist()
+    def of(cls, values: np.ndarray, keep_wild: bool = False) -> LabelScale:
+        low, high = np.clip(learnt_range(values, keep_wild), -LARGEST, LARGEST).tolist()
+        learnt = values[(low <= values) & (values <= high)]
+        mean = float(learnt.mean()) if len(learnt) else 0.0
+        scale = float(learnt.std()) if len(learnt) and np.ptp(learnt) else 1.0
         return cls(mean, scale, needs_float64(mean, scale), low, high)
 
 
@@ -250,7 +254,8 @@ _MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
 class EncodingFitter:
     """Learns vocabularies and scales from the training rows."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, keep_wild_labels: bool | None = None) -> None:
+        self._scale_of = functools.partial(LabelScale.of, keep_wild=bool(keep_wild_labels))
         self._columns, self._fitters = schema.features, _fitters(schema)
         self._labels = {target: Sample(target.label.width or 1) for target in schema.targets}
 
@@ -297,7 +302,7 @@ class EncodingFitter:
         return Encoding(self._columns, grown, self._label_scales(), encoding.trend)
 
     def _label_scales(self) -> tuple[tuple[LabelScale, ...], ...]:
-        return tuple(tuple(map(LabelScale.of, each.rows().T)) for each in self._labels.values())
+        return tuple(tuple(map(self._scale_of, each.rows().T)) for each in self._labels.values())
 
 
 def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor]:

@@ -85,6 +85,9 @@ class Settings:
     quantiles: Sequence[float] | None = option(
         "Of a number, to predict beside it: 0.1,0.9.", type=list[float]
     )
+    keep_wild_labels: bool | None = option(
+        "Learn from numeric labels that lie far from all the others too, as they are no mistakes."
+    )
     group_column: str | None = option(
         "A column, not an input, whose rows of one value are all held out or all trained on."
     )

@@ -15,6 +15,7 @@ from estkit.columns.graph import GraphFunction
 from estkit.pipeline.encoding import Encoding, Trend
 from estkit.pipeline.feed.rows import label_items, row_weights
 from estkit.pipeline.model import Model
+from estkit.pipeline.tasks._base import TrendTarget
 
 _FEWEST_ROWS_A_SLOPE, _MOST_NUMBERS, _MOST_ONE_HOT = 5, 200, 200
 _RIDGE = 1e-4
@@ -28,7 +29,7 @@ def with_trend(model: Model, encoding: Encoding, sample: pa.RecordBatch) -> Enco
     numbers, schema, is_rare = encoding.numbers, model.run.schema, model.run.source.has_rare_class
     if not model.family.for_tables or numbers is None or len(numbers.edges) > _MOST_NUMBERS:
         return encoding
-    if not ((targets := model.task.trend_targets(sample, encoding)) or is_rare):
+    if not (is_rare or any(part.task.takes_loss for part in model.task.parts)):
         return encoding
     encoded = GraphFunction(encoding.specs(), encoding.encode)(sample)
     names, places = zip(*numbers.first_parts().items(), strict=True)
@@ -42,10 +43,15 @@ def with_trend(model: Model, encoding: Encoding, sample: pa.RecordBatch) -> Enco
     if (ids := encoded.get("categories")) is not None:
         others += (each[:, None] == np.arange(_MOST_ONE_HOT // ids.shape[1]) for each in ids.T)
     context = np.hstack([each[:, each.any(0)] for each in others])
-    for logit, values in targets.items():
-        slopes[:, logit] = _slopes(
-            lines, context, np.nan_to_num(values), weights * ~np.isnan(values)
-        )
+    design = np.hstack([lines, context])
+
+    def fit(target: TrendTarget) -> np.ndarray:
+        weighted = design.T * (weights * target.weights / weights.mean())
+        penalty = _RIDGE * len(design) * np.eye(design.shape[1])
+        return design @ np.linalg.solve(weighted @ design + penalty, weighted @ target.values)
+
+    for logit, target in model.task.trend_targets(sample, encoding, fit).items():
+        slopes[:, logit] = _slopes(lines, context, target.values, weights * target.weights)
     found = {name: each.tolist() for name, each in zip(names, slopes, strict=True) if each.any()}
     return dataclasses.replace(encoding, trend=Trend(found, intercepts.tolist()) if found else None)
 

@@ -126,9 +126,12 @@ class _Estimator(BaseEstimator):
         self.model_dir_ = directory if parent else None
 
     def _outputs(self, X: Rows, key: str) -> list[Any]:
+        return [row[key] for row in self._rows_of_outputs(X)]
+
+    def _rows_of_outputs(self, X: Rows) -> list[Json]:
         check_is_fitted(self, "result_")
         table = tables.table(self._rows(X, reset=False), self._column_names(), {})
-        return [row[key] for row in self._export.predictor.predict(table)]
+        return self._export.predictor.predict(table)
 
 
 class Classifier(ClassifierMixin, _Estimator):
@@ -209,6 +212,14 @@ class Regressor(RegressorMixin, _Estimator):
         """A number for each row, as float32 unless the label needed float64."""
         found = self._outputs(X, "prediction")
         return np.array(found, self._export.predictor.signature.outputs["prediction"].dtype)
+
+    def predict_quantiles(self, X: Rows) -> np.ndarray:
+        """A column for each of the `quantiles` that it was fitted with, in rising order."""
+        rows = self._rows_of_outputs(X)
+        keys = [key for key in self._export.predictor.signature.outputs if key != "prediction"]
+        if not keys:
+            raise UsageError("It was fitted without quantiles. Give quantiles=[0.1, 0.9], say.")
+        return np.sort([[row[key] for key in keys] for row in rows])
 
 
 def _renamed(settings: Json, new: Mapping[str, str]) -> Json:

@@ -1,4 +1,4 @@
-"""Which loss suits a numeric label, and which ones it cannot have."""
+"""Which values of a numeric label are learnt, which loss suits it, and which it cannot have."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from estkit.columns.statistics import Sample, tame_range
-from estkit.errors import UsageError
+from estkit.errors import UsageError, warn_once
 from estkit.formats import names
 from estkit.targets.base import Label, LabelItems
 
@@ -17,9 +17,27 @@ _SKEW_OF_COUNTS, _SKEW_OF_AMOUNTS = 0.2, 1.0
 _LEAST_RATIO = 2.5
 _TOP_OF_A_RATING, _LEAST_SHARE_AT_THE_TOP = 10, 0.03
 _RATINGS = {"grade", "level", "quality", "rating", "relevance", "score", "stars"}
+_FEWEST_IN_A_GROUP, _LEAST_SHARE_OF_A_GROUP = 10, 0.005
 
 
-def choose(label: Label, given: str | None, read: Callable[[], Iterable[LabelItems]]) -> str:
+def learnt_range(values: np.ndarray, keep_wild: bool = False) -> tuple[float, float]:
+    """The limits beyond which a label is taken for a mistake."""
+    return (-np.inf, np.inf) if keep_wild or _has_far_group(values) else tame_range(values)
+
+
+def _has_far_group(values: np.ndarray) -> bool:
+    """Slips are rare, and a code for "unknown" is one value. More are a kind of row."""
+    low, high = tame_range(values)
+    distinct = len(np.unique(values[(values < low) | (values > high)]))
+    return distinct >= max(_FEWEST_IN_A_GROUP, _LEAST_SHARE_OF_A_GROUP * len(values))
+
+
+def choose(
+    label: Label,
+    given: str | None,
+    read: Callable[[], Iterable[LabelItems]],
+    keep_wild: bool = False,
+) -> str:
     """Checks the `given` loss, or picks one. `read` gives all the labels, each time anew."""
     width = label.width or 1
 
@@ -29,7 +47,12 @@ def choose(label: Label, given: str | None, read: Callable[[], Iterable[LabelIte
     sample = Sample(width)
     for values in batches():
         sample.add(values)
-    low, high = np.transpose([tame_range(values) for values in sample.rows().T])
+    low, high = np.transpose([learnt_range(each, keep_wild) for each in sample.rows().T])
+    if not keep_wild and any(map(_has_far_group, sample.rows().T)):
+        warn_once(
+            f"Some values of {label.name!r} lie far from all the others. They are many and varied, "
+            "so they are learnt. If they are mistakes, such as in the unit, correct them."
+        )
     # Of all the rows, since a sample could miss the one that rules a loss out.
     lowest = min(values[values >= low].min(initial=np.inf) for values in batches())
     if lowest < 0 if given == "poisson" else given == "gamma" and lowest <= 0:

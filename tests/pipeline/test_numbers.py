@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 import tensorflow as tf
 from scipy import special
+from sklearn import linear_model
 from sklearn import metrics as peer
 
 from estkit import UsageError, pipeline
@@ -73,10 +74,26 @@ def test_a_wild_label_teaches_nothing(name):
     expected = loss_and_gradient(task, LABELS[2:], LOGITS[2:], True)
     assert loss * 200 == pytest.approx(expected[0] * 198, 1e-5)
     assert not gradient[:2].any()
-    (trend,) = task.trend_targets(pa.record_batch({"y": labels}), ENCODING).values()
-    assert np.isnan(trend[:2]).all()
-    found = outputs(task_of(name), trend[2:, None].astype(np.float32))["prediction"]
-    np.testing.assert_allclose(found, LABELS[2:], rtol=1e-4)
+    rows = pa.record_batch({"y": labels})
+    (trend,) = task.trend_targets(rows, ENCODING, lambda target: target.values).values()
+    assert list(trend.weights > 0) == [False] * 2 + [True] * 198
+    found = outputs(task_of(name), trend.values[2:, None].astype(np.float32))["prediction"]
+    np.testing.assert_allclose(found, LABELS[2:], rtol=0.05 if name == "poisson" else 1e-4)
+
+
+def test_the_trend_of_counts_is_their_poisson_regression():
+    x = RANDOM.normal(size=(500, 1))
+    counts, design = RANDOM.poisson(np.exp(x[:, 0] - 1)).astype(float), np.c_[x, np.ones(500)]
+    task, encoding = task_of("poisson"), Encoding((), (), ((LabelScale.of(counts),),))
+
+    def fit(target):
+        roots = np.sqrt(target.weights)
+        return design @ np.linalg.lstsq(design * roots[:, None], target.values * roots, None)[0]
+
+    logits = fit(task.trend_targets(pa.record_batch({"y": counts}), encoding, fit)[0])
+    found = outputs(task, logits[:, None].astype(np.float32), encoding)["prediction"]
+    expected = linear_model.PoissonRegressor(alpha=0, tol=1e-8).fit(x, counts).predict(x)
+    np.testing.assert_allclose(found, expected, rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["poisson", "gamma"])
@@ -138,6 +155,14 @@ def test_wild_labels_on_both_sides_of_the_split_spoil_nothing(tmp_path):
     assert pipeline.evaluate(tmp_path, held_out[4:])["rmse"] < 1.2
     assert result.baseline_metrics["prediction/mean"] == pytest.approx(y[0, 4:].mean())
     assert not [each for each in result.warnings if "baseline" in each]
+
+
+def test_wild_labels_that_are_kept_count_in_the_scale():
+    values = np.append(LABELS, 999999)
+    assert LabelScale.of(values).mean == pytest.approx(LABELS.mean())
+    kept = LabelScale.of(values, keep_wild=True)
+    assert (kept.mean, kept.scale) == pytest.approx((values.mean(), values.std()))
+    assert kept.high > 999999
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from tests.stored.examples import write
 PRICE = "price <b>€/m²: net"
 LABELS = [PRICE, "place", "sold", "tags"]
 QUICK = {"model": "dnn", "hidden_units": [16], "ensemble_size": 1, "dropout": 0, "progress": False}
+QUICK |= {"refit": False}
 
 
 def rows(count, seed):
@@ -123,7 +124,7 @@ def test_it_resumes_and_is_warm_started(model, result, tmp_path):
     assert again.export_dir == result.export_dir
     with pytest.raises(UsageError, match=r"--loss: was .*gamma"):
         pipeline.train(TRAIN, LABELS, model, loss="huber")
-    settings = {"warm_start_from": model, "max_steps": 1, "progress": False}
+    settings = {"warm_start_from": model, "max_steps": 1, "refit": False, "progress": False}
     warm = pipeline.train(TEST, None, tmp_path / "warm", learning_rate=1e-6, **settings)
     assert warm.loss == result.loss
     assert warm.metrics["rmse/place"] < warm.baseline_metrics["rmse/place"] / 2
@@ -149,7 +150,7 @@ def test_tags_do_not_mix_with_a_label_of_the_whole_row(tmp_path):
 @pytest.mark.slow
 def test_two_labels_may_tag_the_same_words(tmp_path):
     table, model = tagged(), tmp_path / "model"
-    settings = {"units": [8], "max_steps": 60, "learning_rate": 0.05, "progress": False}
+    settings = {"units": [8], "max_steps": 25, "learning_rate": 0.1, "progress": False}
     result = pipeline.train(table, ["upper", "entity"], model, **settings)
     assert result.metrics["accuracy/upper"] == result.metrics["entity_f1/entity"] == 1
     for path in model, exported(model):

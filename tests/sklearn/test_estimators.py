@@ -24,6 +24,15 @@ def test_a_search_over_a_pipeline_finds_the_rate_that_learns():
     assert slow < 0.5 < 0.9 < fast
 
 
+@pytest.mark.slow
+def test_a_regressor_gives_quantiles_around_its_prediction():
+    y = 3 * X[:, 0] + X[:, 1]
+    model = Regressor(quantiles=[0.9, 0.1], validation_fraction=0.6, **QUICK | {"refit": False})
+    low, high = model.fit(X[:, :1], y).predict_quantiles(X[:, :1]).T
+    assert np.mean(y < low) == pytest.approx(0.1, abs=0.06)
+    assert np.mean(y > high) == pytest.approx(0.1, abs=0.06)
+
+
 def test_a_frame_keeps_its_kinds_of_column_and_its_run(tmp_path):
     colours = np.random.default_rng(1).choice(["red", "blue"], 300)
     columns = {"y": np.where(X[:, 0] > 1.5, np.nan, X[:, 0]), "colour": colours}

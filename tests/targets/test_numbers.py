@@ -47,6 +47,15 @@ def test_the_loss_follows_the_label(values, expected):
     assert loss_of(values) == expected
 
 
+def test_far_labels_are_learnt_if_they_are_many_and_varied(caplog):
+    assert losses.learnt_range(np.append(NORMAL, [5000] * 12))[1] < 5000
+    assert losses.learnt_range(np.append(NORMAL, 5000 + NORMAL[:3]))[1] < 4000
+    group = np.append(NORMAL, 5000 + NORMAL[:12])
+    assert losses.learnt_range(group)[1] == np.inf
+    loss_of(group)
+    assert "so they are learnt" in caplog.text
+
+
 def test_a_name_tells_a_short_scale_from_counts():
     assert loss_of(np.minimum(COUNTS, 8), name="user_rating") == "squared"
 

@@ -71,7 +71,9 @@ def new_run(
     rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
     decided = decisions.chosen(task, rows, given, is_warm=bool(parent))
     sample = rows.sample().batch
-    warn_of_wild_values(train_data, schema, given.read_options, rows, sample)
+    warn_of_wild_values(
+        train_data, schema, given.read_options, rows, sample, given.keep_wild_labels
+    )
     copies = equal_rows_are_copies(sample, schema)
     holdout = Holdout.of(train_data, rows, given, copies)
     seen = _seen_by(parent, Split(rows, holdout)) if parent and copies else ()
@@ -84,7 +86,7 @@ def new_run(
     if tolerance is None and copies and holdout.held_out.any() and not task.higher_is_better:
         tolerance = usual_tolerance(sample, schema)
 
-    fitter, count, raw_bytes = EncodingFitter(schema), 0, 0
+    fitter, count, raw_bytes = EncodingFitter(schema, given.keep_wild_labels), 0, 0
     for batch in rows.only(~holdout.held_out):
         fitter.update(batch)
         count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
@@ -140,7 +142,7 @@ def new_run(
 
 def encoding_of_all(rows: TypedRows, model: Model) -> Encoding:
     """The model's own, fitted anew on the held-out rows too."""
-    fitter = EncodingFitter(rows.schema)
+    fitter = EncodingFitter(rows.schema, model.run.settings.keep_wild_labels)
     for batch in rows:
         fitter.update(batch)
     recurrent = {each.name for each in model.run.encoding.sequences if each.recurrent}

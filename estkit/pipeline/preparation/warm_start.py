@@ -91,7 +91,7 @@ def inherit(
                 "labels cannot take in. Train without --warm_start_from."
             )
         labels.append(grown)
-    kept = [*_FIXED, "task", "tag_scheme", "threshold", "positive_label"]
+    kept = [*_FIXED, "task", "tag_scheme", "threshold", "positive_label", "keep_wild_labels"]
     if len(grown.classes) > len(target.classes):
         # Two classes have a threshold, and more do not. New tags may keep to other rules.
         kept = [

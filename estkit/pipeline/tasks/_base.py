@@ -94,6 +94,17 @@ class Part:
         return several.outputs_of(self.name, found) if self.name else dict(found)
 
 
+class TrendTarget(NamedTuple):
+    """Each row's label after the link, in a logit's unit, and a factor on its weight: 0 if wild."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+
+# What weighted least squares on the rows' inputs predicts for them.
+LinearFit = Callable[[TrendTarget], np.ndarray]
+
+
 class Task(abc.ABC):
     """What is predicted. A subclass that `TASKS.add` decorates is a choice for `train(task=...)`.
 
@@ -219,12 +230,13 @@ class Task(abc.ABC):
         """The decision, with its quantiles fitted to these outcomes of its own."""
         return self.decision
 
-    def trend_targets(self, rows: pa.RecordBatch, encoding: Encoding) -> dict[int, np.ndarray]:
-        """For each logit that locates a number: its index, and the value that each row asks of it.
+    def trend_targets(
+        self, rows: pa.RecordBatch, encoding: Encoding, fit: LinearFit
+    ) -> dict[int, TrendTarget]:
+        """For each logit that locates a number: its index, and what a line through it should fit.
 
-        `rows` are as `data.read_typed` gives them. The values are their labels after the link, in
-        the logit's unit, and NaN where a label is wild. Quantiles are predicted as distances from
-        such a logit, so they move with it. Other tasks have none.
+        `rows` are as `data.read_typed` gives them. Quantiles are predicted as distances from such
+        a logit, so they move with it. Other tasks have none.
         """
         return {}
 

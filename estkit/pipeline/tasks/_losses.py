@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from estkit.pipeline.encoding import LabelScale
+from estkit.pipeline.tasks._base import LinearFit, TrendTarget
 
 Values = TypeVar("Values", np.ndarray, tf.Tensor)
 
@@ -22,6 +23,7 @@ _HUBER_WIDTH = 0.5  # in standard deviations
 _LEAST_EXPONENT, _MOST_EXPONENT = -60.0, 20.0
 # A label beyond this many times its prediction pulls no harder under the gamma loss.
 _MOST_RATIO = 20.0
+_REWEIGHTINGS = 6
 
 
 class Loss(abc.ABC):
@@ -51,8 +53,9 @@ class Loss(abc.ABC):
     def logits(self, predicted: np.ndarray) -> np.ndarray:
         return (predicted - self.mean) / self.scale
 
-    def trend_targets(self, labels: np.ndarray) -> np.ndarray:
-        return self.logits(labels)
+    def trend_target(self, labels: np.ndarray, weights: np.ndarray, fit: LinearFit) -> TrendTarget:
+        """For a label of one number."""
+        return TrendTarget(self.logits(labels), weights)
 
     @property
     def logit_unit(self) -> np.ndarray:
@@ -129,9 +132,18 @@ class Poisson(_LogLink):
     def is_tame(self, labels: Values) -> Values:
         return super().is_tame(labels) & (labels >= 0)
 
-    def trend_targets(self, labels: np.ndarray) -> np.ndarray:
-        """A label of 0 has no logarithm, so it counts as half of a small one."""
-        return self.logits(np.where(labels > 0, labels, np.minimum(self.mean, 1) / 2))
+    def trend_target(self, labels: np.ndarray, weights: np.ndarray, fit: LinearFit) -> TrendTarget:
+        """A label of 0 has no logarithm, so this is the last round of a Poisson regression."""
+        shares = labels / self.mean
+
+        def target(exponents: np.ndarray) -> TrendTarget:
+            means = np.exp(exponents)
+            return TrendTarget((exponents + shares / means - 1) / self.spread, weights * means)
+
+        found = target(np.log((shares + 1) / 2))
+        for _ in range(_REWEIGHTINGS):
+            found = target((fit(found) * self.spread).clip(-_MOST_EXPONENT, np.log1p(shares.max())))
+        return found
 
     @property
     def warped_scale(self) -> np.ndarray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 
-import numpy as np
 import pyarrow as pa
 
 from estkit import data
@@ -15,7 +14,7 @@ from estkit.heads import Head, MultiHead, signatures
 from estkit.heads.base import Score
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import COMBINED_ERROR, Outputs, Part, Task
+from estkit.pipeline.tasks._base import COMBINED_ERROR, LinearFit, Outputs, Part, Task, TrendTarget
 from estkit.targets import several
 from estkit.targets.base import Decision
 
@@ -82,11 +81,14 @@ class SeveralLabels(Task):
         heads = (part.task.head(part.encoding(encoding), training) for part in self.parts)
         return MultiHead(list(map(_Named, heads, self._tasks)))
 
-    def trend_targets(self, rows: pa.RecordBatch, encoding: Encoding) -> dict[int, np.ndarray]:
-        found, start = dict[int, np.ndarray](), 0
+    def trend_targets(
+        self, rows: pa.RecordBatch, encoding: Encoding, fit: LinearFit
+    ) -> dict[int, TrendTarget]:
+        found, start = dict[int, TrendTarget](), 0
         for part in self.parts:
             task, own = part.task, part.encoding(encoding)
-            found |= {start + index: each for index, each in task.trend_targets(rows, own).items()}
+            targets = task.trend_targets(rows, own, fit)
+            found |= {start + index: each for index, each in targets.items()}
             start += task.head(own, False).logits_dimension
         return found
 

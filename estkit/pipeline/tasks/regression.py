@@ -15,7 +15,15 @@ from estkit.pipeline.scoring import metrics
 from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes, RegressionOutcomes
 from estkit.pipeline.tasks import TASKS
-from estkit.pipeline.tasks._base import LogitChange, Outputs, Scored, Statistic, Task
+from estkit.pipeline.tasks._base import (
+    LinearFit,
+    LogitChange,
+    Outputs,
+    Scored,
+    Statistic,
+    Task,
+    TrendTarget,
+)
 from estkit.pipeline.tasks._losses import LOSSES, Loss
 from estkit.pipeline.tasks._number_head import NumberHead
 from estkit.pipeline.tasks._quantiles import DEVIATIONS, calibration, sides
@@ -117,11 +125,17 @@ class RegressionTask(Task):
         )
         return dataclasses.replace(self.decision, calibration=by_number)
 
-    def trend_targets(self, rows: pa.RecordBatch, encoding: Encoding) -> dict[int, np.ndarray]:
+    def trend_targets(
+        self, rows: pa.RecordBatch, encoding: Encoding, fit: LinearFit
+    ) -> dict[int, TrendTarget]:
         items = self.target.items(rows[self.label.name], np.ones(len(rows)))
         loss, labels = self._loss(encoding), items.values.reshape(-1, self._width)
-        is_tame = loss.is_tame(labels).all(1, keepdims=True)
-        return dict(enumerate(np.where(is_tame, loss.trend_targets(labels), np.nan).T))
+        is_tame = loss.is_tame(labels).all(1)
+        columns = np.where(is_tame[:, None], labels, loss.mean).T
+        return {
+            index: self._kind([scale]).trend_target(columns[index], is_tame * 1.0, fit)
+            for index, scale in enumerate(encoding.label_scales[0])
+        }
 
     def logit_change(self, old: Encoding, new: Encoding) -> LogitChange:
         before, now = self._loss(old), self._loss(new)
