@@ -7,6 +7,7 @@ nav:
       - tour.md
       - launcher.md
       - data.md
+      - labels.md
       - scores.md
       - trees.md
       - text.md
