@@ -10,6 +10,7 @@ nav:
       - labels.md
       - scores.md
       - trees.md
+      - forecasting.md
       - text.md
       - sklearn.md
       - extending.md

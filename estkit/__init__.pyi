@@ -26,6 +26,7 @@ from .estimators import DNNRegressor as DNNRegressor
 from .estimators import RNNClassifier as RNNClassifier
 from .estimators import RNNEstimator as RNNEstimator
 from .models.dnn import dnn_model_fn as dnn_model_fn
+from .models.forecast import forecast_model_fn as forecast_model_fn
 from .models.rnn import rnn_model_fn as rnn_model_fn
 from .models.transformer import transformer_model_fn as transformer_model_fn
 from .models.trees import trees_model_fn as trees_model_fn

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from estkit import data
 from estkit.errors import UsageError, listing, suggestion
+from estkit.export import forecasts
 from estkit.export.folders import find_export, is_onnx
 from estkit.export.inputs import ColumnInputs
 from estkit.export.loaded import LoadedExport, TensorInfo
@@ -81,15 +83,34 @@ class Predictor:
     def predict(self, rows: Iterable[Row] | Frame) -> list[Json]:
         """One dict of outputs for each dict of inputs, or each row of a frame or an Arrow table.
 
-        None or an absent key is a missing value.
+        None or an absent key is a missing value. A forecaster takes and gives a dict of lists for
+        each series; or it takes the rows of a table of series, and gives one for each future time.
         """
+        if (schema := self.schema) and schema.forecast and is_frame(rows):
+            return list(self.forecasts(data.read_typed(rows, schema, labelled=False)))
         if self._columns and is_frame(rows):
             requests = map(self._columns.request, self._columns.batches(rows, _BATCH_SIZE))
             return [row for arrays in requests for row in self._predictions(arrays)]
         rows, predictions = as_rows(rows), []
+        if schema and self.is_table_of_series(rows):
+            return list(self.forecasts(forecasts.series_of(self.flat(rows), schema)))
         for start in range(0, len(rows), _BATCH_SIZE):
             predictions += self._predict(rows[start : start + _BATCH_SIZE], start)
         return predictions
+
+    def is_table_of_series(self, rows: Sequence[Row]) -> bool:
+        """Whether it is a forecaster, and each of these rows has one time, not a list."""
+        if not (rows and self.schema and (forecast := self.schema.forecast)):
+            return False
+        return not isinstance(self.flat(rows[:1])[0].get(forecast.time), list | tuple | np.ndarray)
+
+    def forecasts(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Json]:
+        """A row for each future time of the series that `data.read_typed` gives."""
+        assert self.schema is not None
+        for batch in batches:
+            yield from forecasts.rows(
+                batch, self.schema, lambda part: self._predictions(self.request(part))
+            )
 
     def predict_batch(self, arrays: Mapping[str, np.ndarray]) -> list[Json]:
         """As `predict`, from an array for each of the signature's inputs, already padded."""

@@ -19,7 +19,7 @@ from estkit.errors import UsageError
 from estkit.export import folders
 from estkit.formats.options import ReadOptions
 from estkit.options import Option, options_of
-from estkit.pipeline.settings import Settings, param_options
+from estkit.pipeline.settings import FORECASTING, Settings, param_options
 
 Values = dict[str, Any]
 
@@ -121,6 +121,8 @@ def commands() -> dict[str, Command]:
     run = options_of(Settings)
     for name, table in (("model", pipeline.FAMILIES), ("task", pipeline.TASKS)):
         run[name] = dataclasses.replace(run[name], help=f"{', '.join(['auto', *table])}.")
+    run["sequence_by"] = dataclasses.replace(run["sequence_by"], type=Repeated)
+    forecasting = [*map(run.pop, FORECASTING)]
     columns = [
         Option("label", "The column to predict. Repeat it for several.", type=Repeated),
         *map(
@@ -143,6 +145,7 @@ def commands() -> dict[str, Command]:
             {
                 "Columns (--label is required, but for --schema, CoNLL and fastText)": columns,
                 "The run": [each for each in run.values() if each.type],
+                "Forecasting (with --time_column)": forecasting,
                 "The model (chosen from the data when not given)": _param_flags(),
                 **reading,
             },

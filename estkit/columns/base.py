@@ -37,6 +37,7 @@ class Kind(str, enum.Enum):
     TEXT = "text"
     TOKENS = "tokens"
     NUMERIC_SEQUENCE = "numeric_sequence"
+    DATES = "dates"
     IGNORED = "ignored"
 
     def __str__(self) -> str:

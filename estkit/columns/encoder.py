@@ -103,6 +103,11 @@ class Encoder(abc.ABC):
     type: ClassVar[str]
     keeps: ClassVar[str] = ""
 
+    @property
+    def kept_columns(self) -> list[str]:
+        """Those of which it `keeps` that."""
+        return [*self.specs()] if self.keeps else []
+
     @abc.abstractmethod
     def specs(self) -> dict[str, tf.TypeSpec]:
         """The columns that `encode` reads."""

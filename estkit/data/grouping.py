@@ -33,8 +33,9 @@ def grouped(
             read.add(0, batch)
         if (longest := counts.most_common(1)[0])[1] > limits.SEQUENCE_STEPS:
             raise UsageError(
-                f"{where}: {id_column} {longest[0]!r} has {longest[1]:,} rows, and the limit is "
-                f"{limits.SEQUENCE_STEPS:,} steps a sequence. Divide it between several ids."
+                f"{where}: {id_column.strip()} {longest[0]!r} has {longest[1]:,} rows, and the "
+                f"limit is {limits.SEQUENCE_STEPS:,} steps a sequence. Divide it between several "
+                "ids."
             )
         ranks = {each: rank for rank, each in enumerate(sorted(counts) if by_id else counts)}
         rows_before = np.cumsum([0, *(counts[each] for each in ranks)])

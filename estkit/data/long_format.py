@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -36,12 +36,12 @@ class Sequences:
 
     def __init__(self, rows: pa.RecordBatch, lengths: np.ndarray, id_column: str) -> None:
         self.rows, self.lengths, self._id_column = rows, lengths, id_column
-        self._starts = np.cumsum(lengths) - lengths
-        self._owners = np.arange(len(lengths)).repeat(lengths)
+        self.starts = np.cumsum(lengths) - lengths
+        self.owners = np.arange(len(lengths)).repeat(lengths)
 
     def id_of(self, row: int) -> str:
         """For a message."""
-        return f"{self._id_column} {self.rows[self._id_column][row].as_py()!r}"
+        return f"{self._id_column.strip()} {self.rows[self._id_column][row].as_py()!r}"
 
     def constants(self, name: str) -> tuple[pa.Array, int | None]:
         """Each sequence's first value that is not missing, and the first row that has another."""
@@ -51,18 +51,33 @@ class Sequences:
             order = list if pa.types.is_floating(values.type.value_type) else sorted
             keys = pa.array([str(order(each)) for each in values.to_pylist()])
         places = np.where(cells.mask(keys.is_valid()), np.arange(len(values)), len(values))
-        firsts = np.minimum.reduceat(places, self._starts)
-        firsts = np.where(firsts < len(values), firsts, self._starts)
-        differs = pc.not_equal(keys, keys.take(firsts[self._owners])).fill_null(False)
+        firsts = np.minimum.reduceat(places, self.starts)
+        firsts = np.where(firsts < len(values), firsts, self.starts)
+        differs = pc.not_equal(keys, keys.take(firsts[self.owners])).fill_null(False)
         row = differs.index(True).as_py()
         return values.take(firsts), None if row < 0 else row
+
+    def joined(self, name: str, is_stepwise: bool, where: str) -> pa.Array:
+        """A column with a row for each sequence: the list of its steps, or its one value."""
+        values = self.rows[name]
+        if is_stepwise:
+            if values.null_count:
+                values = values.fill_null(lists.GAP if pa.types.is_string(values.type) else np.nan)
+            return cells.nest(values, self.lengths)
+        constants, row = self.constants(name)
+        if row is not None:
+            raise UsageError(
+                f"{where}: {self.id_of(row)} has more than one value of {name!r}, which must be "
+                "the same in all of its rows. Correct them."
+            )
+        return constants
 
 
 def sequences(
     batches: Iterable[pa.RecordBatch], id_column: str, time: Column, where: str, by_id: bool
 ) -> Iterator[Sequences]:
     """In the order of their ids if `by_id`, and else in that of their first rows."""
-    checked = _with_ids_and_times(batches, id_column, time.name, where)
+    checked = with_ids_and_times(batches, [id_column], time.name, where)
     for rows, owners in grouped(checked, id_column, by_id, where):
         keys = owners, *kind_of(time).sort_keys(rows[time.name])
         order = np.lexsort(keys[::-1])
@@ -89,32 +104,19 @@ def examples(
         names += filter(None, [schema.weight_column, *schema.label_names])
         stepwise |= {label.name for label in schema.labels if label.aligned_with}
 
-    def joined(found: Sequences, name: str) -> pa.Array:
-        values = found.rows[name]
-        if name in stepwise:
-            if values.null_count:
-                values = values.fill_null(lists.GAP if pa.types.is_string(values.type) else np.nan)
-            return cells.nest(values, found.lengths)
-        constants, row = found.constants(name)
-        if row is not None:
-            raise UsageError(
-                f"{where}: {found.id_of(row)} has more than one value of {name!r}, which must be "
-                "the same in all of its rows. Correct them."
-            )
-        return constants
-
     for found in sequences(batches, str(schema.sequence_by), time, where, by_id=labelled):
-        yield pa.record_batch({name: joined(found, name) for name in names})
+        yield pa.record_batch({name: found.joined(name, name in stepwise, where) for name in names})
 
 
-def _with_ids_and_times(
-    batches: Iterable[pa.RecordBatch], id_column: str, time_column: str, where: str
+def with_ids_and_times(
+    batches: Iterable[pa.RecordBatch], id_columns: Sequence[str], time_column: str, where: str
 ) -> Iterator[pa.RecordBatch]:
-    done = 0
+    """Refuses a row that lacks any."""
+    done, flags = 0, dict.fromkeys(id_columns, "sequence_by") | {time_column: "time_column"}
     for batch in batches:
-        if id_column not in batch.schema.names:
-            raise UsageError(f"{where} has no column {id_column!r} (--sequence_by).")
-        for name, flag in ((id_column, "sequence_by"), (time_column, "time_column")):
+        for name, flag in flags.items():
+            if name not in batch.schema.names:
+                raise UsageError(f"{where} has no column {name!r} (--{flag}).")
             is_gap = batch[name].is_null()
             if pa.types.is_string(batch[name].type):
                 is_gap = pc.equal(batch[name], "").fill_null(True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from estkit.columns.conventions import DATE_ORDER, DECIMAL, Convention
 from estkit.columns.date import spellings as dates
 from estkit.columns.number import durations
 from estkit.columns.number import spellings as numbers
-from estkit.data import long_format
+from estkit.data import long_format, series
 from estkit.data.notices import once_over
 from estkit.data.schema import NO_LABEL, Schema
 from estkit.data.skipping import skip_unlabelled, skip_zero_weights
@@ -42,7 +42,7 @@ def read_typed(
 ) -> Iterator[pa.RecordBatch]:
     """Streams the rows of some data, in order, as the schema's types.
 
-    With the schema's `sequence_by`, a batch has a row for each sequence.
+    With the schema's `sequence_by` or `forecast`, a batch has a row for each sequence or series.
 
     Args:
         pattern: A file, a glob, a folder of Parquet or a frame. Files are read in sorted order.
@@ -61,11 +61,14 @@ def read_typed(
     >>> batch.to_pydict()
     {'price': [5000.0, None]}
     """
-    if schema.sequence_by:
-        rows = _read(pattern, long_format.row_schema(schema), options, labelled)
+    if schema.forecast:
+        rows = read_rows(pattern, series.row_schema(schema), options, ids=schema.forecast.series_by)
+        batches = series.examples(rows, schema, name_of(pattern), labelled)
+    elif schema.sequence_by:
+        rows = read_rows(pattern, long_format.row_schema(schema), options, labelled)
         batches = long_format.examples(rows, schema, name_of(pattern), labelled)
     else:
-        batches = _read(pattern, schema, options, labelled)
+        batches = read_rows(pattern, schema, options, labelled)
     return once_over(_even_batches(batches))
 
 
@@ -88,13 +91,18 @@ def row_converter(pattern: Data, schema: Schema, options: ReadOptions) -> Conver
     return Converter(pattern, schema, options, _expected(schema, options, True), True)
 
 
-def _read(
-    data: Data, schema: Schema, options: ReadOptions, labelled: bool
+def read_rows(
+    data: Data,
+    schema: Schema,
+    options: ReadOptions,
+    labelled: bool = False,
+    ids: Sequence[str] = (),
 ) -> Iterator[pa.RecordBatch]:
+    """As the data has them. `ids` are columns to keep as they are written, like the schema's id."""
     if labelled and not schema.labels:
         raise UsageError(NO_LABEL)
     expected = _expected(schema, options, labelled)
-    converter = Converter(data, schema, options, expected, labelled)
+    converter = Converter(data, schema, options, expected, labelled, ids)
     for chunk in (chunks := converter.examples()):
         with converter.naming_strays(chunk, chunks):
             batch = converter.convert(chunk)
@@ -148,13 +156,14 @@ class Converter:
         options: ReadOptions,
         expected: Expected,
         labelled: bool,
+        ids: Sequence[str] = (),
     ) -> None:
         schema = schema.with_missing_values(options.missing_values)
         options = dataclasses.replace(options, missing_values=schema.missing_values)
         self._data, self._options = data, options
         self._chunks = functools.partial(read_chunks, options=options, expected=expected)
         self._features = schema.features
-        self._id = schema.id_column
+        self._ids = [*ids, *filter(None, [schema.id_column])]
         self.targets = [target_of(label, options) for label in schema.labels if labelled]
         self._weight = schema.weight_column if labelled else None
         self._required = [*(t.label.name for t in self.targets), *filter(None, [self._weight])]
@@ -193,7 +202,7 @@ class Converter:
         return naming_strays(chunk, later, self._units, self.marks, self._options.missing_values)
 
     def convert(self, chunk: Chunk) -> pa.RecordBatch:
-        found = names.match(dict.fromkeys([*self._known, *filter(None, [self._id])]), chunk.names)
+        found = names.match(dict.fromkeys([*self._known, *self._ids]), chunk.names)
         features = [column.name for column in self._features]
         self.never_seen -= found.keys()
         may_lack_features = chunk.sparse and (
@@ -204,8 +213,7 @@ class Converter:
                 raise missing_column(chunk, name)
 
         typed = {c.name: self.feature(c, chunk, found.get(c.name)) for c in self._features}
-        if self._id in found:
-            typed[self._id] = chunk.ids(found[self._id])
+        typed |= {name: chunk.ids(found[name]) for name in self._ids if name in found}
         if weight := self._weight:
             typed[weight] = self.marks.read(numbers.to_weights, chunk, weight, found[weight])
         for target in self.targets:

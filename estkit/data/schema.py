@@ -14,11 +14,13 @@ import msgspec
 from estkit.columns import KINDS, Column, Kind, kind_of
 from estkit.columns.base import IGNORED_ZONE
 from estkit.columns.number import durations
+from estkit.columns.series.steps import Forecast
 from estkit.errors import UsageError, listing, printable, suggestion
 from estkit.formats import files, limits
 from estkit.formats.chunk import TextFormat
 from estkit.formats.names import fold
 from estkit.targets import TARGETS, Label, Target, target_of
+from estkit.targets.base import Task
 
 FORMAT_VERSION = 3
 NO_LABEL = "The schema has no label. Name the column to predict with --label."
@@ -39,6 +41,8 @@ class Schema:
         sequence_by: For data with a row for each step, the id of a sequence. `rows` counts those.
         time_column: The column, not an input, that orders those steps.
         missing_values: Further markers for a missing value, in any input or label.
+        forecast: For a table of series, what is forecast. `rows` counts the series, and the label's
+            history and the times are among the `columns`.
 
     >>> schema = Schema(2, (Column("age", Kind.NUMBER),), Label("y", "binary", ("no", "yes")))
     >>> print(schema.describe())
@@ -58,6 +62,7 @@ class Schema:
     sequence_by: str | None = None
     time_column: str | None = None
     missing_values: tuple[str, ...] = ()
+    forecast: Forecast | None = None
 
     def __init__(
         self,
@@ -73,6 +78,7 @@ class Schema:
         *,
         labels: Iterable[Label] = (),
         missing_values: Iterable[str] = (),
+        forecast: Forecast | None = None,
     ) -> None:
         labels = tuple(labels if label is ... else filter(None, [label]))
         given = locals()
@@ -81,7 +87,8 @@ class Schema:
         self.__post_init__()
 
     def __post_init__(self) -> None:
-        is_long, markers = bool(self.sequence_by), tuple(dict.fromkeys(self.missing_values))
+        is_long = bool(self.sequence_by or self.forecast)
+        markers = tuple(dict.fromkeys(self.missing_values))
         columns = (
             c
             if (c.long_format, c.missing_values) == (is_long, markers)
@@ -98,6 +105,7 @@ class Schema:
         _refuse_repeats(self._reserved, "label, id, weight or time column")
         if self.sequence_by or self.time_column:
             self._check_long_format()
+        self._check_forecast()
         for label in self.labels:
             if label.task in TARGETS:
                 self._check_label(label)
@@ -120,6 +128,28 @@ class Schema:
             raise UsageError(
                 'In long format, "sequence_by" is also the "id_column", "time_column" is a number, '
                 "a date or a time, and every column has width 1."
+            )
+
+    def _check_forecast(self) -> None:
+        kinds, forecast = {column.name: column.kind for column in self.features}, self.forecast
+        labels = [label.name for label in self.labels if label.task is Task.FORECAST]
+        if forecast is None:
+            is_sound = not labels and Kind.DATES not in kinds.values()
+        else:
+            times = Kind.NUMERIC_SEQUENCE if forecast.step.unit == "number" else Kind.DATES
+            is_sound = (
+                self.label_names == labels == [forecast.label]
+                and (kinds.pop(forecast.label, None), kinds.pop(forecast.time, None))
+                == (Kind.NUMERIC_SEQUENCE, times)
+                and all(
+                    kinds.get(n) in (Kind.NUMERIC_SEQUENCE, Kind.TOKENS) for n in forecast.known
+                )
+                and Kind.DATES not in kinds.values()
+            )
+        if not is_sound:
+            raise UsageError(
+                'The kind "dates" and the task "forecast" are for the time and the label that '
+                '"forecast" names. That label and each known column must be columns of lists.'
             )
 
     @property
@@ -156,7 +186,7 @@ class Schema:
     @property
     def features(self) -> tuple[Column, ...]:
         """The model's inputs, by name, so that a file's column order makes no difference."""
-        reserved = self._reserved
+        reserved = [] if self.forecast else self._reserved
         used = (c for c in self.columns if c.kind is not Kind.IGNORED and c.name not in reserved)
         return tuple(sorted(used, key=lambda column: (fold(column.name), column.name)))
 
@@ -225,7 +255,10 @@ class Schema:
         shown = [[printable(cell).replace("\n", "\\n") for cell in row] for row in table]
         first, second = (max(len(row[cell]) for row in shown) for cell in (0, 1))
         lines = (f"{a:{first}}  {b:{second}}  {c}".rstrip() for a, b, c in shown)
-        return "\n".join([f"{self.rows:,} {'sequences' if self.sequence_by else 'rows'}", *lines])
+        noun = "series" if self.forecast else "sequences" if self.sequence_by else "rows"
+        return "\n".join(
+            [f"{self.rows:,} {noun}", *lines, *map(str, filter(None, [self.forecast]))]
+        )
 
 
 _WAYS_OF_READING = (
@@ -241,6 +274,7 @@ _WAYS_OF_READING = (
     "text_format",
     "sequence_by",
     "time_column",
+    "forecast",
 )
 
 

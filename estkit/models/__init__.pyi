@@ -1,9 +1,11 @@
 from .dnn import dnn_logits as dnn_logits
 from .dnn import dnn_model_fn as dnn_model_fn
+from .forecast import forecast_model_fn as forecast_model_fn
 from .params import DNN_KEYS as DNN_KEYS
 from .params import RNN_KEYS as RNN_KEYS
 from .params import TRAINING_KEYS as TRAINING_KEYS
 from .params import DNNParams as DNNParams
+from .params import ForecastParams as ForecastParams
 from .params import RNNParams as RNNParams
 from .params import TrainingParams as TrainingParams
 from .params import TransformerParams as TransformerParams

@@ -259,6 +259,34 @@ class RNNParams(NetworkParams):
 
 @documented
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class ForecastParams(RNNParams):
+    """The params of `forecast_model_fn`, which makes its own head and sequence columns.
+
+    >>> ForecastParams(horizon=48, season=24).quantiles
+    (0.1, 0.9)
+    """
+
+    horizon: int = option("The number of steps to forecast.", 1)
+    season: int = option("The number of steps after which the series' pattern repeats.", 1)
+    quantiles: Sequence[float] = option("Those to predict beside the median.", (0.1, 0.9))
+    network_share: float = option("Its weight in the forecast. Least squares has the rest.", 1.0)
+    band_scale: float = option("A factor for each quantile's distance from the median.", 1.0)
+    optimizer: "base.OptimizerLike" = option(
+        options_of(TrainingParams)["optimizer"].help, "Adam", type=str
+    )
+    hidden_units: Sequence[int] | None = option("The sizes of the dense layers.", (256,))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_count("horizon", 1)
+        self._check_count("season", 1)
+        for key in ("head", "n_classes", "sequence_feature_columns", "return_sequences"):
+            if getattr(self, key):
+                raise UsageError(f"forecast_model_fn takes no {key}. Remove it from params.")
+
+
+@documented
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class TransformerParams(NetworkParams):
     """The params of `transformer_model_fn`. Without `learning_rate`, the encoder's is 0.0001.
 

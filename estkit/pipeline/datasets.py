@@ -15,13 +15,14 @@ from estkit.columns.graph import GraphFunction, from_arrow
 from estkit.errors import UsageError
 from estkit.pipeline.feed.batches import POSITION_KEY, WEIGHT_KEY, label_key
 from estkit.pipeline.feed.rows import RowSample, TypedRows, label_items
-from estkit.pipeline.feed.spool import Spool
+from estkit.pipeline.feed.spool import Examples, Spool, Use
 from estkit.pipeline.holdout import leaks
 from estkit.pipeline.holdout.plan import Holdout, units_of
 from estkit.pipeline.model import Model
 
 # Of raw values; encoded text is about eight times as large.
 _SHARD_BYTES = 4 << 20
+_SIDES = ("training", "validation")
 
 
 class Split(NamedTuple):
@@ -41,7 +42,7 @@ class Dataset:
         baseline: The logits of the best constant prediction for these rows, if the task has any.
     """
 
-    spool: Spool
+    spool: Examples
     sample: RowSample
     units: np.ndarray
     baseline: np.ndarray | None
@@ -80,9 +81,10 @@ class DatasetMaker:
             for name, each in settings.eval_sets.items()
         }
         size, held_out = source.raw_bytes, holdout.held_out
-        training = self._dataset(split, ~held_out, "training rows", size, settings.seed or 0)
+        use: Use = "training" if held_out.any() else "all"
+        training = self._dataset(split, holdout.trained_on, use, size, settings.seed or 0)
         if held_out.any():
-            evaluation["validation"] = self._dataset(split, held_out, "validation rows", size)
+            evaluation["validation"] = self._dataset(split, held_out, "validation", size)
         if settings.threshold == "auto" and not evaluation:
             raise UsageError(
                 "--threshold auto needs validation rows, and none are held out. Give a number, "
@@ -93,7 +95,7 @@ class DatasetMaker:
     def whole(self, split: Split) -> Dataset:
         """The training and the held-out rows together."""
         everything, seed = np.ones(split.rows.count, bool), self._run.settings.seed or 0
-        return self._dataset(split, everything, "rows", split.rows.nbytes, seed)
+        return self._dataset(split, everything, "all", split.rows.nbytes, seed)
 
     def for_scoring(
         self, source: data.Data, options: data.ReadOptions, training: TypedRows | None = None
@@ -107,16 +109,17 @@ class DatasetMaker:
                 leaks.warn_of_overlap(training, rows)
             everything = np.ones(rows.count, bool)
             split = Split(rows, Holdout(everything, units_of(rows, run.source.copies)))
-            return self._dataset(split, everything, "rows", rows.nbytes)
+            return self._dataset(split, everything, "scoring", rows.nbytes)
 
     def _dataset(
-        self, split: Split, among: np.ndarray, what: str, raw_bytes: int, seed: int = 0
+        self, split: Split, among: np.ndarray, use: Use, raw_bytes: int, seed: int = 0
     ) -> Dataset:
-        split.rows.check_weights(among, what)
+        split.rows.check_weights(among, f"{use} rows" if use in _SIDES else "rows")
         baseline = self._baseline(split.rows, among)
         spool = self._spool(split.rows, among, max(math.ceil(raw_bytes / _SHARD_BYTES), 1), seed)
         sample = split.rows.sample(among)
-        return Dataset(spool, sample, split.holdout.units[sample.positions], baseline)
+        examples = self._model.task.examples(spool, self._run.encoding, use, split.rows.name)
+        return Dataset(examples, sample, split.holdout.units[sample.positions], baseline)
 
     def _baseline(self, rows: TypedRows, among: np.ndarray) -> np.ndarray | None:
         found = []

@@ -31,7 +31,7 @@ _TAKES: dict[str, Callable[[Task, Any], object]] = {
     "threshold": lambda task, _: task.takes_threshold,
     "tag_scheme": lambda task, _: task.tag_scheme(None, ()),
     "loss": lambda task, _: task.takes_loss,
-    "quantiles": lambda task, _: task.takes_loss,
+    "quantiles": lambda task, _: task.takes_loss or task.name == "forecast",
 }
 _BY_LABEL = ("positive_label", "tag_scheme", "loss")
 
@@ -41,12 +41,13 @@ def decision_of(settings: Settings, schema: Schema) -> Decision:
 
     def of(name: str) -> Decision:
         positive_label, tag_scheme, loss = (_own(getattr(settings, key), name) for key in _BY_LABEL)
+        has_quantiles = loss or schema.forecast
         return Decision(
             None if positive_label is None else str(positive_label),
             settings.threshold if isinstance(settings.threshold, float) else Decision.threshold,
             tag_scheme,
             loss,
-            checked_quantiles(settings.quantiles) if loss and settings.quantiles else (),
+            checked_quantiles(settings.quantiles) if has_quantiles and settings.quantiles else (),
         )
 
     return Decision.of_labels({name: of(name) for name in schema.label_names})

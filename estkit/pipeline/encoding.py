@@ -27,6 +27,7 @@ from estkit.columns.graph import value_spec
 from estkit.columns.number.encoder import NumberEncoder, NumberFitter
 from estkit.columns.number.spellings import LARGEST
 from estkit.columns.series.encoder import SeriesEncoder, SeriesFitter
+from estkit.columns.series.windows import WindowEncoder, WindowFitter
 from estkit.columns.sets.encoder import SetEncoder, SetFitter
 from estkit.columns.statistics import Sample, needs_float64
 from estkit.columns.text.words import RawTextEncoder, WordEncoder, WordFitter
@@ -49,6 +50,7 @@ _ENCODERS: dict[str, type[Encoder]] = {
         SeriesEncoder,
         RawTextEncoder,
         SetEncoder,
+        WindowEncoder,
     )
 }
 # Each serves all the columns of its kind.
@@ -133,6 +135,11 @@ class Encoding:
         return next((each for each in self.encoders if isinstance(each, NumberEncoder)), None)
 
     @property
+    def windows(self) -> WindowEncoder | None:
+        """The encoder of a series to forecast."""
+        return next((each for each in self.encoders if isinstance(each, WindowEncoder)), None)
+
+    @property
     def sequences(self) -> list[SequenceEncoder]:
         """The encoders of text and of lists."""
         return [each for each in self.encoders if isinstance(each, SequenceEncoder)]
@@ -193,7 +200,8 @@ class Encoding:
             row = {name: value for e in self.encoders for name, value in e.example(random).items()}
             kept = [column for column in self.columns if random.random() > UNUSUAL_SHARE]
             given = {c.name: kind_of(c).example(row[c.name], random) for c in kept}
-            yield dict.fromkeys(row) | given
+            whole = self.windows.specs() if self.windows else ()  # A series needs all its lists.
+            yield dict.fromkeys(row) | given | {name: row[name] for name in whole}
 
     def save(self, path: files.PathLike) -> None:
         """Writes encoding.json."""
@@ -318,6 +326,10 @@ def pad(encoded: Features, aligned_keys: Collection[str]) -> dict[str, tf.Tensor
 def _fitters(schema: Schema) -> list[Fitter]:
     encoders = {column: kind_of(column).encoder for column in schema.features}
     fitters: list[Fitter] = []
+    if schema.forecast:
+        lists = [column for column in encoders if kind_of(column).is_list]
+        fitters.append(WindowFitter(schema.forecast, lists))
+        encoders = {column: encoders[column] for column in encoders if column not in lists}
     if numbers := [column for column in encoders if encoders[column] == NumberEncoder.type]:
         fitters.append(NumberFitter(numbers, any(each.is_number for each in schema.targets)))
     if categories := [column for column in encoders if encoders[column] == CategoryEncoder.type]:

@@ -210,7 +210,8 @@ def warn_unless_better(
     """Compares with rules that need no training. `sample` has some or all of the scored rows."""
     for part, outcomes in zip(model.task.parts, scores.outcomes, strict=True):
         _compare_with_constant(part, scores, scored_on)
-        if outcomes and scores.baseline.get(part.metric("rmse")) is not None:
+        has_rmse = scores.baseline.get(part.metric("rmse")) is not None
+        if outcomes and has_rmse and part.task.target.is_number:
             _compare_with_inputs(model, part, sample, outcomes.predicted)
 
 

@@ -65,7 +65,7 @@ class Model:
     @property
     def needs_tuning(self) -> bool:
         """Whether its decision is finished on the validation rows, after training."""
-        return self.run.settings.threshold == "auto" or bool(self.run.settings.quantiles)
+        return self.run.settings.threshold == "auto" or self.task.needs_calibration
 
     def watched(self, batches: Iterable[pa.RecordBatch], where: str) -> Iterator[pa.RecordBatch]:
         """Passes new rows on, and warns after the last of what the model is not made for."""

@@ -31,6 +31,8 @@ def predict(
 ) -> Iterator[Json]:
     """Yields each row's id, any tagged `tokens`, `prediction` and, for classes, `probabilities`.
 
+    A forecaster takes history, and yields a row for each series and future time.
+
     Args:
         model_dir: A model directory, or an export of one. An ONNX export needs no TensorFlow.
         data: A file, a glob or a folder of Parquet; or a frame or an Arrow table.
@@ -108,9 +110,12 @@ class _Predictions:
         copied = _copied_columns(self._schema)
         typed = read_typed(data, self._schema, self._options, labelled=False)
         for batch in self._model.watched(typed, name_of(data)) if self._model else typed:
-            given = {key: batch[name] for key, name in copied.items() if name in batch.schema.names}
             starts = range(0, len(batch), _PREDICTION_ROWS)
             slices = (batch.slice(start, _PREDICTION_ROWS) for start in starts)
+            if self._schema.forecast:
+                yield from (({}, list(self._predictor.forecasts([part]))) for part in slices)
+                continue
+            given = {key: batch[name] for key, name in copied.items() if name in batch.schema.names}
             yield given, [row for part in slices for row in self._predicted(part)]
 
     def _predicted(self, batch: pa.RecordBatch) -> Iterable[Json]:

@@ -195,8 +195,8 @@ def _finish(
 def _exported_values(run: Run) -> dict[str, tuple[str, ...]]:
     found: dict[str, tuple[str, ...]] = {}
     for encoder in run.encoding.encoders:
-        if kind := encoder.keeps:
-            found[kind] = (*found.get(kind, ()), *encoder.specs())
+        if names := encoder.kept_columns:
+            found[encoder.keeps] = (*found.get(encoder.keeps, ()), *names)
     named = tuple(label.name for label in run.schema.labels if label.classes)
     return found | ({"classes": named} if named else {})
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _MAX_SEED = 2**31 - 1
 _TAG_SCHEMES = ("bio", "bioes", "iob1", "none")
 _LOSSES = ("squared", "absolute", "huber", "poisson", "gamma")
+FORECASTING = ("horizon", "known_columns", "step", "season", "window")
 ONE_COLUMN = ("id_column", "weight_column", "group_column", "time_column", "sequence_by")
 
 
@@ -100,8 +101,9 @@ class Settings:
         "Export a second model, trained on the held-out rows too. On for tables and time_column.",
         may_change=True,
     )
-    sequence_by: str | None = option(
-        "For data with a row for each step: the column whose rows of one value are one example."
+    sequence_by: str | list[str] | None = option(
+        "For data with a row for each step: the column whose rows of one value are one example. "
+        "Several may name a series to forecast."
     )
     tag_scheme: dict[str, str] | str | None = option(
         "bio, bioes (also for BMES and BILOU), iob1 or none: the sequences of entity tags that "
@@ -117,6 +119,16 @@ class Settings:
     auto_group: bool | None = option(
         "Take an id within which the label is all but constant as group_column. On by default."
     )
+    horizon: int | None = option("Forecast so many steps of time_column ahead.", least=1)
+    known_columns: Sequence[str] | None = option(
+        "Those whose future a forecast may read, from rows with no label: a,b.", type=list[str]
+    )
+    step: str | None = option(
+        "Between the times of a series: '15 minutes', 'business day', 'month', or a whole number.",
+        type=int | str,
+    )
+    season: int | None = option("The steps after which a series' pattern repeats.", least=1)
+    window: int | None = option("The steps of history that a forecast reads.", least=1)
 
     def __post_init__(self) -> None:
         for name, each in options_of(Settings).items():
@@ -137,6 +149,10 @@ class Settings:
             for value in given.values() if isinstance(given, Mapping) else [given]:
                 if value not in (None, *known):
                     raise UsageError(f"There is no {name} {value!r}. {suggestion(value, known)}")
+        if isinstance(self.sequence_by, list) and len(self.sequence_by) < 2:
+            object.__setattr__(self, "sequence_by", next(iter(self.sequence_by), None))
+        if self.step is not None:
+            object.__setattr__(self, "step", str(self.step))
         if self.quantiles:
             object.__setattr__(self, "quantiles", sorted(self.quantiles))
         for chosen, table in ((self.model, FAMILIES), (self.task, TASKS)):
@@ -185,7 +201,7 @@ class Settings:
 
     def is_split_by_time(self, schema: "Schema") -> bool:
         """Whether the latest rows are held out."""
-        return bool(self.time_column and not schema.sequence_by)
+        return bool(schema.forecast or (self.time_column and not schema.sequence_by))
 
     def keywords(self) -> dict[str, Any]:
         """All that is set, as the JSON values from which `of` makes these settings again."""
@@ -202,7 +218,9 @@ class Settings:
 
 def with_text_names(keywords: Mapping[str, Any], data: Data) -> dict[str, Any]:
     """With strings for the columns that they name, which pandas may know by numbers or tuples."""
-    found = {key: names.as_given(keywords[key]) for key in ONE_COLUMN if key in keywords}
+    found: dict[str, Any] = {k: names.as_given(keywords[k]) for k in ONE_COLUMN if k in keywords}
+    for key in keywords.keys() & {"sequence_by", "known_columns"}:
+        found[key] = names.listed(keywords[key], data) or None
     if isinstance(ignore := keywords.get("ignore", ""), str):
         return {**keywords, **found}
     return {**keywords, **found, "ignore": names.listed(ignore, data)}

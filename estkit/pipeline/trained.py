@@ -51,7 +51,9 @@ def evaluate(
     with contextlib.ExitStack() as stack:
         dataset = DatasetMaker(model, stack).for_scoring(data, options)
         weights = stack.enter_context(weights_of(model, checkpoint, raw_weights))
-        return score(model, dataset, weights).metrics | model.task.stated_decision()
+        scores = score(model, dataset, weights)
+    beside = {f"baseline/{k}": value for k, value in scores.baseline.items() if k != "examples"}
+    return scores.metrics | beside | model.task.stated_decision()
 
 
 @deprecations.silenced()

@@ -23,13 +23,14 @@ from estkit.pipeline.preparation import resuming
 from estkit.pipeline.result import Result, StoredResult
 from estkit.pipeline.scoring import curves
 from estkit.pipeline.scoring.curves import Curve
-from estkit.pipeline.scoring.outcomes import ClassOutcomes, SingleLabelOutcomes
+from estkit.pipeline.scoring.outcomes import ClassOutcomes, ForecastOutcomes, SingleLabelOutcomes
 from estkit.pipeline.scoring.validation import ScoredRows
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store import migrations
 from estkit.pipeline.store.directory import RESULT_FILE, VALIDATION_FILE, Run
 from estkit.pipeline.tasks._base import Part
-from estkit.report import mistakes
+from estkit.report import forecasts, mistakes
+from estkit.report.forecasts import ShownForecast
 from estkit.report.importance import Importance, RowScorer, importances
 from estkit.report.mistakes import ClassScores, Mistake
 from estkit.training.events import read_scalars
@@ -59,6 +60,8 @@ class Analysis:
         residuals: The true value less the prediction, against the prediction.
         confusion: The count of each pair of a true and a predicted class.
         importance: The rise in `importance_metric` when columns are shuffled, greatest first.
+        forecasts: Typical ones and the worst, under keys such as `worst/1`.
+        error_by_step: A forecast's MASE against the steps ahead.
         labels: With several labels, the analysis of each. Those have the figures from `roc` on.
     """
 
@@ -82,6 +85,8 @@ class Analysis:
     importance_metric: str = ""
     mistakes: list[Mistake] = dataclasses.field(default_factory=list)
     labels: dict[str, Analysis] = dataclasses.field(default_factory=dict)
+    forecasts: dict[str, ShownForecast] = dataclasses.field(default_factory=dict)
+    error_by_step: Curve | None = None
 
 
 @notices.once()
@@ -120,7 +125,7 @@ def analyse(
         sample = _with_inputs(ScoredRows.load(path), run, own, data)
         if not result.stop:  # The stored predictions are those of an earlier export.
             sample = dataclasses.replace(sample, outcomes=[None] * len(sample.outcomes))
-        if sample.batch and not all(sample.outcomes):
+        if sample.batch and not (all(sample.outcomes) or run.schema.forecast):
             sample = dataclasses.replace(sample, outcomes=scorer(sample.batch))
         origin += sample.positions.tobytes().hex()
     elif data is not None:
@@ -144,6 +149,10 @@ def analyse(
         return analysis
     digest = hashlib.sha256(origin.encode()).hexdigest()
     analysis = dataclasses.replace(analysis, rows_digest=digest)
+    if isinstance(outcomes := sample.outcomes[0], ForecastOutcomes):
+        shown = forecasts.chosen(outcomes, sample, run.schema)
+        by_step = forecasts.error_by_step(outcomes)
+        return dataclasses.replace(analysis, forecasts=shown, error_by_step=by_step)
     is_scored = sample.batch and any(each and each.weights.any() for each in sample.outcomes)
     ranked = importances(model, scorer, sample.batch) if is_scored else None
     first, *others = found = [
@@ -184,9 +193,10 @@ def _with_inputs(stored: ScoredRows, run: Run, digest: str, data: Data | None) -
         data = path
     if data is None:
         problem = f"{path}, which has moved or changed" if path else "a frame"
+        lost = "names of series" if run.schema.forecast else "inputs, nor the columns that matter"
         notices.warn_once(
             f"The validation rows of {run.directory} came from {problem}, so the report has no "
-            "inputs, nor the columns that matter. Give that data, or other rows, as --data."
+            f"{lost}. Give that data, or other rows, as --data."
         )
         return stored
     with contextlib.closing(TypedRows(data, run.schema, options)) as rows:

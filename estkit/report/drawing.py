@@ -14,6 +14,7 @@ import numpy as np
 from estkit.errors import needing_extra, printable
 from estkit.pipeline.scoring.curves import Curve
 from estkit.report.analysis import Analysis
+from estkit.report.forecasts import ShownForecast
 
 with needing_extra("report"):
     import matplotlib
@@ -42,8 +43,9 @@ _STYLE = {
 def charts(*analyses: Analysis) -> dict[str, Figure]:
     """Matplotlib figures, as far as the task has them, each with a line for every analysis.
 
-    The keys are `roc`, `precision_recall`, `calibration`, `residuals`, `residual_histogram`, and
-    `learning/` with a metric's name. It needs the `report` extra.
+    The keys are `roc`, `precision_recall`, `calibration`, `residuals`, `residual_histogram`,
+    `error_by_step`, those of one analysis' `forecasts`, and `learning/` with a metric's name.
+    It needs the `report` extra.
     """
     with _styled():
         return {key: cast(Figure, axes.figure) for key, axes in _drawn(analyses)}
@@ -86,6 +88,21 @@ def _drawn(analyses: tuple[Analysis, ...]) -> Iterator[tuple[str, Axes]]:
         axes.axhline(0, **_GUIDE)
         yield "residuals", axes
         yield "residual_histogram", _histogram(found)
+    for key, forecast in analyses[0].forecasts.items() if len(analyses) == 1 else ():
+        yield key, _forecast(forecast, analyses[0].schema.labels[0].name)
+    if found := curves("error_by_step"):
+        yield "error_by_step", _lines(found, "Steps ahead", "MASE", marker=".")
+
+
+def _forecast(shown: ShownForecast, label: str) -> Axes:
+    axes, ahead = _axes("Steps ahead", label), np.arange(len(shown.truth)) + 1
+    values = np.append(shown.history, shown.truth)
+    axes.plot(np.arange(len(values)) - len(shown.history) + 1, values, ".-", color="#39424e", ms=2)
+    axes.plot(ahead, shown.predicted, ".-", ms=2)
+    axes.fill_between(ahead, *shown.band, color="C0", alpha=0.25)
+    axes.axvline(0.5, **_GUIDE)
+    axes.set_title(f"{_short(shown.name)}: MASE {shown.mase:.2f}", fontsize="medium")
+    return axes
 
 
 def _learning(analyses: tuple[Analysis, ...], key: str) -> Axes:

@@ -87,6 +87,10 @@ class Reader:
         if takes_examples and all(key in row for row in rows):
             return self._call(rows, endpoint.serialized, answer, may_merge=False)
         rows = endpoint.by_column(rows)
+        if endpoint.predictor.is_table_of_series(rows):
+            if answer is not answers.predictions:
+                raise UsageError('Send rows of one time each as "instances", not as "inputs".')
+            return self._call(rows, None, answer, may_merge=False)
         is_raw = not endpoint.is_trained and endpoint.features is None
         if is_raw and answer is answers.predictions and _are_uneven(rows, endpoint.inputs):
             return self._call(rows, None, answer, may_merge=False)

@@ -16,7 +16,13 @@ from estkit import data, pipeline
 from estkit.errors import UsageError, listing, needing_extra, suggestion
 from estkit.formats.files import Json
 from estkit.options import options_of
-from estkit.pipeline.settings import ONE_COLUMN, Settings, param_options, with_text_names
+from estkit.pipeline.settings import (
+    FORECASTING,
+    ONE_COLUMN,
+    Settings,
+    param_options,
+    with_text_names,
+)
 from estkit.sklearn import kept, tables
 from estkit.targets.classification import task_for
 
@@ -28,7 +34,7 @@ with needing_extra("sklearn"):
 
 Rows = ArrayLike | data.Frame
 
-_NOT_FOR_ARRAYS = ("task", "eval_data", "sequence_by", "tag_scheme")
+_NOT_FOR_ARRAYS = ("task", "eval_data", "sequence_by", "tag_scheme", *FORECASTING)
 # With any of these, the columns of an array are not all plain inputs.
 _COLUMN_SETTINGS = ("schema", "ignore", "id_column", "weight_column")
 

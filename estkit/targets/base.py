@@ -37,6 +37,7 @@ _FLAG_NEEDS = {
 DECISION_FILE = "decision.json"
 
 _DECISION_VERSION = 2
+_TUNED = ("threshold", "calibration", "network_share", "band_scale")
 _WIDEST = 10_000
 
 
@@ -48,6 +49,7 @@ class Task(str, enum.Enum):
     MULTILABEL = "multilabel"
     REGRESSION = "regression"
     TAGGING = "tagging"
+    FORECAST = "forecast"
 
     def __str__(self) -> str:
         return self.value
@@ -107,6 +109,7 @@ class Decision:
         quantiles: Those of a number that are predicted too, in rising order.
         calibration: For each of the label's numbers and each quantile, a stretch and a shift. Those
             are in the label's own unit, or its root or logarithm, so they hold whatever its scale.
+        network_share, band_scale: Those of a forecast; see `models.ForecastParams`.
         labels: With several labels, the decision of each, in place of all of the above.
     """
 
@@ -117,6 +120,8 @@ class Decision:
     quantiles: tuple[float, ...] = ()
     calibration: tuple[tuple[tuple[float, float], ...], ...] = ()
     labels: dict[str, Decision] = dataclasses.field(default_factory=dict)
+    network_share: float = 1.0
+    band_scale: float = 1.0
 
     @classmethod
     def of_labels(cls, labels: Mapping[str, Decision]) -> Decision:
@@ -130,7 +135,7 @@ class Decision:
     def tuned_as(self, other: Decision) -> Decision:
         """With what the other has of all that validation rows may choose."""
         labels = {name: own.tuned_as(other.of(name)) for name, own in self.labels.items()}
-        tuned = dataclasses.replace(self, threshold=other.threshold, calibration=other.calibration)
+        tuned = dataclasses.replace(self, **{key: getattr(other, key) for key in _TUNED})
         return Decision(labels=labels) if labels else tuned
 
     def with_all(self, **changes: Any) -> Decision:

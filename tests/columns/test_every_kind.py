@@ -84,7 +84,7 @@ def graph(model):
 
 
 def test_every_kind_is_here_and_is_inferred(model):
-    assert set(KINDS.values()) == set(columns.KINDS)
+    assert {*KINDS.values(), "dates"} == set(columns.KINDS)  # Only a forecast has that.
     schema = data.Schema.load(model / "schema.json")
     assert {column.name: column.kind for column in schema.features} == KINDS
 

@@ -74,7 +74,7 @@ CELLS = [
     *("$2,125", "#REF!", "1/2/2024", "13/1/24", "1/13/2024", "2024-01-31", "[1, 2]", [1.5], ["a"]),
 ]
 COLUMNS = [
-    *(Column("x", kind) for kind in Kind if kind is not Kind.IGNORED),
+    *(Column("x", kind) for kind in Kind if kind not in (Kind.IGNORED, Kind.DATES)),
     *(Column("x", Kind.NUMBER, decimal=mark) for mark in ".,"),
     *(Column("x", Kind.DATE, date_order=order, first_year=1900) for order in ("mdy", "ymd")),
 ]

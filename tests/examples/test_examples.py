@@ -38,6 +38,11 @@ def test_custom_model_fn(run):
     assert run("custom_model_fn")["accuracy"] > 0.95
 
 
+def test_forecasting(run):
+    metrics = run("forecasting")
+    assert metrics["smape"] < 4 < metrics["baseline/smape"]  # The noise alone gives 2.4.
+
+
 def test_tune_with_optuna():
     main = runpy.run_path(str(EXAMPLES / "tune_with_optuna.py"))["main"]
     _, accuracy = main(trials=1, folds=2, max_steps=25)

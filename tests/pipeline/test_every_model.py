@@ -29,7 +29,8 @@ LABELS = {
 
 def pairs():
     """All of estkit's own that can be trained, and each toy once."""
-    for family, task in itertools.product(pipeline.FAMILIES, [*LABELS, toys.Counts.name]):
+    families = (name for name in pipeline.FAMILIES if name != "forecast")  # It has its own tests.
+    for family, task in itertools.product(families, [*LABELS, toys.Counts.name]):
         is_toy = family == toys.Linear.name or task == toys.Counts.name
         if (family, task) in TOYS or not (is_toy or (family, task) == ("dnn", "tagging")):
             yield pytest.param(family, task, marks=() if (family, task) in QUICK else SLOW)
@@ -76,7 +77,7 @@ def errors(task, truth, predicted):
 
 
 def test_every_task_is_here():
-    assert set(LABELS) == set(data.Task) <= set(pipeline.TASKS)
+    assert {*LABELS, "forecast"} == set(data.Task) <= set(pipeline.TASKS)
 
 
 @pytest.mark.parametrize(("family", "task"), list(pairs()))

@@ -56,7 +56,12 @@ def read_request(column: Column, block: tf.Tensor, names: Sequence[str]) -> tf.T
 
 
 def read_onnx(column: Column, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
-    """Each column's parts. ONNX cannot rewrite a string, so it takes ISO 8601 alone."""
+    """Each column's parts."""
+    return [parts_of(each, column.time_zone) for each in onnx_fields(block, names)]
+
+
+def onnx_fields(block: tf.Tensor, names: Sequence[str]) -> list[DateFields]:
+    """Each column's. ONNX cannot rewrite a string, so it takes ISO 8601 alone."""
     problem = "is not a date in ISO 8601. Write it as 2024-01-31 14:30:00."
     text = onnx_ops.strip(block)
     missing = lookup(list(strings.MISSING_MARKERS))(text) >= 0
@@ -74,7 +79,7 @@ def read_onnx(column: Column, block: tf.Tensor, names: Sequence[str]) -> list[tf
     offset = tf.where(tf.equal(west, ""), 60 * hours + minutes, -60 * hours - minutes)
     is_zoned = tf.strings.regex_full_match(text, f".*{_TIME}{_ZONE}")
     fields = map(graph.unstack, (year, month, day, hour, minute, offset, is_zoned, missing))
-    return [parts_of(DateFields(*each), column.time_zone) for each in zip(*fields, strict=True)]
+    return [DateFields(*each) for each in zip(*fields, strict=True)]
 
 
 def _split_numbers(text: tf.Tensor, mark: str, count: int) -> list[tf.Tensor]:
@@ -161,6 +166,11 @@ class DateFields(NamedTuple):
 
 def parts(dates: tf.Tensor, time_zone: str | None = None) -> tf.Tensor:
     """From what `to_dates` gives to `[batch, 4]` float64 numbers; NaN for ""."""
+    return parts_of(fields_of(dates), time_zone)
+
+
+def fields_of(dates: tf.Tensor) -> DateFields:
+    """From a vector of what `to_dates` gives."""
     missing = tf.equal(dates, "")
     text = tf.where(missing, "1970-01-01T00:00", dates)
 
@@ -173,9 +183,7 @@ def parts(dates: tf.Tensor, time_zone: str | None = None) -> tf.Tensor:
     offset = tf.where(tf.equal(tf.strings.substr(zone, 0, 1), "-"), -size, size)
     places = (0, 4), (5, 2), (8, 2), (11, 2), (14, 2)
     year, month, day, hour, minute = (number(text, *place) for place in places)
-    return parts_of(
-        DateFields(year, month, day, hour, minute, offset, is_zoned, missing), time_zone
-    )
+    return DateFields(year, month, day, hour, minute, offset, is_zoned, missing)
 
 
 def parts_of(date: DateFields, time_zone: str | None) -> tf.Tensor:

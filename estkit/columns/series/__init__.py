@@ -1,15 +1,16 @@
-"""Numeric sequences: lists of steps, each of one number or several."""
+"""Numeric sequences, whose steps have one number or several; and the dates of a series."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from estkit.columns import lists, strings
-from estkit.columns.base import KINDS, Column, ColumnKind, Kind
+from estkit.columns import lists, markers, strings
+from estkit.columns.base import KINDS, Column, ColumnKind, Drift, Kind
+from estkit.columns.date import Date
 from estkit.columns.number import spellings as numbers
 from estkit.formats import cells
 
@@ -36,6 +37,41 @@ class NumericSequence(ColumnKind):
     def read_onnx(self, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
         """With a last gap still marked, so that the padding shows each row's length."""
         return [super().read_request(block, names)[:, 0]]
+
+
+@KINDS.add
+class Dates(ColumnKind):
+    """The times of a series to forecast. Its encoder gets [..., (instant, clock)] in minutes."""
+
+    name = Kind.DATES.value
+    encoder = "windows"
+    arrow_type = pa.list_(pa.string())
+    convention = "date_order"
+
+    def read(self, values: pa.Array, choose: cells.Choose) -> pa.Array:
+        rows = lists.as_lists(values)
+        lists.refuse_long(steps := cells.lengths(rows))
+        with cells.items_of_lists(steps):
+            items = markers.blank(rows.flatten(), self.column.missing_values)
+            return cells.nest(Date(self.column).read(items, choose).fill_null(""), steps)
+
+    def drift(self, values: pa.Array, training_rows: int) -> Iterator[Drift]:
+        return Date(self.column).drift(values.flatten(), training_rows)
+
+    def read_request(self, block: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
+        from estkit.columns.series import times
+
+        return times.on_minutes(Date(self.column).read_request(block, names), names)
+
+    def encoder_input(self, values: tf.RaggedTensor) -> tf.RaggedTensor:
+        from estkit.columns.series import times
+
+        return times.of_lists(values, self.column.time_zone)
+
+    def read_onnx(self, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
+        from estkit.columns.series import times
+
+        return [times.read_onnx(block, names, self.column.time_zone)]
 
 
 def _to_sequences(values: pa.Array, column: Column) -> pa.Array:

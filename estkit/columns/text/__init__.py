@@ -58,3 +58,15 @@ class Tokens(ColumnKind):
             return block
         block = graph.without_markers(block, self.column.missing_values)
         return graph.replace(Category(self.column).read_request(block, names), {"": lists.GAP})
+
+    def read_onnx(self, block: tf.Tensor, names: Sequence[str]) -> list[tf.Tensor]:
+        """For the categories of a series to forecast. The runtime takes other tokens apart."""
+        import tensorflow as tf
+
+        from estkit.columns import graph
+
+        column = graph.without_markers(tf.reshape(block, [-1, 1]), self.column.missing_values)
+        (read,) = Category(self.column).read_onnx(column, names)
+        is_padding = tf.equal(tf.reshape(block, [-1]), "")
+        read = tf.where(is_padding, "", graph.replace(read, {"": lists.GAP}))
+        return [tf.reshape(read, [tf.shape(block)[0], tf.shape(block)[2]])]

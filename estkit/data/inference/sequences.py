@@ -30,11 +30,7 @@ def long_schema(
     rows = dataclasses.replace(
         rows, columns=tuple(time if c.name == time.name else c for c in rows.columns)
     )
-    if lists := [column.name for column in rows.features if column.kind in _LISTS]:
-        raise UsageError(
-            f"Column {lists[0]!r} holds lists, and with --sequence_by a row is one step. Give each "
-            "of its values a column, or leave it out with --ignore."
-        )
+    refuse_lists(rows)
     names = [column.name for column in rows.features if column is not time]
     names += rows.label_names
     count, missing, changing = 0, collections.Counter[str](), dict[str, str]()
@@ -48,7 +44,7 @@ def long_schema(
                 changing.setdefault(name, found.id_of(row))
 
     columns = tuple(
-        _as_steps(c) if c.name in changing else dataclasses.replace(c, missing=missing[c.name])
+        as_steps(c) if c.name in changing else dataclasses.replace(c, missing=missing[c.name])
         for c in rows.columns
     )
     steps = [column.name for column in columns if column.kind in _LISTS]
@@ -67,7 +63,15 @@ def long_schema(
     return dataclasses.replace(ordered, rows=count, columns=columns, labels=labels)
 
 
-def _as_steps(column: Column) -> Column:
+def refuse_lists(rows: Schema) -> None:
+    if lists := [column.name for column in rows.features if column.kind in _LISTS]:
+        raise UsageError(
+            f"Column {lists[0]!r} holds lists, and with --sequence_by a row is one step. Give each "
+            "of its values a column, or leave it out with --ignore."
+        )
+
+
+def as_steps(column: Column) -> Column:
     if kind := long_format.SEQUENCE_OF.get(column.kind):
         return dataclasses.replace(column, kind=kind, missing=0)
     warn_once(

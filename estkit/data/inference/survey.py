@@ -74,6 +74,7 @@ def infer_schema(
     if given is not None and given not in TARGETS:
         raise UsageError(f"Unknown task {given!r} for --task. {suggestion(given, TARGETS)}")
     labels, ignore = names.listed(label, pattern), names.listed(ignore, pattern)
+    sequence_by = _one_column(sequence_by)
     id_column, weight_column, sequence_by, time_column = map(
         names.as_given, (id_column, weight_column, sequence_by, time_column)
     )
@@ -105,6 +106,14 @@ def infer_again(
     survey.wanted = wanted
     survey.count()
     return survey.schema()
+
+
+def _one_column(given: Hashable | list[Hashable]) -> Hashable:
+    if not isinstance(given, list):
+        return given
+    if len(given) > 1:
+        raise UsageError("--sequence_by takes several columns only with --horizon. Name one.")
+    return next(iter(given), None)
 
 
 def _check_long_format(sequence_by: str | None, time: str | None, id_column: str | None) -> None:

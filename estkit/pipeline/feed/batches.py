@@ -15,7 +15,7 @@ import tensorflow as tf
 from estkit.base import Feature, Features, Labels
 from estkit.columns.graph import Arrays, Ragged
 from estkit.pipeline.encoding import LENGTH_KEY, pad
-from estkit.pipeline.feed.spool import Spool
+from estkit.pipeline.feed.spool import Examples
 
 LABEL_KEY = "label"
 WEIGHT_KEY = "weight"
@@ -36,12 +36,12 @@ def label_key(name: str | None) -> str:
     return f"{LABEL_KEY}/{name}" if name else LABEL_KEY
 
 
-def batches_per_epoch(spool: Spool, batch_size: int) -> int:
+def batches_per_epoch(spool: Examples, batch_size: int) -> int:
     return int(np.ceil(spool.shard_rows / batch_size).sum())
 
 
 def training_batches(
-    spool: Spool, batch_size: int, seed: int, *, start: int = 0, stride: int = 1
+    spool: Examples, batch_size: int, seed: int, *, start: int = 0, stride: int = 1
 ) -> tf.data.Dataset:
     """Every `stride`-th batch of endless shuffled epochs, from batch number `start`."""
 
@@ -63,7 +63,7 @@ def training_batches(
     return _dataset(spool, plans)
 
 
-def evaluation_batches(spool: Spool) -> tf.data.Dataset:
+def evaluation_batches(spool: Examples) -> tf.data.Dataset:
     """Every row once."""
 
     def plans() -> Iterator[_Plan]:
@@ -104,7 +104,7 @@ def _shuffled(arrays: Arrays, rows: int, random: np.random.Generator) -> np.ndar
     return np.argsort((arrays[LENGTH_KEY] + 1) * jitter)
 
 
-def _dataset(spool: Spool, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Dataset:
+def _dataset(spool: Examples, plans: Callable[[], Iterator[_Plan]]) -> tf.data.Dataset:
     @tf.autograph.experimental.do_not_convert  # Converting takes longer than building the graph.
     def cut(shard: Arrays, order: tf.Tensor, bounds: tf.Tensor) -> tf.data.Dataset:
         batches = tf.data.Dataset.from_tensor_slices(bounds)
@@ -137,7 +137,7 @@ def _parts(arrays: Arrays) -> Arrays:
     return {k: (a.values, a.row_splits) if isinstance(a, Ragged) else a for k, a in arrays.items()}
 
 
-def _batch(spool: Spool, shard: Arrays, rows: tf.Tensor) -> tuple[Features, Labels]:
+def _batch(spool: Examples, shard: Arrays, rows: tf.Tensor) -> tuple[Features, Labels]:
     features = pad({key: _gather(a, rows) for key, a in shard.items()}, spool.aligned_keys)
     keys = [key for key in features if key.partition("/")[0] == LABEL_KEY]
     labels = {key.partition("/")[2]: features.pop(key) for key in keys}

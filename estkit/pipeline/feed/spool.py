@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import abc
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +18,35 @@ from estkit.formats.files import needing_room
 _BUFFER_BYTES = 16 << 20
 
 
-class Spool:
+# What some rows are for: the two sides of a split, both together, or a file that is only scored.
+Use = Literal["training", "validation", "all", "scoring"]
+
+
+class Examples(abc.ABC):
+    """What batches are cut from: encoded examples, in shards that each fit in memory.
+
+    Attributes:
+        specs: The type of a batch of each feature and label.
+        aligned_keys: The sequences that a batch pads to one common length.
+        shard_rows: How many examples each shard has.
+    """
+
+    specs: dict[str, tf.TypeSpec]
+    aligned_keys: list[str]
+    shard_rows: np.ndarray
+
+    @property
+    def rows(self) -> int:
+        return int(self.shard_rows.sum())
+
+    @abc.abstractmethod
+    def read(self, shard: int) -> Arrays: ...
+
+
+class Spool(Examples):
     """Deals rows to shards at random, which shuffles even a file that is sorted by label.
 
     The Arrow file behind it has no name, so nothing is left over when the process is killed.
-    `aligned_keys` name the sequences that a batch pads to one common length.
     """
 
     def __init__(
@@ -38,10 +64,6 @@ class Spool:
         self._writer: pa.ipc.RecordBatchFileWriter | None = None
         self._owners: list[int] = []  # the shard of each batch in the file
         self._buffer: list[pa.RecordBatch] = []
-
-    @property
-    def rows(self) -> int:
-        return int(self.shard_rows.sum())
 
     def add(self, arrays: Arrays) -> None:
         self._buffer.append(pa.record_batch({key: to_arrow(arrays[key]) for key in self.specs}))

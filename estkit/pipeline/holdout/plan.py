@@ -24,14 +24,24 @@ _MOST_TOLERANCE_FOR_CLASSES, _MOST_TOLERANCE_FOR_NUMBERS = 0.05, 0.1
 
 @dataclasses.dataclass(frozen=True)
 class Holdout:
-    """For each row, whether it is held out, and the number of the unit that it belongs to."""
+    """For each row, whether it is held out, and the number of the unit that it belongs to.
+
+    With `is_within`, only a part of such a row is held out, which its task's `examples` choose.
+    """
 
     held_out: np.ndarray
     units: np.ndarray
+    is_within: bool = False
+
+    @property
+    def trained_on(self) -> np.ndarray:
+        return ~self.held_out | self.is_within
 
     @classmethod
     def of(cls, source: data.Data, rows: TypedRows, settings: Settings, copies: bool) -> Holdout:
         """`copies` says whether rows with equal inputs stay together."""
+        if rows.schema.forecast:
+            return cls(np.full(rows.count, not settings.eval_sets), np.arange(rows.count), True)
         fraction = settings.validation_fraction
         if fraction is None:
             fraction = split.usual_fraction(rows.count)
@@ -61,7 +71,7 @@ class Holdout:
         """With these rows trained on."""
         held_out = self.held_out.copy()
         held_out[list(positions)] = False
-        return Holdout(held_out, self.units)
+        return dataclasses.replace(self, held_out=held_out)
 
 
 def equal_rows_are_copies(sample: pa.RecordBatch, schema: Schema) -> bool:

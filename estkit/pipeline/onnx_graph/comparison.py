@@ -40,7 +40,7 @@ def example_rows(encoding: Encoding) -> list[Json]:
     for encoder in encoding.encoders:
         if isinstance(encoder, RawTextEncoder):
             rows[0] |= encoder.example(np.random.default_rng(0), _LONG_ROW_WORDS)
-    return [*rows, dict.fromkeys(rows[0])]
+    return rows if encoding.windows else [*rows, dict.fromkeys(rows[0])]
 
 
 def difference(model: Model, ours: Json, theirs: Json) -> str | None:

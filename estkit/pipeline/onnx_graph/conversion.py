@@ -53,6 +53,8 @@ def convert(model: Model, checkpoint: str) -> Converted:
 
 def _outputs(model: Model, head: Head, network: Network) -> Tensors:
     task, features = model.task, {}
+    if network.predictions:
+        return dict(sorted(task.outputs(network.predictions, model.run.encoding).items()))
     for each in getattr(head, "heads", [head]):
         if mask_key := getattr(each, "input_sequence_mask_key", None):
             features[mask_key] = network.mask

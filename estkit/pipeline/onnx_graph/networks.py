@@ -16,11 +16,12 @@ from estkit.columns.text.words import RawTextEncoder
 from estkit.errors import UsageError
 from estkit.export.onnx_texts import FIRST_PIECES, IDS, MASK, PieceSource
 from estkit.layers.trees import Forest
-from estkit.models import parts
+from estkit.models import forecast, parts
 from estkit.models.params import NetworkParams
 from estkit.models.transformer import max_length
 from estkit.options import options_of
 from estkit.pipeline import tree_table
+from estkit.pipeline.families.forecast import Forecaster
 from estkit.pipeline.model import TREE_SHARE, Model, mixed
 from estkit.pipeline.onnx_graph import input_layers, recurrent, trees
 from estkit.pipeline.onnx_graph.bert import PaddedBert
@@ -56,6 +57,7 @@ class Network:
     Attributes:
         logits: For each row or, with a `mask`, for each step.
         mask: For a task that labels steps, which of them are real.
+        predictions: Those of a model that takes its logits further than a head would.
         pieces: For a transformer, the raw input that its ids are made from.
         tokenizer: The text of its tokenizer.json.
     """
@@ -64,12 +66,13 @@ class Network:
         self, model: Model, columns: GraphInputs, weights: Weights, dimension: int
     ) -> None:
         builders = {"dnn": self._dnn, "rnn": self._rnn, "transformer": self._transformer}
-        builders |= {"blend": self._dnn, "trees": lambda: None}
+        builders |= {"blend": self._dnn, "trees": lambda: None, "forecast": self._forecast}
         if model.family.name not in builders:
             raise UsageError(f"the model {model.family.name!r} is not one of estkit's own")
         self._model, self._columns, self._weights = model, columns, weights
         self._inputs, self._dimension = columns.model_inputs(), dimension
         self.mask: tf.Tensor | None = None
+        self.predictions: dict[str, tf.Tensor] = {}
         self.pieces: PieceSource | None = None
         self.tokenizer: str | None = None
         encoding, summed, share = model.run.encoding, None, None
@@ -98,6 +101,22 @@ class Network:
             return logits
         self.mask = tf.sequence_mask(lengths, tf.shape(logits)[1])
         return tf.where(self.mask[..., None], logits, 0.0)
+
+    def _forecast(self) -> tf.Tensor:
+        family, inputs = self._model.family, self._inputs
+        assert isinstance(family, Forecaster)
+        params = family.model_params(inputs, dict(self._model.run.settings.params))
+        window = forecast.Window(inputs.features, params)
+        inputs.add_numbers(forecast.STEPS, window.features[forecast.STEPS])
+        inputs.add_numbers(forecast.CONTEXT, window.features[forecast.CONTEXT])
+        inputs.length_key = forecast.LENGTH
+        inputs.features[forecast.LENGTH], self._dimension = (
+            window.features[forecast.LENGTH],
+            window.width,
+        )
+        logits = window.logits(self._rnn())
+        self.predictions = window.predictions(logits) | family.passed_on(inputs)
+        return logits
 
     def _transformer(self) -> tf.Tensor:
         run, per_word = self._model.run, self._model.task.per_step

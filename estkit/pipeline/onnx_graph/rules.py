@@ -266,6 +266,13 @@ def _gather(nodes: Nodes, op: tf.Operation) -> str:
     return nodes.add("GatherElements", values, indices, axis=axis)
 
 
+@_rule("ScatterNd")
+def _scatter(nodes: Nodes, op: tf.Operation) -> str:
+    indices, updates, shape = op.inputs
+    zeros = nodes.add("Expand", _number(0, op), nodes.sizes(shape))
+    return nodes.add("ScatterND", zeros, nodes.cast(indices, tf.int64), updates, reduction="add")
+
+
 @_rule("StridedSlice")
 def _index(nodes: Nodes, op: tf.Operation) -> str:
     """Python's indexing, with constants and a step of 1."""

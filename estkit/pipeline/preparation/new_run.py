@@ -29,7 +29,7 @@ from estkit.pipeline.feed.rows import TypedRows, label_items
 from estkit.pipeline.holdout import keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
 from estkit.pipeline.model import Model
-from estkit.pipeline.preparation import moved_labels, resuming, warm_start
+from estkit.pipeline.preparation import forecasting, moved_labels, resuming, warm_start
 from estkit.pipeline.settings import Settings, absolute
 from estkit.pipeline.store.directory import LabelNames, Run, TrainingData, with_flags
 from estkit.pipeline.store.migrations import split_by_tens
@@ -51,15 +51,18 @@ def new_run(
     """
     digests = resuming.digests(train_data, given)
     given = Settings.of({"seed": 0, **given.keywords(), "eval_data": given.eval_data})
-    if parent := warm_start.source_of(given, directory):
+    parent = warm_start.source_of(given, directory)
+    schema = forecasting.schema_of(train_data, label, given, parent)
+    if parent:
         given, schema = warm_start.inherit(parent, train_data, label, given)
     else:
-        schema = _schema(train_data, label, given)
+        schema = schema or _schema(train_data, label, given)
     schema = with_flags(schema, given.read_options)
     if parent or given.schema:
         schema = named_columns.with_time_zones(train_data, schema, given.read_options)
     _check_split_settings(given, schema)
     is_settled = given.eval_sets or given.group_column or given.validation_fraction == 0
+    is_settled = is_settled or bool(schema.forecast)
     repeated = [] if is_settled else leaks.repeated_ids(train_data, schema, given.read_options)
     if repeated and given.auto_group is not False and not given.is_split_by_time(schema):
         given = dataclasses.replace(given, group_column=leaks.id_to_group_by(repeated, schema))
@@ -71,10 +74,11 @@ def new_run(
     rows = stack.enter_context(closing(TypedRows(train_data, schema, given.read_options)))
     decided = decisions.chosen(task, rows, given, is_warm=bool(parent))
     sample = rows.sample().batch
-    warn_of_wild_values(
-        train_data, schema, given.read_options, rows, sample, given.keep_wild_labels
-    )
-    copies = equal_rows_are_copies(sample, schema)
+    if not schema.forecast:  # Each of its windows has a scale of its own.
+        warn_of_wild_values(
+            train_data, schema, given.read_options, rows, sample, given.keep_wild_labels
+        )
+    copies = not schema.forecast and equal_rows_are_copies(sample, schema)
     holdout = Holdout.of(train_data, rows, given, copies)
     seen = _seen_by(parent, Split(rows, holdout)) if parent and copies else ()
     holdout = holdout.without(seen)
@@ -87,7 +91,7 @@ def new_run(
         tolerance = usual_tolerance(sample, schema)
 
     fitter, count, raw_bytes = EncodingFitter(schema, given.keep_wild_labels), 0, 0
-    for batch in rows.only(~holdout.held_out):
+    for batch in rows.only(holdout.trained_on):
         fitter.update(batch)
         count, raw_bytes = count + len(batch), raw_bytes + batch.nbytes
     named = given.model or _implied_family(given.params)
@@ -136,7 +140,7 @@ def new_run(
     if parent:
         encoding = moved_labels.settled(Model(run).task, parent.encoding, encoding)
     else:
-        encoding = trend.with_trend(Model(run), encoding, rows.sample(~holdout.held_out).batch)
+        encoding = trend.with_trend(Model(run), encoding, rows.sample(holdout.trained_on).batch)
     return dataclasses.replace(run, encoding=encoding), Split(rows, holdout)
 
 
@@ -232,7 +236,7 @@ def _implied_family(params: Mapping[str, Any]) -> str | None:
 
 
 def _check_split_settings(settings: Settings, schema: Schema) -> None:
-    by_time = settings.is_split_by_time(schema)
+    by_time = settings.is_split_by_time(schema) and not schema.forecast
     for name in ("group_column", *["time_column"] * by_time, "validation_fraction"):
         if settings.eval_sets and getattr(settings, name) is not None:
             raise UsageError(

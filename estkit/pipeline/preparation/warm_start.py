@@ -30,7 +30,7 @@ from estkit.models.params import TRAINING_KEYS, TrainingParams
 from estkit.pipeline import trained, tree_table
 from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.feed import batches
-from estkit.pipeline.feed.spool import Spool
+from estkit.pipeline.feed.spool import Examples
 from estkit.pipeline.model import TREE_SHARE, Model
 from estkit.pipeline.preparation import moved_labels
 from estkit.pipeline.settings import Settings
@@ -178,7 +178,7 @@ def copy_encoder(source: Run, directory: Path) -> None:
             raise UsageError(f"Cannot copy {folder} to {directory}: {error}.") from None
 
 
-def write_weights(source: Run, model: Model, spool: Spool) -> str:
+def write_weights(source: Run, model: Model, spool: Examples) -> str:
     """Makes the first checkpoint of `model`, whose rows `spool` holds, and returns its path.
 
     It has the source's averages, with room for new columns, values and classes.
@@ -216,7 +216,7 @@ def settings_for(run: Run, model_dir: str) -> tf.estimator.WarmStartSettings | N
 
 
 def _variables(
-    source: Run, model: Model, spool: Spool
+    source: Run, model: Model, spool: Examples
 ) -> tuple[dict[str, list[int]], ModelInputs, ModelInputs]:
     """The shapes of the model's variables, the source's inputs, and the model's."""
     estimator = model.network().estimator()

@@ -194,6 +194,38 @@ class RegressionOutcomes(Outcomes):
         return {"rmse": ends and Interval(*(float(np.sqrt(end)) for end in ends))}
 
 
+@dataclasses.dataclass(frozen=True)
+class ForecastOutcomes(Outcomes):
+    """An item is one forecast of a series. `truth` and `predicted` have a column for each step.
+
+    Attributes:
+        quantiles: The steps of the lowest quantile, then those of the next.
+        regression: The forecast of least squares alone.
+        history: The last steps before the forecast.
+        floor, naive_error: As `forecast_model_fn` takes them.
+    """
+
+    error_name = "mase"
+
+    quantiles: np.ndarray
+    regression: np.ndarray
+    history: np.ndarray
+    floor: np.ndarray
+    naive_error: np.ndarray
+
+    def scaled(self, errors: np.ndarray) -> np.ma.MaskedArray:
+        """In units of the naive error, and masked where that or the truth is lacking."""
+        return np.ma.masked_invalid(errors) / self.naive_error[:, None]
+
+    def errors(self) -> np.ndarray:
+        """Each forecast's MASE, or NaN."""
+        return self.scaled(abs(self.truth - self.predicted)).mean(1).filled(np.nan)
+
+    def intervals(self, units: np.ndarray) -> dict[str, Interval | None]:
+        errors = self.errors()[~np.isnan(self.errors())]
+        return {"mase": intervals.of_mean(errors, np.ones(len(errors)), np.arange(len(errors)))}
+
+
 def concatenate(parts: Sequence[Kind]) -> Kind:
     """The outcomes of several batches as one, in the order of their rows."""
     joined = {k: np.concatenate([getattr(part, k) for part in parts]) for k in _arrays(parts[0])}

@@ -12,6 +12,7 @@ import pyarrow as pa
 from estkit.errors import UsageError
 from estkit.formats import files
 from estkit.pipeline.scoring.outcomes import (
+    ForecastOutcomes,
     MultiLabelOutcomes,
     Outcomes,
     RegressionOutcomes,
@@ -24,6 +25,7 @@ _KINDS = {
     "one_class": SingleLabelOutcomes,
     "many_classes": MultiLabelOutcomes,
     "numbers": RegressionOutcomes,
+    "forecasts": ForecastOutcomes,
 }
 
 

@@ -21,6 +21,7 @@ from estkit.heads import Head
 from estkit.heads.metrics import MetricOps
 from estkit.pipeline.encoding import Encoding
 from estkit.pipeline.feed.batches import WEIGHT_KEY
+from estkit.pipeline.feed.spool import Examples, Spool, Use
 from estkit.pipeline.scoring.metrics import Totals
 from estkit.pipeline.scoring.outcomes import Outcomes
 from estkit.targets import LabelItems, several, target_of
@@ -168,6 +169,15 @@ class Task(abc.ABC):
     def per_step(self) -> bool:
         """Whether each step of a sequence has a label of its own."""
         return self.target.per_step
+
+    @property
+    def needs_calibration(self) -> bool:
+        """Whether `calibrated` finishes its decision, after training."""
+        return any(part.task.decision.quantiles for part in self.parts)
+
+    def examples(self, rows: Spool, encoding: Encoding, use: Use, where: str) -> Examples:
+        """How the encoded rows of the data named `where` become examples: by default, one each."""
+        return rows
 
     def targets(self, labels: tf.Tensor, encoding: Encoding) -> tf.Tensor:
         """A padded batch of labels, as the head takes it."""
