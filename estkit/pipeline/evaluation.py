@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -110,41 +111,37 @@ def tune(model: Model, datasets: Datasets, checkpoint: str) -> Decision:
         )
     dataset = next(iter(datasets.evaluation.values()), datasets.training)
     run, found = model.run, score(model, dataset, checkpoint, final=True).outcomes
-    expected, decisions = found, {}
-    if run.settings.quantiles and run.settings.tolerance and datasets.evaluation:
-        expected = _with_repeats(found, model, datasets.training, checkpoint)
-    for part in model.task.parts:
-        task, outcomes, likely = part.task, found[part.index], expected[part.index]
-        decision = task.calibrated(likely, part.encoding(run.encoding)) if likely else task.decision
+    has_repeats = run.settings.quantiles and run.settings.tolerance and datasets.evaluation
+    seen = score(model, datasets.training, checkpoint, final=True).outcomes if has_repeats else []
+    decisions = {}
+    for part, outcomes, trained_on in itertools.zip_longest(model.task.parts, found, seen):
+        task, decision = part.task, part.task.decision
+        if outcomes and decision.quantiles:
+            if trained_on:
+                outcomes = _with_repeats(outcomes, trained_on, datasets.training.units)
+            decision = task.calibrated(outcomes, part.encoding(run.encoding))
         if task.takes_threshold and run.settings.threshold == "auto":
             decision = decision.with_all(threshold=_best_threshold(task, outcomes))
         decisions[task.label.name] = decision
     return Decision.of_labels(decisions)
 
 
-def _with_repeats(
-    held_out: list[Outcomes | None], model: Model, training: Dataset, checkpoint: str
-) -> list[Outcomes | None]:
-    """New rows repeat a training row as often as those repeat each other; held-out ones never."""
-    units = keys.numbered(training.units)
-    is_repeated = np.bincount(units)[units] > 1
-    if not 0 < (share := is_repeated.mean()) < 1:
+def _with_repeats(held_out: Outcomes, trained_on: Outcomes, units: np.ndarray) -> Outcomes:
+    """As new rows will be: some repeat a training row, which held-out rows never do.
+
+    By Good and Turing, they repeat a row seen k times as often as training has rows seen k + 1.
+    """
+    labels = np.bincount(trained_on.rows, trained_on.truth, len(units))
+    copies = keys.numbered(keys.hashed(0, units, labels.view(np.uint64)))
+    seen = np.bincount(copies)[copies]
+    rows = np.append(np.bincount(seen), 0)
+    weights = trained_on.weights * (rows[seen + 1] / rows[seen])[trained_on.rows]
+    if not (rows[1] and weights.any()):
         return held_out
-
-    def weighing(outcomes: Outcomes, total: float) -> Outcomes:
-        return dataclasses.replace(
-            outcomes, weights=outcomes.weights * total / outcomes.weights.sum()
-        )
-
-    pairs = zip(held_out, score(model, training, checkpoint, final=True).outcomes, strict=True)
-    return [
-        new
-        and old
-        and concatenate(
-            [weighing(new, 1 - share), weighing(old.take(is_repeated[old.rows]), share)]
-        )
-        for new, old in pairs
-    ]
+    # The rows seen once stand for the new ones that repeat none.
+    fresh = rows[1] * trained_on.weights.mean() * held_out.weights / held_out.weights.sum()
+    pairs = (held_out, fresh), (trained_on, weights)
+    return concatenate([dataclasses.replace(each, weights=own) for each, own in pairs])
 
 
 def _best_threshold(task: Task, outcomes: Outcomes | None) -> float:

@@ -314,9 +314,11 @@ class Target(abc.ABC):
     def inapplicable(self, flag: str, task: str) -> UsageError:
         """The error for a setting, such as `threshold`, that means nothing for this label."""
         classes = f" of {len(self.classes):,} classes" if self.classes else ""
+        could_be = flag in ("loss", "quantiles") and self.classes and are_integers(self.classes)
+        other = ", or pass --task regression" if could_be else ""
         return UsageError(
             f"--{flag} needs {_FLAG_NEEDS[flag]}, and {self.label.name!r} is a {task} "
-            f"label{classes}. Leave it out."
+            f"label{classes}. Leave it out{other}."
         )
 
     def decided(self, outputs: Json) -> Json:

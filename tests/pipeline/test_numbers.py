@@ -157,6 +157,16 @@ def test_wild_labels_on_both_sides_of_the_split_spoil_nothing(tmp_path):
     assert not [each for each in result.warnings if "baseline" in each]
 
 
+@pytest.mark.slow
+def test_quantiles_cover_new_rows_that_repeat_training_rows_as_those_do(tmp_path):
+    x, y = np.random.default_rng(1).normal(size=(2, 1000))
+    rows = pa.table({"x": x, "y": y}).take(np.random.default_rng(2).integers(0, 1000, 3000))
+    settings = {"model": "trees", "max_steps": 200, "progress": False}
+    result = pipeline.train(rows[:1500], "y", tmp_path, quantiles=[0.1, 0.9], **settings)
+    assert pipeline.evaluate(tmp_path, rows[1500:])["coverage"] == pytest.approx(0.8, abs=0.05)
+    assert result.metrics["coverage"] < 0.78  # The held-out rows repeat none.
+
+
 def test_wild_labels_that_are_kept_count_in_the_scale():
     values = np.append(LABELS, 999999)
     assert LabelScale.of(values).mean == pytest.approx(LABELS.mean())

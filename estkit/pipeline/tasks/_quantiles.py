@@ -16,9 +16,9 @@ _NORMAL = statistics.NormalDist()
 # On a bell curve, these expectiles are its first and ninth decile, so many deviations out.
 EXPECTILES, DEVIATIONS = np.array([0.0344, 0.9656]), _NORMAL.inv_cdf(0.9)
 
-_CHANGES = np.linspace(-2, 4, 61)
 # Few rows cannot choose a stretch, so it is drawn towards this share of a bell curve's.
 _USUAL_SHARE, _PRIOR_ROWS = 0.7, 10.0
+_CHANGES = np.linspace(-2, 4, 61)  # from that usual stretch
 
 
 def sides(levels: Sequence[float]) -> list[int]:
@@ -35,8 +35,7 @@ def calibration(
     residuals: np.ndarray, distances: np.ndarray, weights: np.ndarray, level: float
 ) -> tuple[float, float]:
     """The stretch of least pinball loss, with the shift that puts `level` of the rows below."""
-    kept = np.isfinite(residuals) & (weights > 0)
-    if not kept.any():
+    if not (kept := weights > 0).any():
         return uncalibrated(level)
     residuals, distances, weights = residuals[kept], distances[kept], weights[kept]
     rows = weights.sum() ** 2 / (weights @ weights)
@@ -46,9 +45,8 @@ def calibration(
         shift = _quantile(gaps, weights, level, rows)
         errors = gaps - shift
         loss = weights @ np.maximum(level * errors, (level - 1) * errors)
-        trials.append(
-            (loss * (1 + change**2 * _PRIOR_ROWS / rows), abs(change), usual + change, shift)
-        )
+        penalty = 1 + change**2 * _PRIOR_ROWS / rows
+        trials.append((loss * penalty, abs(change), usual + change, shift))
     *_, stretch, shift = min(trials)
     return float(stretch), shift
 
@@ -57,6 +55,5 @@ def _quantile(values: np.ndarray, weights: np.ndarray, level: float, rows: float
     """A new row falls below the k-th of n others with a chance of k / (n + 1)."""
     order = np.argsort(values)
     shares = weights[order] * (rows / weights.sum())
-    return float(
-        np.interp(level, (np.cumsum(shares) - (shares - 1) / 2) / (rows + 1), values[order])
-    )
+    chances = (np.cumsum(shares) - (shares - 1) / 2) / (rows + 1)
+    return float(np.interp(level, chances, values[order]))

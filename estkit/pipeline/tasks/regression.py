@@ -35,6 +35,8 @@ _ROBUST_ERROR, _DISTANCES = "robust_error", "distances"
 
 @dataclasses.dataclass(frozen=True)
 class _Uncalibrated(RegressionOutcomes):
+    """With each item's two learnt distances, from which `calibrated` makes the quantiles."""
+
     distances: np.ndarray
 
 
@@ -101,9 +103,9 @@ class RegressionTask(Task):
         return labels._replace(row_weights=labels.row_weights * is_tame)
 
     def error(self, outcomes: Outcomes) -> tuple[str, float]:
-        counted = outcomes.take(outcomes.weights > 0)
         if not self._is_robust:
             return super().error(outcomes)
+        counted = outcomes.take(outcomes.weights > 0)
         errors = np.abs(counted.predicted - counted.truth).reshape(-1, self._width).mean(1)
         weights = counted.weights[:: self._width]
         return "robust_mae", metrics.capped_mean(errors, weights) if len(errors) else 0.0
