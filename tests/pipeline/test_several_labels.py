@@ -11,9 +11,9 @@ from sklearn import metrics as peer
 import estkit
 from estkit import UsageError, pipeline, report
 from tests.cli.running import run
-from tests.onnx.support import assert_same_rows, exported
 from tests.serve.serving import serving
 from tests.stored.examples import write
+from tests.stored.test_directories import assert_close
 
 PRICE = "price <b>€/m²: net"
 LABELS = [PRICE, "place", "sold", "tags"]
@@ -92,9 +92,10 @@ def test_every_route_gives_the_same(model, result, table, tmp_path):
     expected = estkit.Predictor(model).predict(few)
     assert [row["place/quantile_0.9"] for row in expected] == table["place/quantile_0.9"][:5]
     with serving(model) as server:
-        assert_same_rows(server.predict(*few), expected)
-    for export in exported(model), pipeline.export(model, tmp_path / "again"):
-        assert_same_rows(estkit.Predictor(export).predict(few), expected)
+        assert_close(server.predict(*few), expected, 1e-5)
+    for kind in "saved_model", "onnx":
+        export = pipeline.export(model, tmp_path / kind, format=kind)
+        assert_close(estkit.Predictor(export).predict(few), expected, 1e-5)
         assert pipeline.predict_table(export, TEST[:5]).column_names == list(table)
     signature = tf.saved_model.load(result.export_dir).signatures["serving_default"]
     assert signature.structured_outputs.keys() == expected[0].keys()
@@ -153,7 +154,7 @@ def test_two_labels_may_tag_the_same_words(tmp_path):
     settings = {"units": [8], "max_steps": 25, "learning_rate": 0.1, "progress": False}
     result = pipeline.train(table, ["upper", "entity"], model, **settings)
     assert result.metrics["accuracy/upper"] == result.metrics["entity_f1/entity"] == 1
-    for path in model, exported(model):
+    for path in model, pipeline.export(model, tmp_path / "onnx", format="onnx"):
         found = pipeline.predict_table(path, table)
         for name in "upper", "entity":
             assert found[f"{name}/prediction"].to_pylist() == table[name].to_pylist()
