@@ -16,6 +16,7 @@ def main(trials=10, folds=3, max_steps=200):
 
     def model(trial):
         return Classifier(
+            model="dnn",
             hidden_units=[trial.suggest_int("units", 16, 256, log=True)],
             learning_rate=trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
             dropout=trial.suggest_float("dropout", 0, 0.5),

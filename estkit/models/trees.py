@@ -32,9 +32,8 @@ def trees_model_fn(
     A call of `train` first reads its input. Each step then adds a tree for each logit, until there
     are `n_trees`. In a cluster, the chief does this alone.
 
-    >>> import numpy as np
     >>> def input_fn():
-    ...     return tf.data.Dataset.from_tensors(({"x": np.arange(40.0)}, np.arange(40) // 20))
+    ...     return tf.data.Dataset.from_tensors(({"x": [-1.0, 1.0]}, [0, 1]))
     >>> params = {"feature_columns": [tf.feature_column.numeric_column("x")], "n_trees": 5}
     >>> estimator = tf.estimator.Estimator(trees_model_fn, params=params).train(input_fn)
     >>> float(estimator.evaluate(input_fn)["accuracy"])

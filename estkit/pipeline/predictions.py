@@ -64,7 +64,8 @@ def predict_table(
 
     >>> import tempfile, estkit
     >>> rows = pa.table({"x": [x / 10 for x in range(100)], "level": ["low"] * 50 + ["high"] * 50})
-    >>> _ = estkit.pipeline.train(rows, "level", model_dir := tempfile.mkdtemp(), max_steps=1)
+    >>> model_dir = tempfile.mkdtemp()
+    >>> _ = estkit.pipeline.train(rows, "level", model_dir, model="trees", max_steps=1)
     >>> predict_table(model_dir, rows).column_names
     ['prediction', 'probability_high', 'probability_low']
     """

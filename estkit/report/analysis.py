@@ -102,7 +102,7 @@ def analyse(
     >>> import tempfile, estkit, numpy as np, pyarrow as pa
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 300))
     >>> rows, folder = pa.table({"x": x, "noise": noise, "y": x + noise / 5}), tempfile.mkdtemp()
-    >>> _ = estkit.pipeline.train(rows, "y", folder, max_steps=100)
+    >>> _ = estkit.pipeline.train(rows, "y", folder, model="trees")
     >>> analyse(folder, rows).importance[0].columns
     ('x',)
     """

@@ -152,7 +152,7 @@ class Classifier(ClassifierMixin, _Estimator):
         model_dir_: The run's folder, if it is kept.
 
     >>> X = np.linspace(-1, 1, 100)[:, None]
-    >>> model = Classifier(max_steps=50).fit(X, np.where(X[:, 0] > 0, "high", "low"))
+    >>> model = Classifier(model="trees").fit(X, np.where(X[:, 0] > 0, "high", "low"))
     >>> model.predict([[0.9], [-0.9]]).tolist()
     ['high', 'low']
     """
@@ -204,7 +204,7 @@ class Regressor(RegressorMixin, _Estimator):
     """Predicts a number. The arguments, `result_` and `model_dir_` are as for `Classifier`.
 
     >>> X = np.linspace(-1, 1, 100)[:, None]
-    >>> bool(Regressor(max_steps=100).fit(X, 3 * X[:, 0]).score(X, 3 * X[:, 0]) > 0.9)
+    >>> bool(Regressor(model="trees").fit(X, 3 * X[:, 0]).score(X, 3 * X[:, 0]) > 0.9)
     True
     """
 

@@ -39,6 +39,7 @@ def folder(tmp_path_factory):
     frame.to_csv(folder / "data.csv", index=False)
     frame = pd.read_csv(folder / "data.csv")
     quick = {"hidden_units": [16], "dropout": 0, "learning_rate": 0.01, "max_steps": 200}
+    quick |= {"refit": False}
     pipeline.train(frame, "time", folder / "model", id_column="prediction", progress=False, **quick)
     return folder
 

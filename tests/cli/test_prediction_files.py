@@ -22,6 +22,7 @@ def given(tmp_path_factory):
     folder = tmp_path_factory.mktemp("predictions")
     rows = [{"id": f"r{x}", "x": x / 9, "y": "high" if x > 40 else "=low"} for x in range(80)]
     settings = {"id_column": "id", "hidden_units": [4], "ensemble_size": 1, "learning_rate": 0.1}
+    settings |= {"model": "dnn", "refit": False}
     pipeline.train(pa.Table.from_pylist(rows), "y", folder / "model", max_steps=30, **settings)
     new = examples.write(folder / "new.jsonl", [{"id": i, "x": x * 1.5} for x, i in enumerate(IDS)])
     return {"model_dir": folder / "model", "data": new}

@@ -142,7 +142,7 @@ def test_export_writes_the_averaged_or_the_raw_weights(cli, trained, folder, tmp
         outcome = cli("export", *arguments, model_dir=folder / "model", export_dir=tmp_path)
         return weights(f"{outcome.out.strip()}/variables/variables")["dnn/logits/kernel"]
 
-    best = weights(folder / "model" / "best" / f"model.ckpt-{trained.json['best_step']}")
+    best = weights(tf.train.latest_checkpoint(folder / "model" / "final" / "network"))
     np.testing.assert_array_equal(exported(), best["dnn/logits/kernel"])
     raw = best["dnn/logits/kernel/ExponentialMovingAverage"]
     np.testing.assert_array_equal(exported("--raw_weights"), raw)

@@ -11,6 +11,7 @@ import estkit
 pytestmark = pytest.mark.slow
 
 QUICK = {"max_steps": 150, "learning_rate": 0.01, "batch_size": 32}
+QUICK |= {"refit": False}
 
 
 def write_lines(path, rows):

@@ -59,6 +59,7 @@ def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kinds")
     train = write(folder / "train.jsonl", examples(400, seed=0))
     settings = {"model": "dnn", "dropout": 0, "learning_rate": 0.01, "progress": False}
+    settings |= {"hidden_units": [64], "ensemble_size": 1, "refit": False}
     settings["missing_values"] = ["n.d.", -999]
     pipeline.train(train, "label", folder / "model", max_steps=25, **settings)
     pipeline.train(train, "label", folder / "model", max_steps=200, **settings)

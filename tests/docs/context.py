@@ -10,6 +10,7 @@ import tensorflow as tf
 import estkit
 
 QUICK = {"max_steps": 2, "hidden_units": [4], "progress": False}
+QUICK |= {"refit": False}
 X = [tf.feature_column.numeric_column("x", 4)]
 
 

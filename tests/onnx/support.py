@@ -14,6 +14,7 @@ v1 = tf.compat.v1
 def trained(folder, rows, **settings):
     """A model directory. The rate is high, so that a few steps move every weight."""
     settings = {"max_steps": 6, "learning_rate": 0.05, "progress": False, **settings}
+    settings.setdefault("refit", False)
     train = examples.write(folder / "train.jsonl", rows)
     pipeline.train(train, "label", folder / "model", **settings)
     return folder / "model"

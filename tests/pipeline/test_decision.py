@@ -70,7 +70,9 @@ def test_the_threshold_is_chosen_exported_and_may_be_changed(cli, tmp_path):
 
 def test_positive_label_overrides_and_leaves_the_order_of_the_probabilities(tmp_path):
     rows = pa.table({"x": X, "y": (X > 0).astype(int)})
-    result = pipeline.train(rows, "y", tmp_path, positive_label=0, max_steps=30, progress=False)
+    result = pipeline.train(
+        rows, "y", tmp_path, positive_label=0, model="trees", max_steps=30, progress=False
+    )
     assert result.positive_label == 0
     assert pipeline.evaluate(tmp_path, rows[:50])["label/mean"] == pytest.approx(
         np.mean(X[:50] < 0)

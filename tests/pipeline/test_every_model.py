@@ -12,6 +12,7 @@ from tests.pipeline import toys
 from tests.stored import examples
 
 SMALL = {"dnn": {"hidden_units": [16]}, "rnn": {"units": [8], "hidden_units": [16]}}
+SMALL["blend"] = SMALL["dnn"]
 BRISK = {"learning_rate": 0.02, "save_checkpoints_steps": 1000}
 STEPS = 200
 TOYS = {(toys.Linear.name, "binary"), ("dnn", toys.Counts.name)}
@@ -32,11 +33,13 @@ def pairs():
     families = (name for name in pipeline.FAMILIES if name != "forecast")  # It has its own tests.
     for family, task in itertools.product(families, [*LABELS, toys.Counts.name]):
         is_toy = family == toys.Linear.name or task == toys.Counts.name
-        if (family, task) in TOYS or not (is_toy or (family, task) == ("dnn", "tagging")):
+        if (family, task) in TOYS or not (
+            is_toy or (task == "tagging" and pipeline.FAMILIES[family].for_tables)
+        ):
             yield pytest.param(family, task, marks=() if (family, task) in QUICK else SLOW)
 
 
-def rows_for(task, **options):
+def rows_for(task, family, **options):
     """Columns make graphs slow to build, so only the binary task gets every kind."""
     unused = () if task == "binary" else ("weight", "date", "series")
     kind = pipeline.TASKS[task].reads
@@ -45,6 +48,9 @@ def rows_for(task, **options):
     rows[0] |= {"number": 1.0, "colour": "\xa0rose\u0301 ", "date": "15 Mar 2020"}
     rows[0]["tokens"][0] = " cafe\u0301"
     rows = [row | {"label": LABELS[kind](row["tokens"])} for row in rows]
+    if family == "trees":  # They read no words.
+        rows = [row | {word: word in row["tokens"] for word in ("fox", "far")} for row in rows]
+        unused += ("tokens",)
     return [{key: value for key, value in row.items() if key not in unused} for row in rows]
 
 
@@ -84,16 +90,22 @@ def test_every_task_is_here():
 def test_learns_resumes_exports_and_predicts_alike_on_every_route(
     family, task, tiny_encoder, tmp_path
 ):
-    train = examples.write(tmp_path / "train.jsonl", rows_for(task, count=300)[1:])
-    rows = rows_for(task, count=60, seed=1)
+    train = examples.write(tmp_path / "train.jsonl", rows_for(task, family, count=300)[1:])
+    rows = rows_for(task, family, count=60, seed=1)
     test, model = examples.write(tmp_path / "test.jsonl", rows), tmp_path / "model"
 
     settings = {"model": family, "task": task, "id_column": "id", **SMALL.get(family, {})}
     if family == "transformer":
         settings |= {"pretrained": tiny_encoder, "head_learning_rate": BRISK["learning_rate"]}
-    settings |= BRISK if family == toys.Linear.name else BRISK | {"dropout": 0}
-    first = pipeline.train(train, "label", model, max_steps=4, progress=False, **settings)
-    resumed = pipeline.train(train, None, model, max_steps=STEPS, progress=False)
+    if family == "trees":
+        settings["patience"] = 0
+    else:
+        settings |= BRISK if family == toys.Linear.name else BRISK | {"dropout": 0}
+    first = pipeline.train(
+        train, "label", model, max_steps=4, refit=False, progress=False, **settings
+    )
+    refit = task == "binary"
+    resumed = pipeline.train(train, None, model, max_steps=STEPS, refit=refit, progress=False)
     assert (first.global_step, resumed.global_step) == (4, STEPS)
     assert pipeline.TASKS[task].selection_metric in resumed.metrics
     assert pipeline.evaluate(model, test)["examples"] == len(rows)

@@ -95,6 +95,7 @@ def test_a_table_gets_the_ensemble_and_a_tolerance_if_rows_repeat(
 ):
     x = np.resize(np.random.default_rng(0).normal(size=100 - repeated), 100)
     settings = {"max_steps": 1, "hidden_units": [2], "progress": False}
+    settings |= {"model": "dnn", "refit": False}
     pipeline.train(pa.table({"x": x, "y": label(x)}), "y", tmp_path, **settings)
     assert settings_of(tmp_path)["params"]["ensemble_size"] == 8
     assert settings_of(tmp_path).get("tolerance") == tolerance

@@ -12,6 +12,7 @@ from estkit import pipeline
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 120))
 QUICK = {"max_steps": 20, "progress": False, "hidden_units": [8]}
+QUICK |= {"refit": False}
 DNN = {"model": "dnn", "ensemble_size": 1, **QUICK}
 
 

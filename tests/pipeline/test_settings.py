@@ -12,6 +12,7 @@ from estkit.data import ReadOptions
 from estkit.pipeline import Settings
 
 QUICK = {"hidden_units": [2], "optimizer": "SGD", "progress": False}
+QUICK |= {"model": "dnn", "refit": False}
 
 
 @pytest.fixture
@@ -123,4 +124,4 @@ def test_a_resumed_run_keeps_its_evaluation_sets(data, tmp_path, monkeypatch):
 
 def test_an_unknown_keyword_gets_the_nearest_settings_and_not_all():
     with pytest.raises(UsageError, match=r"Did you mean '\w+', '\w+', '\w+'\?$"):
-        Settings.of({"n_trees_wanted": 3})
+        Settings.of({"forests_wanted": 3})

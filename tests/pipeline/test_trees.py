@@ -100,15 +100,16 @@ def test_warm_trees_keep_what_the_new_rows_lack(grown, tmp_path):
     train(new, tmp_path, warm_start_from=grown[0])
     assert pipeline.evaluate(tmp_path, new)["median_error"] < 0.5
     old = steps(seed=3).query("shop == 'b'")
-    assert pipeline.evaluate(tmp_path, old)["median_error"] < 2
+    assert pipeline.evaluate(tmp_path, old)["median_error"] < 3  # Without the old trees, 10.
 
 
+@pytest.mark.slow
 def test_a_warm_blend_takes_a_new_class_and_starts_from_the_old_answers(tmp_path):
     def classes(rows):
         return rows.assign(y=np.where(rows.shop == "d", "new", np.where(rows.y > 9, "hi", "lo")))
 
     old, new = classes(steps(300)), classes(steps(300, 1, "abcd"))
-    first = train(old, tmp_path / "old", max_steps=50)
+    first = train(old, tmp_path / "old", max_steps=50, refit=False)
     assert 0 < first.tree_share <= 1
     slow = {"learning_rate": 1e-9, "tree_learning_rate": 1e-9, "max_steps": 1}
     train(new, tmp_path / "new", warm_start_from=tmp_path / "old", **slow)
@@ -157,6 +158,7 @@ def test_a_trend_and_a_shop_of_the_latest_rows_reach_the_export(tmp_path):
     assert weights.get_tensor("global_step") == result.best_step
 
 
+@pytest.mark.slow
 def test_one_validation_row_of_a_rare_class_chooses_nothing(tmp_path):
     random = np.random.default_rng(0)
     x = random.normal(size=(6000, 5))

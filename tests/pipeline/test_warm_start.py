@@ -15,6 +15,7 @@ from tests.stored.test_directories import rows_of, unpack
 
 # One step that moves nothing, so that the export holds the first weights.
 STILL = {"max_steps": 1, "learning_rate": 1e-12, "linear_learning_rate": 1e-12}
+STILL |= {"refit": False}
 
 
 def table(count, seed, colours=("red", "green"), users=150):
@@ -59,7 +60,9 @@ def test_a_new_category_and_class_leave_the_old_ones_and_are_then_learned(source
     assert after[:, 2].max() < np.exp(-6)
     np.testing.assert_allclose(after[:, :2] / after[:, :2].sum(1, keepdims=True), before, atol=1e-5)
 
-    learned = pipeline.train(newer, None, tmp_path / "on", warm_start_from=copy, max_steps=200)
+    learned = pipeline.train(
+        newer, None, tmp_path / "on", warm_start_from=copy, max_steps=200, refit=False
+    )
     assert learned.metrics["accuracy"] > 0.93
     shutil.rmtree(copy)
     resumed = pipeline.train(newer, None, tmp_path / "on", warm_start_from=copy, max_steps=205)
@@ -169,6 +172,7 @@ def shop(seed, later):
 
 def test_new_columns_and_ranges_leave_the_predictions_and_are_then_learned(tmp_path):
     small = {"model": "dnn", "hidden_units": [16], "ensemble_size": 2, "progress": False}
+    small |= {"refit": False}
     old, new, test = shop(0, False), shop(1, True), shop(2, True)
     pipeline.train(old, "y", tmp_path / "a", max_steps=50, **small)
     pipeline.train(new, None, tmp_path / "b", warm_start_from=tmp_path / "a", **STILL)
@@ -179,7 +183,9 @@ def test_new_columns_and_ranges_leave_the_predictions_and_are_then_learned(tmp_p
         before, after = (pipeline.predict_table(tmp_path / m, rows)["prediction"] for m in "ab")
         np.testing.assert_allclose(after, before, atol=1e-3)
 
-    pipeline.train(new, None, tmp_path / "c", warm_start_from=tmp_path / "a", max_steps=400)
+    pipeline.train(
+        new, None, tmp_path / "c", warm_start_from=tmp_path / "a", max_steps=400, refit=False
+    )
     # Without the offer the error would be 20, and without the cut or the price, more.
     assert pipeline.evaluate(tmp_path / "c", test)["rmse"] < 10
 

@@ -26,7 +26,11 @@ def frames(task):
 
 
 @pytest.mark.parametrize(
-    ("task", "settings"), [("number", {"group_column": "shop"}), ("class", {"threshold": "auto"})]
+    ("task", "settings"),
+    [
+        ("number", {"group_column": "shop"}),
+        ("class", {"threshold": "auto", "model": "dnn", "refit": False}),
+    ],
 )
 def test_the_run_is_that_of_the_other_rows(tmp_path, task, settings):
     found = []

@@ -137,6 +137,7 @@ def test_without_its_file_a_report_lacks_only_the_inputs(tmp_path, caplog, task)
     rows = list(examples.rows(task, 100, seed=0))
     data, model = examples.write(tmp_path / "rows.jsonl", rows), tmp_path / "model"
     settings = {"task": task, "id_column": "id", "max_steps": 2, "hidden_units": [4]}
+    settings |= {"refit": False}
     sets = {"eval_data": data} if task == "regression" else {}
     pipeline.train(data, "label", model, progress=False, **settings, **sets)
     whole = report.analyse(model)

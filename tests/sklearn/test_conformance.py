@@ -11,6 +11,7 @@ from estkit.sklearn import Classifier, Regressor
 
 QUICK = {"max_steps": 40, "save_checkpoints_steps": 40, "hidden_units": [16], "dropout": 0}
 QUICK |= {"optimizer": "Adam", "learning_rate": 0.03, "ensemble_size": 1}
+QUICK |= {"model": "dnn", "refit": False}
 
 _OTHER_BATCHES = "Repeated rows make other batches than weighted rows, and so other updates."
 EXPECTED_FAILURES = {

@@ -20,7 +20,7 @@ def test_a_search_over_a_pipeline_finds_the_rate_that_learns():
     steps = make_pipeline(StandardScaler(), Regressor(**QUICK))
     grid = {"regressor__learning_rate": np.array([1e-6, 0.03])}
     search = GridSearchCV(steps, grid, cv=ShuffleSplit(1, random_state=0), refit=False)
-    slow, fast = search.fit(X, 100 + X @ [3, -1]).cv_results_["mean_test_score"]
+    slow, fast = search.fit(X, 100 + abs(X[:, 0])).cv_results_["mean_test_score"]
     assert slow < 0.5 < 0.9 < fast
 
 

@@ -37,6 +37,7 @@ def result(tmp_path_factory):
     train = write(folder / "train.jsonl", trips(300))
     settings = {"hidden_units": [8], "dropout": 0, "learning_rate": 0.03, "progress": False}
     settings |= {"save_checkpoints_steps": 1000}
+    settings |= {"model": "dnn", "refit": False}
     pipeline.train(train, "took", folder / "model", max_steps=5, **settings)
     return pipeline.train(train, ["took"], folder / "model", max_steps=400, task="duration")
 

@@ -62,6 +62,7 @@ def test_an_earlier_file_has_its_label_or_none(version, tmp_path):
 def test_a_schema_takes_only_an_ignore_that_agrees_with_it(tmp_path):
     data.infer_schema(TABLE, label="sold", ignore=["leak", "tags"]).save(tmp_path / "schema.json")
     settings = {"schema": tmp_path / "schema.json", "max_steps": 1, "progress": False}
+    settings |= {"model": "trees", "refit": False}
     for ignore in (["leak", "x"], ["laek"]):
         with pytest.raises(UsageError, match=r"--ignore .* disagrees"):
             pipeline.train(TABLE, "sold", tmp_path / "model", ignore=ignore, **settings)

@@ -58,13 +58,19 @@ def test_the_score_is_that_for_new_patients_also_after_a_warm_start(tmp_path):
     rows = pa.table({"x": X, "patient_id": NAMES, "y": TRAIT > 0})
     settings = {"max_steps": 60, "validation_fraction": 0.4, "progress": False}
     settings |= {"hidden_units": [8], "learning_rate": 0.03, "linear_learning_rate": 1.0}
+    settings |= {"model": "dnn", "refit": False}
     grouped = pipeline.train(rows, "y", tmp_path / "grouped", **settings)
     assert grouped.metrics["accuracy"] == pytest.approx(0.5, abs=0.15)
     assert [each.name for each in Run.load(tmp_path / "grouped").schema.features] == ["x"]
 
     by_row = pipeline.train(rows, "y", tmp_path / "by_row", auto_group=False, **settings)
     assert by_row.metrics["accuracy"] > 0.8
-    start = {"warm_start_from": tmp_path / "by_row", "max_steps": 1, "progress": False}
+    start = {
+        "warm_start_from": tmp_path / "by_row",
+        "max_steps": 1,
+        "refit": False,
+        "progress": False,
+    }
     pipeline.train(rows, "y", tmp_path / "warm", auto_group=True, **start)
     warm = Run.load(tmp_path / "warm")
     assert (warm.settings.group_column, len(warm.schema.features)) == ("patient_id", 2)

@@ -24,6 +24,7 @@ def noise(rng, count, copies=1, jitter=0.0):
 def test_copies_of_noise_give_an_auc_near_one_half(rng, tmp_path, near):
     source, columns = noise(rng, 300, copies=5, jitter=0.01 * near)
     settings = {"validation_fraction": 0.4, "max_steps": 150, "save_checkpoints_steps": 150}
+    settings |= {"model": "dnn", "refit": False}
     if near:
         columns["recording"], settings["group_column"] = source, "recording"
     result = pipeline.train(pa.table(columns), "y", tmp_path, progress=False, **settings)
@@ -84,7 +85,9 @@ def test_a_rare_class_is_on_both_sides_and_a_lone_row_is_named(split, rng):
 def test_a_warm_start_holds_out_no_row_that_its_source_trained_on(split, rng, tmp_path_factory):
     rows, folder = pa.table(noise(rng, 600)[1]), tmp_path_factory.mktemp("source")
     parquet.write_table(rows[300:], old := folder / "old.parquet")
-    pipeline.train(old, "y", folder, max_steps=1, validation_fraction=0, progress=False)
+    pipeline.train(
+        old, "y", folder, model="trees", max_steps=1, validation_fraction=0, progress=False
+    )
     cold, _ = split(rows)
     assert cold[300:].any()
     warm, _ = split(rows, warm_start_from=folder)

@@ -19,7 +19,7 @@ def test_a_forecast_that_is_worse_than_the_last_value_is_told_so(tmp_path):
 def test_a_model_that_learns_gets_no_warning(tmp_path):
     a, b = np.random.default_rng(0).normal(size=(2, 400))
     rows = pa.table({"a": a, "b": b, "y": a + b > 0})
-    result = pipeline.train(rows, "y", tmp_path, max_steps=50, progress=False)
+    result = pipeline.train(rows, "y", tmp_path, model="trees", max_steps=50, progress=False)
     assert result.warnings == ()
     low, high = result.intervals["accuracy"]
     assert result.baseline_metrics["accuracy"] < low < result.metrics["accuracy"] <= high
