@@ -29,7 +29,8 @@ STEPS, CONTEXT, LENGTH = "forecast_steps", "forecast_context", "forecast_length"
 _MOST_PATCHES = 16
 _MOST_DEVIATIONS = 8.0
 _MOST_WEIGHT = 20.0
-_CORRECTION_SCALE = 0.3  # So that the first forecasts are near the simple one.
+# So that the forecasts start near the simple one, and leave it in small steps.
+_NETWORK_SCALE, _LINEAR_SCALE = 0.1, 0.3
 
 
 @listing_keys(ForecastParams)
@@ -186,12 +187,12 @@ class Window:
         horizon, count = self._params.horizon, len(self.quantiles)
         shape, zeros = [self._rest.shape[1], horizon], tf.compat.v1.zeros_initializer()
         linear = self._rest @ weight("forecast/kernel", shape, zeros)
-        outputs *= _CORRECTION_SCALE
+        outputs *= _NETWORK_SCALE
         own = tf.reshape(outputs[:, : count * horizon], [-1, count, horizon])
         middle = self.quantiles.index(0.5)
         others = 1 - np.eye(count, dtype=np.float32)[:, middle, None]
         bell = np.array([[statistics.NormalDist().inv_cdf(q)] for q in self.quantiles], np.float32)
-        corrections = (linear * _CORRECTION_SCALE + own[:, middle])[:, None] + own * others + bell
+        corrections = (linear * _LINEAR_SCALE + own[:, middle])[:, None] + own * others + bell
         start = self._start + tf.reduce_sum(outputs[:, count * horizon :, None] * self._terms, 1)
         return _flat(start[:, None] + corrections * self._unit[..., None])
 

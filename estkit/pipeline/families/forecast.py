@@ -45,8 +45,8 @@ class Forecaster(Family):
         is_large = encoding.windows.steps >= _MANY_VALUES
         return {
             "optimizer": "Adam",
-            "learning_rate": 0.0015,
-            "units": [64 if is_large else 16],
+            "learning_rate": 0.003,
+            "units": [32 if is_large else 16],
             "cell_type": "lstm",
             "hidden_units": [384 if is_large else 64],
             "dropout": 0.0 if is_large else 0.2,

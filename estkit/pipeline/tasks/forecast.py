@@ -22,8 +22,8 @@ from estkit.targets import LabelItems
 from estkit.targets.base import Decision
 
 _SHARES, _BAND_SCALES = np.arange(11) / 10, np.geomspace(1 / 8, 8, 121).round(3)
-# The network has seen the validation rows choose its checkpoint, and least squares has not.
-_STANDARD_ERRORS = 1.5
+# Of shares that differ by less than this, the amount of data decides: so many values earn half.
+_STANDARD_ERRORS, _VALUES_FOR_HALF = 1.5, 3000
 
 
 @TASKS.add
@@ -89,8 +89,8 @@ class ForecastTask(Task):
         )
 
     def calibrated(self, outcomes: Outcomes, encoding: Encoding) -> Decision:
-        """The least share for the network that is about as good as any, and then the best band."""
-        assert isinstance(outcomes, ForecastOutcomes)
+        """A share for the network that is about as good as any, and then the best band."""
+        assert isinstance(outcomes, ForecastOutcomes) and encoding.windows  # noqa: PT018
         if not outcomes.naive_error.any():  # Each series repeats exactly, or is very short.
             outcomes = dataclasses.replace(outcomes, naive_error=outcomes.weights)
         median, quantiles = outcomes.predicted, np.hsplit(outcomes.quantiles, len(self._keys))
@@ -109,7 +109,8 @@ class ForecastTask(Task):
             return sum(losses(values, level, share, scale).sum() for values, level in pairs)
 
         best = min((losses(median, 0.5, share, 1) for share in _SHARES), key=np.sum)
-        share = float(next(filter(is_near, _SHARES)))
+        expected = encoding.windows.steps / (encoding.windows.steps + _VALUES_FOR_HALF)
+        share = float(min(filter(is_near, _SHARES), key=lambda share: abs(share - expected)))
         scale = float(min(_BAND_SCALES, key=pinball))
         message = "The network makes up %.0f%% of the forecast, and least squares the rest."
         logging.getLogger("estkit").info(message, 100 * share)
