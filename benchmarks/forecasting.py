@@ -71,7 +71,7 @@ def real_set(name, options):
         return (abs(truth - predicted).mean(1) / scales).mean()
 
     rows = []
-    for seed in range(options.seeds):
+    for seed in options.seeds:
         with tempfile.TemporaryDirectory() as folder:
             flags = f"--label={label}", f"--time_column={when}", f"--horizon={horizon}"
             flags += (f"--train_data={paths[0]}", f"--model_dir={folder}", f"--seed={seed}")
@@ -81,7 +81,7 @@ def real_set(name, options):
         np.testing.assert_array_equal(by_series(found, when), by_series(test, when))
         keys = "quantile_0.1", "prediction", "quantile_0.9"
         low, median, high = (np.array(by_series(found, key)) for key in keys)
-        smape = 200 * np.nan_to_num(abs(truth - median) / (abs(truth) + abs(median))).mean()
+        smape = 200 * (abs(truth - median) / np.maximum(abs(truth) + abs(median), 1e-300)).mean()
         scores = {"MASE": mase(median), "sMAPE": smape}
         scores["coverage"] = ((low <= truth) & (truth <= high)).mean()
         rows.append(scores | {"wall s": wall, "CPU s": cpu})
@@ -100,7 +100,7 @@ def short_series(options):
     from estkit import pipeline
 
     rows = []
-    for seed in range(options.seeds):
+    for seed in options.seeds:
         random, days = np.random.default_rng(seed), np.arange(134)
         promotion = (random.random(len(days)) < 0.2) * 1.0
         terms = np.column_stack([days, promotion, np.eye(7)[days % 7]])
@@ -148,7 +148,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="Holds m4_hourly and tourism.")
     parser.add_argument("--only", default="m4_hourly,tourism,short,scaling")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--series", type=int, default=1000, help="The fewer, for scaling.")
     parser.add_argument("--peer_python", default=sys.executable)
     options = parser.parse_args()

@@ -24,6 +24,8 @@ from estkit.targets.base import Decision
 _SHARES, _BAND_SCALES = np.arange(11) / 10, np.geomspace(1 / 8, 8, 121).round(3)
 # Of shares that differ by less than this, the amount of data decides: so many values earn half.
 _STANDARD_ERRORS, _VALUES_FOR_HALF = 1.5, 3000
+# The band that a network has learnt from much data counts as so many held-out forecasts.
+_BAND_WORTH = 20
 
 
 @TASKS.add
@@ -89,7 +91,7 @@ class ForecastTask(Task):
         )
 
     def calibrated(self, outcomes: Outcomes, encoding: Encoding) -> Decision:
-        """A share for the network that is about as good as any, and then the best band."""
+        """A share for the network that is about as good as any, and then a factor for its band."""
         assert isinstance(outcomes, ForecastOutcomes) and encoding.windows  # noqa: PT018
         if not outcomes.naive_error.any():  # Each series repeats exactly, or is very short.
             outcomes = dataclasses.replace(outcomes, naive_error=outcomes.weights)
@@ -111,7 +113,14 @@ class ForecastTask(Task):
         best = min((losses(median, 0.5, share, 1) for share in _SHARES), key=np.sum)
         expected = encoding.windows.steps / (encoding.windows.steps + _VALUES_FOR_HALF)
         share = float(min(filter(is_near, _SHARES), key=lambda share: abs(share - expected)))
-        scale = float(min(_BAND_SCALES, key=pinball))
+        count = _independent_forecasts(outcomes)
+        scale = min(_BAND_SCALES, key=pinball) ** (count / (count + _BAND_WORTH * expected))
         message = "The network makes up %.0f%% of the forecast, and least squares the rest."
         logging.getLogger("estkit").info(message, 100 * share)
-        return dataclasses.replace(self.decision, network_share=share, band_scale=scale)
+        return dataclasses.replace(self.decision, network_share=share, band_scale=float(scale))
+
+
+def _independent_forecasts(outcomes: ForecastOutcomes) -> float:
+    """How many they count as. If all the series err to one side, that is just one surprise."""
+    sides = np.nanmean(np.sign(outcomes.truth - outcomes.predicted), 1)
+    return float(np.clip(np.mean(sides**2) / (sides.mean() ** 2 + 1e-9), 1, len(sides)))
