@@ -153,15 +153,28 @@ class Window:
         self._unit = weighted_mean(tf.abs(rest), mask) + 1 / (1 + fit.freedom)
         self._start, self._regression = level + (fit.season + fit.effect)[:, steps:], fit.forecast
         self._rest = _clipped(rest / self._unit)
-        ahead = [fit.forecast - self._start, fit.season[:, steps:], fit.effect[:, steps:]]
-        ahead.append(fit.trend[:, steps:] - fit.trend[:, steps - 1 : steps])
-        ahead.append(tf.gather(rest, steps - season + np.arange(horizon) % season, axis=1))
-        ahead.append(tf.tile(rest[:, -1:], [1, horizon]))
-        self._terms = tf.stack(ahead, 1)
-        self.width = horizon * len(self.quantiles) + len(ahead)
+        terms = [
+            fit.forecast - self._start,
+            fit.season[:, steps:],
+            fit.effect[:, steps:],
+            fit.trend[:, steps:] - fit.trend[:, steps - 1 : steps],
+            tf.gather(rest, steps - season + np.arange(horizon) % season, axis=1),  # Last season's.
+            tf.tile(rest[:, -1:], [1, horizon]),
+        ]
+        self._terms, self.width = tf.stack(terms, 1), horizon * len(self.quantiles) + len(terms)
+        self.features = self._network_inputs(fit.season[:, :season], mask, past, known, patch)
 
-        channels = [self._rest[..., None]]
-        context = [self._rest, _clipped(fit.season[:, :season]), tf.math.log(self._unit) / 2]
+    def _network_inputs(
+        self,
+        season: tf.Tensor,
+        mask: tf.Tensor,
+        past: tf.Tensor | None,
+        known: tf.Tensor | None,
+        patch: int,
+    ) -> dict[str, tf.Tensor]:
+        """Each recurrent step is a `patch` of steps, with the share of them that have a value."""
+        steps, horizon, channels = mask.shape[1], self._params.horizon, [self._rest[..., None]]
+        context = [self._rest, _clipped(season), tf.math.log(self._unit) / 2]
         if past is not None:
             channels.append(_clipped(standardized(past)))
             context.append(_flat(channels[-1][:, -horizon:]))
@@ -172,7 +185,7 @@ class Window:
         patches = tf.concat(channels, 2)
         patches = tf.reshape(patches, [-1, steps // patch, patch * patches.shape[2]])
         shares = tf.reduce_mean(tf.reshape(mask, [-1, steps // patch, patch]), 2, keepdims=True)
-        self.features = {
+        return {
             STEPS: tf.concat([patches, shares], 2),
             CONTEXT: tf.concat(context, 1),
             LENGTH: tf.fill(tf.shape(mask)[:1], steps // patch),

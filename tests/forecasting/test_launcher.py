@@ -1,5 +1,6 @@
-"""Two small forecasters, through every route."""
+"""Small forecasters, through every route."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import estkit
 from estkit import pipeline, report
+from estkit.pipeline.run import prepare
 from tests.onnx.support import exported
 from tests.serve.serving import serving
 
@@ -64,9 +66,10 @@ def numbers(rows):
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forecast")
     TRAINING.sample(frac=1, random_state=0).to_csv(folder / "train.csv", index=False)
-    pipeline.train(folder / "train.csv", "sales", folder / "model", max_steps=5, **SETTINGS)
-    result = pipeline.train(folder / "train.csv", None, folder / "model", max_steps=20)
-    assert (result.global_step, result.refit) == (20, True)
+    result = pipeline.train(
+        folder / "train.csv", "sales", folder / "model", max_steps=20, **SETTINGS
+    )
+    assert result.refit
     assert result.metrics["mase"] < result.baseline_metrics["mase"] / 2
     return folder / "model"
 
@@ -176,3 +179,23 @@ def test_one_short_series_is_as_good_as_least_squares(cli, tmp_path):
         abs(each - values[72:].clip(0)).mean() for each in (found["prediction"], fitted.clip(0))
     )
     assert next(errors) < 1.3 * next(errors)
+
+
+def test_whole_numbers_resume_and_take_a_schema_and_eval_data(tmp_path):
+    random, places = np.random.default_rng(0), np.tile(np.arange(40), 3)
+    values = places / 4 - 20 + np.array([0, 5, 2, -4, 9])[places % 5] + random.normal(0, 0.1, 120)
+    table = pd.DataFrame({"id": np.repeat([7, 8, 9], 40), "t": 10 * places + 3, "y": values})
+    settings = {"sequence_by": "id", "time_column": "t", "horizon": 2, "progress": False}
+    settings["eval_data"] = table[:40]
+    pipeline.train(table, "y", tmp_path / "m", max_steps=2, **settings)
+    result = pipeline.train(table, "y", tmp_path / "m", max_steps=4, **settings)
+    assert (result.global_step, result.metrics["examples"]) == (4, 1)
+    found = estkit.Predictor(exported(tmp_path / "m")).predict(table[:40])
+    assert [(row["id"], row["t"]) for row in found] == [(7, 403), (7, 413)]
+    assert [row["prediction"] for row in found] == pytest.approx([-10, -4.75], abs=0.5)
+    with pytest.raises(estkit.UsageError, match="--season disagrees"):
+        pipeline.train(table, "y", tmp_path / "n", schema=tmp_path / "m/schema.json", season=4)
+    with contextlib.ExitStack() as stack:
+        given = pipeline.Settings.of({"schema": tmp_path / "m/schema.json"})
+        model, _ = prepare(table, (), tmp_path / "n", given, stack)
+    assert (model.run.schema.forecast.season, model.run.settings.refit) == (5, True)

@@ -106,16 +106,10 @@ def held_out(length: int, series: int, horizon: int) -> int:
 
 def cut(times: np.ndarray, columns: Arrays, forecast: Forecast, use: Use, series: int) -> _Grid:
     """One of so many series, with its windows. Each has some history and something to forecast."""
-    step, window, horizon, season = (
-        forecast.step,
-        forecast.window,
-        forecast.horizon,
-        forecast.season,
-    )
-    labelled = np.flatnonzero(~np.isnan(columns[VALUES]))
-    kept = slice(labelled[0], labelled[-1] + 1) if len(labelled) else slice(1)
+    window, horizon, season = forecast.window, forecast.horizon, forecast.season
+    labelled = np.flatnonzero(~np.isnan(columns[VALUES])).tolist() or [0]
     # Other columns may begin before the label does, and a window reads that too.
-    times, first = times[: kept.stop], kept.start or 0
+    step, times, first = forecast.step, times[: labelled[-1] + 1], labelled[0]
     steps = step.between(times[0], times)
     # No window spans a longer gap, so it is shortened by whole seasons.
     gaps, longest = np.diff(steps, prepend=0), ((window + horizon) // season + 2) * season
