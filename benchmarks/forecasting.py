@@ -85,7 +85,7 @@ def real_set(name, options):
         scores = {"MASE": mase(median), "sMAPE": smape}
         scores["coverage"] = ((low <= truth) & (truth <= high)).mean()
         rows.append(scores | {"wall s": wall, "CPU s": cpu})
-        print(name, seed, rows[-1], file=sys.stderr, flush=True)
+        print(name, seed, pd.Series(rows[-1]).round(3).to_dict(), file=sys.stderr, flush=True)
     show(name, rows)
     naive = [np.resize(each[-season:], horizon) for each in history]
     print(f"Seasonal naive: MASE {mase(naive):.3f}")
