@@ -15,7 +15,7 @@ from estkit.models import boosting
 from estkit.models.objective import Objective
 from estkit.pipeline import tree_table
 from estkit.pipeline.datasets import Dataset
-from estkit.pipeline.families.trees import usual_rounds
+from estkit.pipeline.families.trees import BLIND_ROUNDS
 from estkit.pipeline.feed import batches
 from estkit.pipeline.model import Model
 from estkit.pipeline.store.directory import WARM_START
@@ -28,7 +28,6 @@ _NETWORK = "network"
 _PATIENCE_ROUNDS = 60
 # An early dip in a small validation set's loss is mostly luck, and costs more than a late one.
 _FEWEST_ROUNDS = 40
-_BLIND_ROUNDS = 120  # Where no validation rows can choose.
 # Before the validation rows are seen, the trees' best share is thought to be this far from half.
 _PRIOR_SPREAD = 0.2
 
@@ -65,14 +64,12 @@ def chosen(
 ) -> Trees:
     """Grows trees while `validation` gains, and weighs them against the `network` checkpoint."""
     settings, most = model.run.settings, most_rounds(model)
-    share = 0.5 if network else 1.0
     if validation is None or model.run.source.has_rare_class:
-        is_usual = settings.params["n_trees"] == usual_rounds(model.logits_dimension)
-        rounds = min(most, _BLIND_ROUNDS) if is_usual else most
-        return grown(model, training, rounds, stop, progress)._replace(share=share)
+        trees = grown(model, training, most, stop, progress)
+        return trees._replace(share=0.5 * trees.rounds / most) if network else trees
     rows, objective = _rows(model, validation, network)
-    fewest = _BLIND_ROUNDS if model.run.refits_on_later_rows else _FEWEST_ROUNDS
-    best, logits, losses = 0, rows.start, list[float]()
+    fewest = BLIND_ROUNDS if model.run.refits_on_later_rows else _FEWEST_ROUNDS
+    best, share, logits, losses = 0, 1.0, rows.start, list[float]()
 
     def is_enough(booster: boosting.Booster) -> bool:
         nonlocal best, logits

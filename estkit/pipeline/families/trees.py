@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from estkit.heads import Head
     from estkit.pipeline.encoding import Encoding
 
-MOST_LOGITS = 500
+BLIND_ROUNDS = 120
+_MOST_LOGITS = 500
 # A prediction takes time in proportion to the number of trees.
 _MOST_ROUNDS, _MOST_TREES, _FEWEST_ROUNDS = 1000, 2000, 100
 _ROWS_FOR_LARGE_TREES = 2500
@@ -58,22 +59,20 @@ class Trees(Family):
         return head.create_estimator_spec(inputs.features, mode, None, labels)
 
 
-FOR_A_RARE_CLASS = {"n_trees": 60, "max_leaves": 4}
-
-
-def usual_rounds(logits: int) -> int:
-    return max(min(_MOST_ROUNDS, _MOST_TREES // logits), _FEWEST_ROUNDS)
+def blind_defaults(has_rare_class: bool) -> Json:
+    """For a run whose validation rows cannot choose the number of rounds."""
+    return {"n_trees": 60, "max_leaves": 4} if has_rare_class else {"n_trees": BLIND_ROUNDS}
 
 
 def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:
-    if (logits := family.task.head(encoding, False).logits_dimension) > MOST_LOGITS:
+    if (logits := family.task.head(encoding, False).logits_dimension) > _MOST_LOGITS:
         raise UsageError(
-            f"This label needs {logits:,} trees a round, and the limit is {MOST_LOGITS}. "
+            f"This label needs {logits:,} trees a round, and the limit is {_MOST_LOGITS}. "
             "Use --model dnn."
         )
     if all(each.type == "words" for each in encoding.encoders):
         raise UsageError("Trees cannot read words, and there is no other input. Use --model rnn.")
-    rounds = usual_rounds(logits)
+    rounds = max(min(_MOST_ROUNDS, _MOST_TREES // logits), _FEWEST_ROUNDS)
     return {
         "n_trees": rounds,
         "tree_learning_rate": round(max(0.05, 15 / rounds), 3),

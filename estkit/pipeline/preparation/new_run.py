@@ -24,7 +24,7 @@ from estkit.pipeline.datasets import Split
 from estkit.pipeline.encoding import Encoding, EncodingFitter
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import Family
-from estkit.pipeline.families.trees import FOR_A_RARE_CLASS
+from estkit.pipeline.families.trees import blind_defaults
 from estkit.pipeline.feed.rows import TypedRows, label_items
 from estkit.pipeline.holdout import keys, leaks
 from estkit.pipeline.holdout.plan import Holdout, equal_rows_are_copies, usual_tolerance
@@ -97,20 +97,21 @@ def new_run(
     named = given.model or _implied_family(given.params)
     family = choose_family(named, task, fitter.sequences)
     refit, is_rare = _refits(given, schema, family, holdout), _has_rare_class(task, rows, holdout)
+    is_blind = is_rare or not (given.eval_sets or holdout.held_out.any())
+    blind = blind_defaults(is_rare) if is_blind and family.has_trees else {}
     if parent:
         # What is new starts as unseen values were, so both fits can start from the same weights.
         for batch in rows.only(holdout.held_out) if refit else ():
             fitter.update(batch)
         encoding = warm_start.encoding(parent, schema, fitter)
-        defaults = warm_start.params(parent, family.default_params(encoding, count))
+        defaults = warm_start.params(parent, family.default_params(encoding, count) | blind)
         params = _params(family, defaults, given.params)
         params = warm_start.without_ftrl(params) if family.has_network else params
         warm_start.copy_encoder(parent, directory)
     else:
         steps = family.step_inputs(fitter.sequences, named=bool(named))
         encoding = fitter.finish(steps, raw_text=family.tokenises)
-        defaults = family.default_params(encoding, count)
-        defaults |= FOR_A_RARE_CLASS if is_rare and family.has_trees else {}
+        defaults = family.default_params(encoding, count) | blind
         params = _params(family, defaults, given.params)
     family.params_type.of(params)  # Refuses a mistake before the rows are spooled.
     settings = dataclasses.replace(

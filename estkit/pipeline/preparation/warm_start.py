@@ -153,10 +153,10 @@ def encoding(source: Run, schema: Schema, fitter: EncodingFitter) -> Encoding:
 
 
 def params(source: Run, usual: Json) -> Json:
-    """The source's, with the `usual` warm-up of a run of this length."""
+    """The source's, with the `usual` warm-up and number of trees of a run of this length."""
     return {
         **source.settings.params,
-        **{key: usual[key] for key in usual.keys() & {"warmup_steps"}},
+        **{key: usual[key] for key in usual.keys() & {"warmup_steps", "n_trees"}},
     }
 
 
