@@ -27,7 +27,7 @@ v1 = tf.compat.v1
 _NETWORK = "network"
 _PATIENCE_ROUNDS = 60
 # An early dip in a small validation set's loss is mostly luck, and costs more than a late one.
-_FEWEST_ROUNDS = 40
+_FEWEST_ROUNDS, _LEAST_TOLERANCE = 30, 0.01
 # Before the validation rows are seen, the trees' best share is thought to be this far from half.
 _PRIOR_SPREAD = 0.2
 
@@ -75,7 +75,7 @@ def chosen(
         nonlocal best, logits
         losses.append(objective.loss(found := booster.held_out_logits()))
         lowest = min(losses[fewest - 1 :], default=losses[-1])
-        if losses[-1] <= lowest + (settings.tolerance or 0) * abs(lowest):
+        if losses[-1] <= lowest + max(settings.tolerance or 0, _LEAST_TOLERANCE) * abs(lowest):
             best, logits = len(losses), found
         return settings.patience != 0 and len(losses) - best >= _PATIENCE_ROUNDS
 

@@ -25,6 +25,20 @@ def test_worker_0_leads(tmp_path, processes):
     assert find_export(tmp_path / "model")
 
 
+def trees_task(folder):
+    settings = {"model": "trees", "max_steps": 30, "ignore": ["tokens"]}
+    if pipeline.train(folder / "train.jsonl", "label", folder / "model", **settings):
+        (folder / training.role().name).touch()
+
+
+def test_the_leader_grows_trees_alone(tmp_path, processes):
+    examples.write(tmp_path / "train.jsonl", examples.rows("binary"))
+    tasks = processes.start_cluster(loopback_cluster(worker=2, ps=1), trees_task, tmp_path)
+    assert [exit_code(each) for each in tasks.values()] == [0, 0, 0]
+    assert [name for name in tasks if (tmp_path / name).exists()] == ["worker-0"]
+    assert find_export(tmp_path / "model")
+
+
 def task_on_bad_rows(folder):
     try:
         task(folder)

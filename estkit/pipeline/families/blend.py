@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from estkit import models
 from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
+from estkit.pipeline.families._base import FEW_ROWS
 from estkit.pipeline.families.dnn import DNN
 from estkit.pipeline.families.trees import tree_defaults
 
@@ -36,6 +37,7 @@ class Blend(DNN):
     name = "blend"
     params_type = BlendParams
     has_trees = True
+    ensemble_epochs, ensemble_steps = 20, 800
     fewest_steps_between, patience_steps = 50, 300
 
     def suitability(self, sequences: Sequence[SequenceColumn]) -> float:
@@ -59,4 +61,5 @@ class Blend(DNN):
         network = super().default_params(encoding, rows)
         if "ensemble_size" in network:  # Beside trees, a larger one adds little but time.
             network |= {"hidden_units": [128, 64], "ensemble_size": 4}
+            network |= {"learning_rate": 0.01} if rows < FEW_ROWS else {}
         return network | tree_defaults(self, encoding, rows)

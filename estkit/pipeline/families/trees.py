@@ -9,7 +9,7 @@ from estkit import models
 from estkit.errors import UsageError, listing
 from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
-from estkit.pipeline.families._base import Family
+from estkit.pipeline.families._base import FEW_ROWS, Family
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 
 BLIND_ROUNDS = 120
 _MOST_LOGITS = 500
-# A prediction takes time in proportion to the number of trees.
-_MOST_ROUNDS, _MOST_TREES, _FEWEST_ROUNDS = 1000, 2000, 100
-_ROWS_FOR_LARGE_TREES = 2500
+_MOST_ROUNDS, _FEWEST_ROUNDS = 1000, 100
+_RATE, _ROWS_FOR_LARGE_TREES = 0.06, 2500
 
 
 @FAMILIES.add
@@ -72,10 +71,15 @@ def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:
         )
     if all(each.type == "words" for each in encoding.encoders):
         raise UsageError("Trees cannot read words, and there is no other input. Use --model rnn.")
-    rounds = max(min(_MOST_ROUNDS, _MOST_TREES // logits), _FEWEST_ROUNDS)
+    # A prediction takes time in proportion to all the leaves, and few rows do not need many.
+    is_few = rows < FEW_ROWS
+    leaves, trees = (16, 600) if rows < _ROWS_FOR_LARGE_TREES else (31, 400 if is_few else 2000)
+    rounds = max(min(trees // logits, _MOST_ROUNDS), _FEWEST_ROUNDS)
+    # A class says less than a number, so it takes more rows to tell detail from noise.
+    is_coarse = is_few and not any(part.task.target.is_number for part in family.task.parts)
     return {
         "n_trees": rounds,
-        "tree_learning_rate": round(max(0.05, 15 / rounds), 3),
-        "max_leaves": 31 if rows >= _ROWS_FOR_LARGE_TREES else 16,
-        "l2_regularization": float(f"{1 / rows:.1g}"),
+        "tree_learning_rate": _RATE if is_few else round(max(_RATE, 15 / rounds), 3),
+        "max_leaves": leaves,
+        "max_bins": 63 if is_coarse else 255,
     }
