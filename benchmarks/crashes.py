@@ -156,6 +156,7 @@ def run_cluster(root: Path, max_steps: int, *, with_kills: bool) -> int:
     }
     ports.close()
     with contextlib.closing(Job(root, max_steps, max_steps // 20)) as job:
+        job.arguments.append("--norefit")  # So that the export is what the cluster trained.
 
         def start(kind: str, index: int) -> BaseProcess:
             return job.start({"cluster": cluster, "task": {"type": kind, "index": index}})
