@@ -52,21 +52,7 @@ def new_run(
     digests = resuming.digests(train_data, given)
     given = Settings.of({"seed": 0, **given.keywords(), "eval_data": given.eval_data})
     parent = warm_start.source_of(given, directory)
-    schema = forecasting.schema_of(train_data, label, given, parent)
-    if parent:
-        given, schema = warm_start.inherit(parent, train_data, label, given)
-    else:
-        schema = schema or _schema(train_data, label, given)
-    schema = with_flags(schema, given.read_options)
-    if parent or given.schema:
-        schema = named_columns.with_time_zones(train_data, schema, given.read_options)
-    _check_split_settings(given, schema)
-    is_settled = given.eval_sets or given.group_column or given.validation_fraction == 0
-    is_settled = is_settled or bool(schema.forecast)
-    repeated = [] if is_settled else leaks.repeated_ids(train_data, schema, given.read_options)
-    if repeated and given.auto_group is not False and not given.is_split_by_time(schema):
-        given = dataclasses.replace(given, group_column=leaks.id_to_group_by(repeated, schema))
-    schema = _with_split_columns(schema, given)
+    given, schema, repeated = _columns(train_data, label, given, parent)
     if not parent:
         logging.getLogger("estkit").info(schema.describe())
     task = task_of(schema, given.task)
@@ -143,6 +129,28 @@ def new_run(
     else:
         encoding = trend.with_trend(Model(run), encoding, rows.sample(holdout.trained_on).batch)
     return dataclasses.replace(run, encoding=encoding), Split(rows, holdout)
+
+
+def _columns(
+    train_data: data.Data, label: LabelNames, given: Settings, parent: Run | None
+) -> tuple[Settings, Schema, list[leaks.RepeatedIds]]:
+    """The schema, the settings with any inherited ones and group, and the ids that repeat."""
+    schema = forecasting.schema_of(train_data, label, given, parent)
+    if parent:
+        given, schema = warm_start.inherit(parent, train_data, label, given)
+    else:
+        schema = schema or _schema(train_data, label, given)
+    schema = with_flags(schema, given.read_options)
+    if parent or given.schema:
+        schema = named_columns.with_time_zones(train_data, schema, given.read_options)
+    _check_split_settings(given, schema)
+    is_settled = given.eval_sets or given.group_column or given.validation_fraction == 0
+    is_settled = is_settled or bool(schema.forecast)
+    repeated = [] if is_settled else leaks.repeated_ids(train_data, schema, given.read_options)
+    if repeated and given.auto_group is not False and not given.is_split_by_time(schema):
+        given = dataclasses.replace(given, group_column=leaks.id_to_group_by(repeated, schema))
+    schema = _with_split_columns(schema, given)
+    return given, schema, repeated
 
 
 def encoding_of_all(rows: TypedRows, model: Model) -> Encoding:
