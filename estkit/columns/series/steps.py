@@ -127,8 +127,9 @@ class Forecast:
 
     def __str__(self) -> str:
         return (
-            f"The step is {self.step} (--step), and a season has {self.season:,} (--season). Each "
-            f"forecast gives {self.horizon:,} steps from the last {self.window:,} (--window)."
+            f"The step is {self.step} (--step). In steps, the season is {self.season:,} "
+            f"(--season), the horizon {self.horizon:,}, and the history read "
+            f"{self.window:,} (--window)."
         )
 
 
