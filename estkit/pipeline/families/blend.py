@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Each has a tree in every round, so many would make the trees slow, or few and coarse.
 _MOST_CLASSES = 20
+_STEPS_FOR_CLASSES = 800
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,6 @@ class Blend(DNN):
     name = "blend"
     params_type = BlendParams
     has_trees = True
-    ensemble_epochs, ensemble_steps = 20, 800
     fewest_steps_between, patience_steps = 50, 300
 
     def suitability(self, sequences: Sequence[SequenceColumn]) -> float:
@@ -63,3 +63,7 @@ class Blend(DNN):
             network |= {"hidden_units": [128, 64], "ensemble_size": 4}
             network |= {"learning_rate": 0.01} if rows < FEW_ROWS else {}
         return network | tree_defaults(self, encoding, rows)
+
+    def _least_ensemble_steps(self) -> int:
+        has_number = any(part.task.target.is_number for part in self.task.parts)
+        return super()._least_ensemble_steps() if has_number else _STEPS_FOR_CLASSES

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _NARROW_TABLE_COLUMNS = 200
 _LARGE_TABLE_ROWS = 200_000
+_ENSEMBLE_EPOCHS, _ENSEMBLE_STEPS = 30, 1500
 
 
 @FAMILIES.add
@@ -25,7 +26,6 @@ class DNN(CannedFamily):
     name = "dnn"
     params_type = models.DNNParams
     for_tables = True
-    ensemble_epochs, ensemble_steps = 30, 1500  # It trains for the longer of the two.
 
     def suitability(self, sequences: Sequence[SequenceColumn]) -> float:
         return 1
@@ -46,7 +46,10 @@ class DNN(CannedFamily):
     def max_steps(self, run: Run, steps_per_epoch: float) -> int:
         if (run.settings.params.get("ensemble_size") or 1) == 1:
             return super().max_steps(run, steps_per_epoch)
-        return max(math.ceil(self.ensemble_epochs * steps_per_epoch), self.ensemble_steps)
+        return max(math.ceil(_ENSEMBLE_EPOCHS * steps_per_epoch), self._least_ensemble_steps())
+
+    def _least_ensemble_steps(self) -> int:
+        return _ENSEMBLE_STEPS
 
     def input_params(self, inputs: ModelInputs) -> Json:
         return {"feature_columns": inputs.context_columns}
