@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 BLIND_ROUNDS = 120
 _MOST_LOGITS = 500
 _MOST_ROUNDS, _FEWEST_ROUNDS = 1000, 100
-_RATE, _ROWS_FOR_LARGE_TREES = 0.06, 2500
+_RATE, _ROWS_FOR_LARGE_TREES, _COLUMNS_A_TREE = 0.06, 2500, 6
 
 
 @FAMILIES.add
@@ -72,14 +72,22 @@ def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:
     if all(each.type == "words" for each in encoding.encoders):
         raise UsageError("Trees cannot read words, and there is no other input. Use --model rnn.")
     # A prediction takes time in proportion to all the leaves, and few rows do not need many.
-    is_few = rows < FEW_ROWS
-    leaves, trees = (16, 600) if rows < _ROWS_FOR_LARGE_TREES else (31, 400 if is_few else 2000)
-    rounds = max(min(trees // logits, _MOST_ROUNDS), _FEWEST_ROUNDS)
+    if rows >= FEW_ROWS:
+        rounds = max(min(2000 // logits, _MOST_ROUNDS), _FEWEST_ROUNDS)
+        return {
+            "n_trees": rounds,
+            "tree_learning_rate": round(max(_RATE, 15 / rounds), 3),
+            "max_leaves": 31,
+            "column_fraction": round(
+                min(max(_COLUMNS_A_TREE / len(encoding.columns), 0.4), 0.7), 2
+            ),
+        }
+    leaves, trees = (16, 600) if rows < _ROWS_FOR_LARGE_TREES else (31, 400)
     # A class says less than a number, so it takes more rows to tell detail from noise.
-    is_coarse = is_few and not any(part.task.target.is_number for part in family.task.parts)
+    has_number = any(part.task.target.is_number for part in family.task.parts)
     return {
-        "n_trees": rounds,
-        "tree_learning_rate": _RATE if is_few else round(max(_RATE, 15 / rounds), 3),
+        "n_trees": max(trees // logits, _FEWEST_ROUNDS),
+        "tree_learning_rate": _RATE,
         "max_leaves": leaves,
-        "max_bins": 63 if is_coarse else 255,
+        "max_bins": 255 if has_number else 63,
     }
