@@ -87,7 +87,8 @@ def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:
     has_number = any(part.task.target.is_number for part in family.task.parts)
     return {
         "n_trees": max(trees // logits, _FEWEST_ROUNDS),
-        "tree_learning_rate": _RATE,
+        # Such a label can use more steps than those rounds would take.
+        "tree_learning_rate": 0.09 if has_number and rows >= _ROWS_FOR_LARGE_TREES else _RATE,
         "max_leaves": leaves,
         "max_bins": 255 if has_number else 63,
     }
