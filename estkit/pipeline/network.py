@@ -29,7 +29,7 @@ def fit(
     settings, rows = model.run.settings, datasets.training
     epoch = _steps_per_epoch(model, rows) / replicas(strategy)
     interval, patience, max_steps = _schedule(model, epoch)
-    tolerance = _ANY_LOSS if model.run.source.has_rare_class else settings.tolerance or 0.0
+    tolerance = model.family.usual_tolerance() if settings.tolerance is None else settings.tolerance
     config = ClusterConfig(model_dir=str(model.run.directory), train_distribute=strategy)
     return _fit(
         model,
@@ -38,7 +38,7 @@ def fit(
         datasets.evaluation,
         max_steps=max_steps,
         patience=patience if patience and datasets.evaluation else None,
-        tolerance=tolerance,
+        tolerance=_ANY_LOSS if model.run.source.has_rare_class else tolerance,
         progress=progress,
     )
 

@@ -83,6 +83,10 @@ class Family(abc.ABC):
         """The length of a run that is given no limit."""
         return max(math.ceil(100 * steps_per_epoch), LEAST_STEP_LIMIT)
 
+    def usual_tolerance(self) -> float:
+        """That of a run which is given none, and whose rows do not repeat."""
+        return 0.0
+
     def watched(
         self, batches: Iterable[pa.RecordBatch], run: Run, where: str
     ) -> Iterator[pa.RecordBatch]:

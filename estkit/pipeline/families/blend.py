@@ -11,7 +11,7 @@ from estkit.formats.files import Json
 from estkit.pipeline.families import FAMILIES
 from estkit.pipeline.families._base import FEW_ROWS
 from estkit.pipeline.families.dnn import DNN
-from estkit.pipeline.families.trees import tree_defaults
+from estkit.pipeline.families.trees import has_number, tree_defaults
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -64,6 +64,9 @@ class Blend(DNN):
             network |= {"learning_rate": 0.01} if rows < FEW_ROWS else {}
         return network | tree_defaults(self, encoding, rows)
 
+    def usual_tolerance(self) -> float:
+        """A number's scores stay flat for long, and their lowest is then early by chance."""
+        return 0.02 if has_number(self) else 0.0
+
     def _least_ensemble_steps(self) -> int:
-        has_number = any(part.task.target.is_number for part in self.task.parts)
-        return super()._least_ensemble_steps() if has_number else _STEPS_FOR_CLASSES
+        return super()._least_ensemble_steps() if has_number(self) else _STEPS_FOR_CLASSES

@@ -58,6 +58,11 @@ class Trees(Family):
         return head.create_estimator_spec(inputs.features, mode, None, labels)
 
 
+def has_number(family: Family) -> bool:
+    """Whether any of its labels is numeric."""
+    return any(part.task.target.is_number for part in family.task.parts)
+
+
 def blind_defaults(has_rare_class: bool) -> Json:
     """For a run whose validation rows cannot choose the number of rounds."""
     return {"n_trees": 60, "max_leaves": 4} if has_rare_class else {"n_trees": BLIND_ROUNDS}
@@ -84,11 +89,11 @@ def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:
         }
     leaves, trees = (16, 600) if rows < _ROWS_FOR_LARGE_TREES else (31, 400)
     # A class says less than a number, so it takes more rows to tell detail from noise.
-    has_number = any(part.task.target.is_number for part in family.task.parts)
+    is_fine = has_number(family)
     return {
         "n_trees": max(trees // logits, _FEWEST_ROUNDS),
         # Such a label can use more steps than those rounds would take.
-        "tree_learning_rate": 0.09 if has_number and rows >= _ROWS_FOR_LARGE_TREES else _RATE,
+        "tree_learning_rate": 0.09 if is_fine and rows >= _ROWS_FOR_LARGE_TREES else _RATE,
         "max_leaves": leaves,
-        "max_bins": 255 if has_number else 63,
+        "max_bins": 255 if is_fine else 63,
     }
