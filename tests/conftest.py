@@ -14,9 +14,6 @@ import estkit  # noqa: F401  (provides tf.estimator)
 from tests.cli import running
 from tests.pretrained import tiny
 
-# TensorFlow's modules hold most of the objects, and every full collection would visit them.
-gc.freeze()
-
 hypothesis.settings.register_profile(
     "quick",
     max_examples=25,
@@ -26,6 +23,12 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Modules and graphs hold millions of objects, and each collection would visit them."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")

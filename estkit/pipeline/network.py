@@ -104,7 +104,7 @@ def _schedule(model: Model, steps_per_epoch: float) -> tuple[int, int, int]:
     if model.run.source.has_rare_class:
         blind = max(_BLIND_STEPS, _BLIND_EPOCHS * steps_per_epoch)
         # Beside its logistic regression, a network soon learns only those few rows by heart.
-        usual_limit = min(usual_limit, math.ceil(blind * (0.3 if model.run.encoding.trend else 1)))
+        usual_limit = min(usual_limit, math.ceil(blind * (0.2 if model.run.encoding.trend else 1)))
     epoch = min(max(math.ceil(steps_per_epoch), fewest), _MOST_STEPS_BETWEEN)
     interval, patience = settings.save_checkpoints_steps or epoch, settings.patience
     if patience is None:

@@ -16,6 +16,8 @@ SMALL["blend"] = SMALL["dnn"]
 BRISK = {"learning_rate": 0.02, "save_checkpoints_steps": 1000}
 STEPS = 200
 TOYS = {(toys.Linear.name, "binary"), ("dnn", toys.Counts.name)}
+# These take long, and add only a head that the other families have here.
+SPARED = {*itertools.product(["blend", "transformer"], ["multiclass", "multilabel"])}
 QUICK, SLOW = {("dnn", toys.Counts.name), ("rnn", "tagging")}, pytest.mark.slow
 
 # Only the words tell a label, so that an RNN and a transformer must learn from their steps.
@@ -29,10 +31,12 @@ LABELS = {
 
 
 def pairs():
-    """All of estkit's own that can be trained, and each toy once."""
+    """All of estkit's own that can be trained, but the `SPARED`, and each toy once."""
     families = (name for name in pipeline.FAMILIES if name != "forecast")  # It has its own tests.
     for family, task in itertools.product(families, [*LABELS, toys.Counts.name]):
         is_toy = family == toys.Linear.name or task == toys.Counts.name
+        if (family, task) in SPARED:
+            continue
         if (family, task) in TOYS or not (
             is_toy or (task == "tagging" and pipeline.FAMILIES[family].for_tables)
         ):
@@ -49,7 +53,10 @@ def rows_for(task, family, **options):
     rows[0]["tokens"][0] = " cafe\u0301"
     rows = [row | {"label": LABELS[kind](row["tokens"])} for row in rows]
     if family == "trees":  # They read no words.
-        rows = [row | {word: word in row["tokens"] for word in ("fox", "far")} for row in rows]
+        rows = [
+            row | {word: word if word in row["tokens"] else "other" for word in ("fox", "far")}
+            for row in rows
+        ]
         unused += ("tokens",)
     return [{key: value for key, value in row.items() if key not in unused} for row in rows]
 

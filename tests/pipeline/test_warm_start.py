@@ -170,6 +170,7 @@ def shop(seed, later):
     return pa.table({**columns, "y": label * 10**later})
 
 
+@pytest.mark.slow
 def test_new_columns_and_ranges_leave_the_predictions_and_are_then_learned(tmp_path):
     small = {"model": "dnn", "hidden_units": [16], "ensemble_size": 2, "progress": False}
     small |= {"refit": False}

@@ -63,9 +63,12 @@ def has_number(family: Family) -> bool:
     return any(part.task.target.is_number for part in family.task.parts)
 
 
-def blind_defaults(has_rare_class: bool) -> Json:
+def blind_defaults(has_rare_class: bool, rows: int) -> Json:
     """For a run whose validation rows cannot choose the number of rounds."""
-    return {"n_trees": 60, "max_leaves": 4} if has_rare_class else {"n_trees": BLIND_ROUNDS}
+    if not has_rare_class:
+        return {"n_trees": BLIND_ROUNDS}
+    # Its loss has so little curvature that a leaf with one such row would take a huge step.
+    return {"n_trees": 60, "max_leaves": 4, "l2_regularization": float(f"{1 / rows:.1g}")}
 
 
 def tree_defaults(family: Family, encoding: Encoding, rows: int) -> Json:

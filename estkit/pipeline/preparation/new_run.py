@@ -84,7 +84,7 @@ def new_run(
     family = choose_family(named, task, fitter.sequences)
     refit, is_rare = _refits(given, schema, family, holdout), _has_rare_class(task, rows, holdout)
     is_blind = is_rare or not (given.eval_sets or holdout.held_out.any())
-    blind = blind_defaults(is_rare) if is_blind and family.has_trees else {}
+    blind = blind_defaults(is_rare, count) if is_blind and family.has_trees else {}
     if parent:
         # What is new starts as unseen values were, so both fits can start from the same weights.
         for batch in rows.only(holdout.held_out) if refit else ():
