@@ -43,6 +43,7 @@ def measure(rows: int) -> tuple[float, float, float]:
         write_table(table, rows)
         # One batch size for both, since the default grows with the data.
         flags = ["--label=label", "--epochs=1", "--patience=0", "--batch_size=512"]
+        flags += "--model=dnn", "--norefit"
         command = [sys.executable, "-m", "estkit", "train", f"--train_data={table}", *flags]
         started = time.perf_counter()
         with subprocess.Popen(

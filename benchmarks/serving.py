@@ -110,6 +110,7 @@ def train(data: Path, scratch: Path) -> Path:
     """The default model's export. How well it has learnt does not change its speed."""
     task = TASKS["adult"]
     flags = [f"--train_data={task.files(data, scratch)[0]}", f"--model_dir={scratch}/model"]
+    flags += "--model=dnn", "--norefit"
     done = subprocess.check_output([*ESTKIT, "train", *flags, *task.train_flags, "--max_steps=200"])
     return Path(json.loads(done)["export_dir"])
 
